@@ -1,0 +1,148 @@
+//! Tool arguments that are mirrored into `Mcp-Param-*` headers.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::mirror::Mirror;
+use crate::http::is_token;
+use crate::json::{Json, Raw};
+use crate::message::{Error, Request};
+
+const ANNOTATION: &str = "x-mcp-header";
+
+/// The `x-mcp-header` annotations of one tool's input schema.
+///
+/// Tool lists change, so a transport does not know them. Whoever dispatches `tools/call` calls
+/// [`verify`](Self::verify) first, and answers with its error.
+#[derive(Clone, Debug, Default)]
+pub struct HeaderBindings(Vec<Binding>);
+
+#[derive(Clone, Debug)]
+struct Binding {
+    header: String,
+    path: Vec<String>,
+}
+
+/// An `x-mcp-header` annotation for which clients would drop the tool.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("x-mcp-header {name} {fault}")]
+pub struct SchemaError {
+    name: Json,
+    fault: &'static str,
+}
+
+impl HeaderBindings {
+    /// Finds and checks the annotations in an input schema.
+    pub fn from_schema(schema: &Json) -> Result<Self, SchemaError> {
+        let mut bindings = Self::default();
+        bindings.collect(schema.raw(), Some(&[]))?;
+        Ok(bindings)
+    }
+
+    /// Checks that the request's headers mirror its arguments. The error is -32020.
+    ///
+    /// Handshake-era requests have no such headers, and pass.
+    pub fn verify(&self, request: &Request) -> Result<(), Error> {
+        if request.revision().has_handshake() {
+            return Ok(());
+        }
+        self.0.iter().try_for_each(|binding| binding.verify(request))
+    }
+
+    /// `path` leads to `schema` through `properties` alone, if anything does.
+    fn collect(&mut self, schema: Raw<'_>, path: Option<&[String]>) -> Result<(), SchemaError> {
+        for item in schema.items() {
+            self.collect(item, None)?;
+        }
+        for (keyword, value) in schema.members() {
+            match keyword.parse::<String>().unwrap_or_default().as_str() {
+                ANNOTATION => self.bind(value, schema, path)?,
+                "properties" => {
+                    for (name, property) in value.members() {
+                        let name = [name.parse::<String>().unwrap_or_default()];
+                        self.collect(property, path.map(|it| [it, &name].concat()).as_deref())?;
+                    }
+                }
+                // Their keys are names, not keywords.
+                "$defs" | "definitions" | "patternProperties" | "dependentSchemas" => {
+                    value.members().try_for_each(|(_, schema)| self.collect(schema, None))?;
+                }
+                // These hold data, not schemas.
+                "const" | "default" | "enum" | "examples" | "dependentRequired" => {}
+                _ => self.collect(value, None)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn bind(
+        &mut self,
+        name: Raw<'_>,
+        schema: Raw<'_>,
+        path: Option<&[String]>,
+    ) -> Result<(), SchemaError> {
+        let error = |fault: &'static str| SchemaError { name: name.to_json(), fault };
+        let token = name.parse::<String>().ok().filter(|name| is_token(name.as_bytes()));
+        let token = token.ok_or_else(|| error("must be a name that a header can have"))?;
+        let path = path.filter(|path| !path.is_empty());
+        let path =
+            path.ok_or_else(|| error("must be on a property reached through 'properties' alone"))?;
+        if !schema.get("type").is_some_and(is_primitive) {
+            return Err(error("must be on a property of type string, integer or boolean"));
+        }
+        let header = format!("Mcp-Param-{token}");
+        if self.0.iter().any(|other| other.header.eq_ignore_ascii_case(&header)) {
+            return Err(error("is used twice; letter case makes no difference"));
+        }
+        self.0.push(Binding { header, path: path.to_vec() });
+        Ok(())
+    }
+}
+
+/// One of the three types that can be mirrored, perhaps in a list with `null`.
+fn is_primitive(types: Raw<'_>) -> bool {
+    let is_one = |name: Raw<'_>| ["string", "integer", "boolean"].iter().any(|it| name.is_text(it));
+    let listed = types.items();
+    is_one(types)
+        || (listed.iter().any(|it| is_one(*it))
+            && listed.iter().all(|it| is_one(*it) || it.is_text("null")))
+}
+
+impl Binding {
+    fn verify(&self, request: &Request) -> Result<(), Error> {
+        let argument = self.argument(request.raw_arguments())?;
+        let checked = Mirror::read(request.head(), &self.header)
+            .and_then(Mirror::decoded)
+            .and_then(|mirror| match argument.map(|value| (value, value.string())) {
+                None => mirror.expect_absent(),
+                Some((_, Some(text))) => mirror.expect_equal(&text),
+                Some((value, None)) => {
+                    mirror.expect(value.as_bytes(), |header| is_same_scalar(header, value))
+                }
+            });
+        checked.map_err(|message| Error::new(Error::HEADER_MISMATCH, message))
+    }
+
+    fn argument<'a>(&self, arguments: Raw<'a>) -> Result<Option<Raw<'a>>, Error> {
+        let mut value = arguments;
+        for key in &self.path {
+            let mut found = value.all(key);
+            let Some(first) = found.next() else {
+                return Ok(None);
+            };
+            if found.next().is_some() {
+                let message = format!("the argument '{key}' is repeated");
+                return Err(Error::new(Error::INVALID_REQUEST, message));
+            }
+            value = first;
+        }
+        Ok(Some(value).filter(|value| !value.is_null()))
+    }
+}
+
+/// Integers compare by value, so `42.0` is `42`.
+fn is_same_scalar(header: &[u8], value: Raw<'_>) -> bool {
+    let number = || Json::from_text(header.to_vec()).ok()?.raw().integer();
+    header == value.as_bytes() || value.integer().is_some_and(|value| number() == Some(value))
+}

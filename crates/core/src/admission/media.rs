@@ -1,0 +1,82 @@
+//! `Accept`, `Content-Type` and `Content-Encoding`.
+
+use alloc::format;
+
+use crate::http::{RequestHead, split};
+use crate::refusal::{Quoted, Reason, Refusal};
+
+/// The forms of reply that a client takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Forms {
+    Both,
+    Json,
+    Events,
+}
+
+pub(super) fn accept_for_post(head: &RequestHead, lenient: bool) -> Result<Forms, Refusal> {
+    match covered(head) {
+        [true, true] => Ok(Forms::Both),
+        [true, false] if lenient => Ok(Forms::Json),
+        [false, true] if lenient => Ok(Forms::Events),
+        _ if lenient && head.list("accept").next().is_none() => Ok(Forms::Json),
+        _ if lenient => {
+            Err(Reason::Accept.because("Accept must list application/json or text/event-stream"))
+        }
+        _ => Err(Reason::Accept.because(
+            "Accept must list both application/json and text/event-stream; with the server's \
+             lenient_accept setting one would do",
+        )),
+    }
+}
+
+pub(super) fn accept_for_get(head: &RequestHead, lenient: bool) -> Result<Forms, Refusal> {
+    let [_, events] = covered(head);
+    match events || (lenient && head.list("accept").next().is_none()) {
+        true => Ok(Forms::Events),
+        false => Err(Reason::Accept.because("Accept must list text/event-stream")),
+    }
+}
+
+pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
+    let is_json = |value: &[u8]| {
+        split(value, b';').next().is_some_and(|name| name.eq_ignore_ascii_case(b"application/json"))
+    };
+    let mut types = head.values("content-type").peekable();
+    if types.peek().is_none() || !types.all(is_json) {
+        return Err(Reason::MediaType.because("Content-Type must be application/json"));
+    }
+    match head.list("content-encoding").find(|name| !name.eq_ignore_ascii_case(b"identity")) {
+        None => Ok(()),
+        Some(name) => Err(Reason::MediaType
+            .because(format!("the body is encoded as {}; send it plain", Quoted(name)))
+            .with_header("accept-encoding", "identity")),
+    }
+}
+
+/// Whether `Accept` covers JSON, and event streams. For each, the most specific range that
+/// matches decides (RFC 9110, 12.5.1).
+fn covered(head: &RequestHead) -> [bool; 2] {
+    const RANGES: [[&[u8]; 3]; 2] = [
+        [b"*/*", b"application/*", b"application/json"],
+        [b"*/*", b"text/*", b"text/event-stream"],
+    ];
+    let mut best = [None, None];
+    for item in head.list("accept") {
+        let mut parts = split(item, b';');
+        let range = parts.next().unwrap_or_default();
+        let is_wanted = !parts.any(is_zero_weight);
+        for (best, ranges) in best.iter_mut().zip(RANGES) {
+            let rank = ranges.iter().position(|known| range.eq_ignore_ascii_case(known));
+            *best = (*best).max(rank.map(|rank| (rank, is_wanted)));
+        }
+    }
+    best.map(|best| best.is_some_and(|(_, is_wanted)| is_wanted))
+}
+
+fn is_zero_weight(parameter: &[u8]) -> bool {
+    let mut parts = split(parameter, b'=');
+    parts.next().is_some_and(|name| name.eq_ignore_ascii_case(b"q"))
+        && parts.next().is_some_and(|weight| {
+            weight.contains(&b'0') && weight.iter().all(|byte| matches!(byte, b'0' | b'.'))
+        })
+}

@@ -1,0 +1,184 @@
+//! The checks that a request passes before anything acts on it. They need only the settings.
+//!
+//! They run in this order, and the first that fails decides the answer:
+//!
+//! 1. [`head::route`]: `Origin`, `Host`, the path, `OPTIONS`, and the presence of a token.
+//! 2. The application verifies the token.
+//! 3. [`Admission::begin`]: the method, `Accept`, `Content-Type` and the declared length.
+//! 4. [`Admission::finish`]: JSON, JSON-RPC, and the rules of the message's era.
+
+mod bindings;
+mod era;
+pub(crate) mod head;
+mod media;
+mod mirror;
+mod origin;
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+pub use self::bindings::{HeaderBindings, SchemaError};
+pub(crate) use self::head::normal_path;
+pub(crate) use self::media::Forms;
+pub(crate) use self::origin::{host_of, normal_origin};
+use crate::auth::Principal;
+use crate::config::Settings;
+use crate::http::RequestHead;
+use crate::message::{Envelope, Kind};
+use crate::refusal::{Reason, Refusal};
+use crate::revision::Revision;
+use crate::session::{QuestionId, SessionId};
+
+/// A request whose head or body is still being checked.
+#[derive(Debug)]
+pub(crate) struct Admission {
+    pub(crate) head: RequestHead,
+    pub(crate) principal: Option<Principal>,
+    /// Known once the head has passed every check.
+    forms: Option<Forms>,
+    body: Body,
+    pub(crate) is_complete: bool,
+}
+
+/// Most bodies come in one piece, and are never copied.
+#[derive(Debug)]
+enum Body {
+    Piece(Bytes),
+    Gathered(Vec<u8>),
+}
+
+/// A request that has passed admission, on its way to the transport that will serve it.
+///
+/// It comes from [`Event::Handoff`](crate::Event::Handoff) and goes to
+/// [`Transport::adopt`](crate::Transport::adopt).
+#[derive(Debug)]
+pub struct Admitted {
+    pub(crate) head: RequestHead,
+    pub(crate) principal: Option<Principal>,
+    pub(crate) forms: Forms,
+    pub(crate) work: Work,
+}
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
+pub(crate) enum Work {
+    Post(Post),
+    Listen(SessionId),
+    Delete(SessionId),
+}
+
+#[derive(Debug)]
+pub(crate) struct Post {
+    pub(crate) messages: SmallVec<[Envelope; 1]>,
+    pub(crate) is_batch: bool,
+    /// `None` if a handshake-era request does not say.
+    pub(crate) revision: Option<Revision>,
+    pub(crate) session: Option<SessionId>,
+}
+
+impl Admission {
+    pub(crate) fn new(head: RequestHead) -> Self {
+        let body = Body::Piece(Bytes::new());
+        Self { head, principal: None, forms: None, body, is_complete: false }
+    }
+
+    /// Runs the checks on the head that follow authentication.
+    pub(crate) fn begin(&mut self, settings: &Settings) -> Result<(), Refusal> {
+        self.forms = Some(head::screen(&self.head, settings)?);
+        Ok(())
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        self.forms.is_some()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match &self.body {
+            Body::Piece(piece) => piece.len(),
+            Body::Gathered(body) => body.len(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, more: Bytes, settings: &Settings) -> Result<(), Refusal> {
+        head::check_length(self.len().saturating_add(more.len()), settings)?;
+        match &mut self.body {
+            Body::Piece(piece) if piece.is_empty() => *piece = more,
+            Body::Piece(piece) => self.body = Body::Gathered([&piece[..], &more].concat()),
+            Body::Gathered(body) => body.extend_from_slice(&more),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(self, settings: &Settings) -> Result<Admitted, Refusal> {
+        let Self { head, principal, forms, body, .. } = self;
+        let forms = forms.expect("an admission is finished only after it has begun");
+        let body = match body {
+            Body::Piece(piece) => piece,
+            Body::Gathered(body) => body.into(),
+        };
+        let work = match head.method() {
+            "GET" => Work::Listen(era::required_session(&head)?),
+            "DELETE" => Work::Delete(era::required_session(&head)?),
+            _ => Work::Post(era::read_post(&head, body, settings)?),
+        };
+        Ok(Admitted { head, principal, forms, work })
+    }
+}
+
+impl Admitted {
+    /// The [address](crate::Transport::address) of the transport that waits for this, if it is
+    /// the answer of a client without a session. Everything else is for the shared transport.
+    pub fn address(&self) -> Option<u64> {
+        self.question().map(|question| question.transport)
+    }
+
+    /// The question that a client without a session answers with this request.
+    pub(crate) fn question(&self) -> Option<QuestionId> {
+        let Work::Post(Post { messages, session: None, .. }) = &self.work else {
+            return None;
+        };
+        QuestionId::read(messages.iter().find(|message| message.kind == Kind::Response)?.id()?)
+    }
+
+    pub(crate) fn session(&self) -> Option<SessionId> {
+        match &self.work {
+            Work::Post(post) => post.session,
+            Work::Listen(session) | Work::Delete(session) => Some(*session),
+        }
+    }
+
+    /// Whether serving this takes state that other connections can reach.
+    pub(crate) fn needs_shared_state(&self, settings: &Settings) -> bool {
+        let Work::Post(post) = &self.work else {
+            return true;
+        };
+        match post.revision {
+            Some(revision) if !revision.has_handshake() => {
+                post.messages[0].is_request("subscriptions/listen")
+            }
+            // A call that outlives its connection cannot stay with that connection's transport.
+            _ if settings.handshake == crate::Handshake::Sessions
+                || !settings.cancel_sessionless =>
+            {
+                true
+            }
+            _ => post.messages.iter().any(|message| message.kind == Kind::Response),
+        }
+    }
+
+    /// Addresses `refusal` to the request's message, if it has just one.
+    pub(crate) fn refuse(&self, refusal: Refusal) -> Refusal {
+        match &self.work {
+            Work::Post(post) if !post.is_batch => post.messages[0].refuse(refusal),
+            _ => refusal,
+        }
+    }
+}
+
+/// The refusal for a limit on load.
+pub(crate) fn overloaded(what: &str, setting: &str) -> Refusal {
+    Reason::Unavailable.because(format!("the server has too many {what} (limits.{setting})"))
+}

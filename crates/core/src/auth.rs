@@ -1,0 +1,119 @@
+//! Who is calling.
+
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+use core::time::Duration;
+
+use crate::json::Json;
+
+/// The verified holder of a bearer token.
+///
+/// Sessions, sealed state and pending questions belong to the principal's name, so they outlive a
+/// refresh of the token. If you trust several issuers, make the issuer part of the name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Principal(Arc<Inner>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Inner {
+    name: Arc<str>,
+    scopes: Vec<String>,
+    expires: Option<Duration>,
+    claims: Option<Json>,
+}
+
+/// A principal's name. Without authorization everyone is `None`.
+pub(crate) type Owner = Option<Arc<str>>;
+
+impl Principal {
+    /// A principal with no scopes, whose token does not expire.
+    pub fn new(name: &str) -> Self {
+        Self(Arc::new(Inner { name: name.into(), scopes: Vec::new(), expires: None, claims: None }))
+    }
+
+    /// Sets the scopes that the token grants.
+    #[must_use]
+    pub fn with_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(&mut self.0).scopes = scopes.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets when the token expires, as a JWT's `exp` does. Its streams end then.
+    #[must_use]
+    pub fn with_expiry(mut self, since_unix_epoch: Duration) -> Self {
+        Arc::make_mut(&mut self.0).expires = Some(since_unix_epoch);
+        self
+    }
+
+    /// Carries anything else that handlers need to know.
+    #[must_use]
+    pub fn with_claims(mut self, claims: impl Into<Json>) -> Self {
+        Arc::make_mut(&mut self.0).claims = Some(claims.into());
+        self
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The scopes that the token grants.
+    pub fn scopes(&self) -> impl Iterator<Item = &str> {
+        self.0.scopes.iter().map(String::as_str)
+    }
+
+    /// When the token expires, since the Unix epoch.
+    pub fn expiry(&self) -> Option<Duration> {
+        self.0.expires
+    }
+
+    /// What the verifier attached.
+    pub fn claims(&self) -> Option<&Json> {
+        self.0.claims.as_ref()
+    }
+
+    pub(crate) fn owner(principal: Option<&Self>) -> Owner {
+        principal.map(|principal| principal.0.name.clone())
+    }
+}
+
+/// A bearer token that has not been verified. It has no `Display`, and its `Debug` hides it.
+#[derive(Clone)]
+pub struct Token(pub(crate) String);
+
+impl Token {
+    /// The token itself. Keep it out of logs.
+    pub fn secret(&self) -> &str {
+        &self.0
+    }
+
+    /// Compares with a known token, in a time that does not tell where they differ.
+    pub fn matches(&self, known: &str) -> bool {
+        use subtle::ConstantTimeEq;
+        self.0.as_bytes().ct_eq(known.as_bytes()).into()
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(..)")
+    }
+}
+
+/// Why a verifier did not accept a token.
+///
+/// It carries no text, so that no part of a token can reach a log or a client through it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TokenError {
+    /// The token is forged, revoked or meant for someone else: 401.
+    #[error("the bearer token is not valid for this server")]
+    Invalid,
+    /// The token has expired: 401.
+    #[error("the bearer token has expired")]
+    Expired,
+    /// The verifier could not tell, say because the issuer is down: 503.
+    #[error("the bearer token could not be verified just now")]
+    Unavailable,
+}

@@ -1,0 +1,121 @@
+//! The server as an OAuth protected resource (RFC 9728).
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use super::ConfigError;
+use crate::json::{Json, Object};
+
+const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
+
+/// Turns on bearer tokens, and says what clients need to know to get one.
+#[derive(Clone, Debug)]
+pub struct Authorization {
+    resource: String,
+    issuers: Vec<String>,
+    scopes: Vec<String>,
+}
+
+impl Authorization {
+    /// `resource` is the endpoint's URL as clients see it, such as `https://example.com/mcp`.
+    /// Tokens must name it as their audience. Its host becomes an allowed `Host`.
+    pub fn new(resource: impl Into<String>) -> Self {
+        Self { resource: resource.into(), issuers: Vec::new(), scopes: Vec::new() }
+    }
+
+    /// Names an authorization server. OAuth clients need at least one.
+    #[must_use]
+    pub fn issuer(mut self, url: impl Into<String>) -> Self {
+        self.issuers.push(url.into());
+        self
+    }
+
+    /// Names a scope that clients should ask for at first.
+    #[must_use]
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.scopes.push(scope.into());
+        self
+    }
+
+    pub(super) fn check(self) -> Result<ProtectedResource, ConfigError> {
+        let bad_url = |setting: &str, url: &str| {
+            ConfigError(format!(
+                "{setting}: {url:?} must be an http or https URL in ASCII, with no query or fragment"
+            ))
+        };
+        let (origin, path) = split_url(&self.resource)
+            .ok_or_else(|| bad_url("Authorization::new", &self.resource))?;
+        if let Some(issuer) = self.issuers.iter().find(|issuer| split_url(issuer).is_none()) {
+            return Err(bad_url("Authorization::issuer", issuer));
+        }
+        if let Some(scope) = self.scopes.iter().find(|scope| !is_quotable(scope)) {
+            return Err(ConfigError(format!(
+                "Authorization::scope: {scope:?} must be one word of ASCII, without quotes"
+            )));
+        }
+        let mut metadata = Object::new().plain("resource", &self.resource);
+        for (key, list) in
+            [("authorization_servers", &self.issuers), ("scopes_supported", &self.scopes)]
+        {
+            if !list.is_empty() {
+                metadata = metadata.plain(key, list);
+            }
+        }
+        let path = format!("{WELL_KNOWN}{}", path.trim_end_matches('/'));
+        Ok(ProtectedResource {
+            authority: origin.rsplit('/').next().unwrap_or_default().to_string(),
+            metadata: metadata.plain("bearer_methods_supported", ["header"]).finish(),
+            url: format!("{origin}{path}"),
+            path,
+            scopes: self.scopes,
+        })
+    }
+}
+
+/// An [`Authorization`] that has been checked.
+#[derive(Debug)]
+pub(crate) struct ProtectedResource {
+    pub(super) authority: String,
+    pub(crate) metadata: Json,
+    url: String,
+    path: String,
+    scopes: Vec<String>,
+}
+
+impl ProtectedResource {
+    /// Clients try the path that mirrors the resource's, and then the bare one.
+    pub(crate) fn is_metadata_path(&self, path: &str) -> bool {
+        path == self.path || path == WELL_KNOWN
+    }
+
+    /// A `WWW-Authenticate` value (RFC 6750, 3). What cannot be a scope is left out.
+    pub(crate) fn challenge(&self, error: Option<&'static str>, scopes: Option<&str>) -> String {
+        let mut challenge = String::from("Bearer ");
+        if let Some(error) = error {
+            challenge += &format!("error=\"{error}\", ");
+        }
+        let scopes: Vec<&str> = match scopes {
+            Some(scopes) => scopes.split(' ').filter(|scope| is_quotable(scope)).collect(),
+            None => self.scopes.iter().map(String::as_str).collect(),
+        };
+        if !scopes.is_empty() {
+            challenge += &format!("scope=\"{}\", ", scopes.join(" "));
+        }
+        challenge + &format!("resource_metadata=\"{}\"", self.url)
+    }
+}
+
+/// Whether `word` can stand between quotation marks in a header as it is.
+fn is_quotable(word: &str) -> bool {
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
+}
+
+/// The origin and the path of a URL.
+fn split_url(url: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = url.split_once("://")?;
+    let authority = rest.split('/').next().filter(|authority| !authority.is_empty())?;
+    let is_web = scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https");
+    (is_web && is_quotable(url) && !url.contains(['?', '#']))
+        .then(|| url.split_at(url.len() - rest.len() + authority.len()))
+}

@@ -1,0 +1,289 @@
+//! Collects settings and checks them.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use serde_json::json;
+
+use super::{Authorization, Config, ConfigError, Description, Handshake, Limits, Settings};
+use crate::admission::{host_of, normal_origin};
+use crate::json::{Json, Raw};
+use crate::seal::StateKey;
+
+/// Builds a [`Config`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ConfigBuilder {
+    info: Json,
+    capabilities: Json,
+    instructions: Option<String>,
+    path: Option<String>,
+    routes: Vec<String>,
+    origins: Vec<String>,
+    hosts: Vec<String>,
+    any_host: bool,
+    authorization: Option<Authorization>,
+    state_keys: Vec<StateKey>,
+    handshake: Handshake,
+    lenient_accept: bool,
+    ask_sessionless: bool,
+    cancel_sessionless: bool,
+    keep_alive: Option<Duration>,
+    retry: Duration,
+    limits: Limits,
+}
+
+impl ConfigBuilder {
+    pub(super) fn new(name: &str, version: &str) -> Self {
+        Self {
+            info: json!({ "name": name, "version": version }).into(),
+            capabilities: json!({ "tools": { "listChanged": true }, "logging": {} }).into(),
+            instructions: None,
+            path: Some("/mcp".to_string()),
+            routes: Vec::new(),
+            origins: Vec::new(),
+            hosts: Vec::new(),
+            any_host: false,
+            authorization: None,
+            state_keys: Vec::new(),
+            handshake: Handshake::default(),
+            lenient_accept: false,
+            ask_sessionless: false,
+            cancel_sessionless: true,
+            keep_alive: Some(Duration::from_secs(15)),
+            retry: Duration::from_secs(1),
+            limits: Limits::default(),
+        }
+    }
+
+    /// Replaces the name and version with a whole `Implementation` object, to add a title or icons.
+    pub fn server_info(mut self, info: impl Into<Json>) -> Self {
+        self.info = info.into();
+        self
+    }
+
+    /// Sets the server's capabilities. The default is tools, with `listChanged`, and logging.
+    ///
+    /// Clients hear only of those changes that are declared here.
+    pub fn capabilities(mut self, capabilities: impl Into<Json>) -> Self {
+        self.capabilities = capabilities.into();
+        self
+    }
+
+    /// Tells a client's model how to use the server.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Sets the endpoint's path. The default is `/mcp`. A trailing slash makes no difference.
+    pub fn path(mut self, path: impl Into<String>) -> Self {
+        self.path = Some(path.into());
+        self
+    }
+
+    /// Takes every path that is not a route for the endpoint. For a host that does the routing.
+    pub fn any_path(mut self) -> Self {
+        self.path = None;
+        self
+    }
+
+    /// Gives requests for `path` to the application, as [`Event::Route`](crate::Event::Route).
+    /// They need no token, and their bodies are ignored.
+    pub fn route(mut self, path: impl Into<String>) -> Self {
+        self.routes.push(path.into());
+        self
+    }
+
+    /// Allows an `Origin`, such as `https://app.example.com`, and grants it CORS access.
+    ///
+    /// Loopback origins pass the `Origin` check by default, but get no CORS grant unless listed.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
+    }
+
+    /// Allows a name in `Host`, on every port. `localhost` and IP addresses always pass.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.hosts.push(name.into());
+        self
+    }
+
+    /// Turns the `Host` check off. For a server that only a proxy can reach.
+    pub fn allow_any_host(mut self) -> Self {
+        self.any_host = true;
+        self
+    }
+
+    /// Requires a bearer token on each request to the endpoint.
+    pub fn authorization(mut self, authorization: Authorization) -> Self {
+        self.authorization = Some(authorization);
+        self
+    }
+
+    /// Adds a key for request state. The first key seals, and every key opens.
+    ///
+    /// Without one, a key comes from the [`Seed`](crate::Seed), and state opens only in this
+    /// process. To rotate: add the new key second everywhere, then move it first, then drop the
+    /// old one once [`Limits::state_time`] has passed.
+    pub fn state_key(mut self, key: StateKey) -> Self {
+        self.state_keys.push(key);
+        self
+    }
+
+    /// Sets how handshake-era clients are served. The default is [`Handshake::Stateless`].
+    pub fn handshake(mut self, mode: Handshake) -> Self {
+        self.handshake = mode;
+        self
+    }
+
+    /// Serves a client whose `Accept` covers only one of JSON and SSE, in the form that it takes,
+    /// and one that sends no `Accept`, in JSON. Off by default.
+    pub fn lenient_accept(mut self, lenient: bool) -> Self {
+        self.lenient_accept = lenient;
+        self
+    }
+
+    /// Asks a handshake-era client without a session for input, though its capabilities are
+    /// unknown. Off by default: the answer must reach the process that asked.
+    pub fn ask_sessionless_clients(mut self, ask: bool) -> Self {
+        self.ask_sessionless = ask;
+        self
+    }
+
+    /// Cancels the call of a handshake-era client without a session when it disconnects. On by
+    /// default, since the result could never be fetched.
+    pub fn cancel_sessionless_on_disconnect(mut self, cancel: bool) -> Self {
+        self.cancel_sessionless = cancel;
+        self
+    }
+
+    /// Sets how long a response may be silent before a comment is sent. `None` sends none. The
+    /// default of 15 s is well within the 60 s that proxies commonly allow.
+    pub fn keep_alive(mut self, interval: Option<Duration>) -> Self {
+        self.keep_alive = interval;
+        self
+    }
+
+    /// Sets how long a 2025-11-25 client waits before it resumes a stream. The default is 1 s.
+    pub fn retry(mut self, delay: Duration) -> Self {
+        self.retry = delay;
+        self
+    }
+
+    /// Changes some limits.
+    pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
+        change(&mut self.limits);
+        self
+    }
+
+    /// Checks the settings.
+    pub fn build(self) -> Result<Config, ConfigError> {
+        self.check_description()?;
+        self.check_limits()?;
+        let source = self.clone();
+        let path = self.path.as_deref().map(|path| check_path("path", path)).transpose()?;
+        let routes = check_all(&self.routes, |route| check_path("route", route))?;
+        if let Some(route) = routes.iter().find(|route| Some(*route) == path.as_ref()) {
+            return Err(ConfigError(format!(
+                "route: {route:?} is the endpoint; pick another path"
+            )));
+        }
+        let resource = self.authorization.map(Authorization::check).transpose()?;
+        let mut hosts = check_all(&self.hosts, check_host)?;
+        hosts.extend(resource.iter().filter_map(|it| host_of(&it.authority).map(String::from)));
+        Ok(Config(Arc::new(Settings {
+            description: Description::new(
+                self.info,
+                self.capabilities,
+                self.instructions.as_deref(),
+                self.handshake != Handshake::Refuse,
+            ),
+            origins: check_all(&self.origins, check_origin)?,
+            source,
+            path,
+            routes,
+            hosts,
+            resource,
+            any_host: self.any_host,
+            state_keys: self.state_keys,
+            handshake: self.handshake,
+            lenient_accept: self.lenient_accept,
+            ask_sessionless: self.ask_sessionless,
+            cancel_sessionless: self.cancel_sessionless,
+            keep_alive: self.keep_alive,
+            retry: self.retry,
+            limits: self.limits,
+        })))
+    }
+
+    fn check_description(&self) -> Result<(), ConfigError> {
+        let has = |key: &str| self.info.raw().get(key).is_some_and(Raw::is_string);
+        require(
+            has("name") && has("version"),
+            "server_info: give an object with a string \"name\" and a string \"version\"",
+        )?;
+        require(self.capabilities.raw().is_object(), "capabilities: give a JSON object")
+    }
+
+    fn check_limits(&self) -> Result<(), ConfigError> {
+        let limits = &self.limits;
+        if let Some(name) = limits.first_zero() {
+            return Err(ConfigError(format!("limits.{name}: must be more than zero")));
+        }
+        require(
+            self.keep_alive != Some(Duration::ZERO),
+            "keep_alive: must be more than zero; None turns it off",
+        )?;
+        require(limits.body_bytes <= 1 << 30, "limits.body_bytes: must be 1 GiB at most")?;
+        require(limits.head_bytes <= 1 << 24, "limits.head_bytes: must be 16 MiB at most")?;
+        require(limits.head_fields <= 10_000, "limits.head_fields: must be 10,000 at most")?;
+        require(limits.json_depth <= 1024, "limits.json_depth: must be 1,024 at most")?;
+        require(
+            limits.body_bytes <= limits.gathering_bytes,
+            "limits.gathering_bytes: must be at least limits.body_bytes",
+        )
+    }
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<(), ConfigError> {
+    holds.then_some(()).ok_or_else(|| ConfigError(otherwise.to_string()))
+}
+
+fn check_all(
+    values: &[String],
+    check: impl Fn(&str) -> Result<String, ConfigError>,
+) -> Result<Vec<String>, ConfigError> {
+    values.iter().map(|value| check(value)).collect()
+}
+
+fn check_path(setting: &str, path: &str) -> Result<String, ConfigError> {
+    let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte));
+    match path.starts_with('/') && is_plain {
+        true => Ok(crate::admission::normal_path(path).to_string()),
+        false => Err(ConfigError(format!(
+            "{setting}: {path:?} must start with \"/\" and be ASCII, with no space, \"?\" or \"#\""
+        ))),
+    }
+}
+
+fn check_origin(origin: &str) -> Result<String, ConfigError> {
+    normal_origin(origin.strip_suffix('/').unwrap_or(origin)).ok_or_else(|| {
+        ConfigError(format!(
+            "allow_origin: {origin:?} must be a scheme and a host with an optional port, such as \
+             \"https://app.example.com\"; there is no wildcard"
+        ))
+    })
+}
+
+fn check_host(name: &str) -> Result<String, ConfigError> {
+    host_of(name).map(String::from).ok_or_else(|| {
+        ConfigError(format!(
+            "allow_host: {name:?} must be a host name in ASCII, such as \"mcp.example.com\"; \
+             allow_any_host turns the check off"
+        ))
+    })
+}

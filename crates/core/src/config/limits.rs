@@ -1,0 +1,114 @@
+//! The bound on every buffer, queue and wait.
+
+use core::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+macro_rules! limits {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr,)*) => {
+        /// The bound on every buffer, queue and wait. None may be zero.
+        ///
+        /// Change them with [`ConfigBuilder::limits`](crate::ConfigBuilder::limits).
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Limits {
+            $($(#[$doc])* pub $name: $type,)*
+        }
+
+        impl Default for Limits {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        impl Limits {
+            pub(super) fn first_zero(&self) -> Option<&'static str> {
+                $(if self.$name == <$type>::default() {
+                    return Some(stringify!($name));
+                })*
+                None
+            }
+        }
+    };
+}
+
+limits! {
+    /// Bytes in a request's head; past it, 431. 64 KiB leaves room for large tokens and cookies.
+    head_bytes: usize = 64 * KIB,
+    /// Fields in a request's head; past it, 431. 100, as in common proxies.
+    head_fields: usize = 100,
+    /// Bytes in a request's body; past it, 413. 4 MiB holds an image in Base64.
+    body_bytes: usize = 4 * MIB,
+    /// Nesting of a body's JSON; past it, 400. 128, so that recursive readers keep their stack.
+    json_depth: usize = 128,
+    /// Messages in a 2025-03-26 batch; past it, 400. 100 bounds the work that one POST starts.
+    batch_messages: usize = 100,
+
+    /// Time to send a head; past it, 408. 30 s outlasts a few lost packets.
+    head_time: Duration = Duration::from_secs(30),
+    /// Time to send a body; past it, 408. In 60 s the largest body needs 70 KB/s.
+    body_time: Duration = Duration::from_secs(60),
+    /// Time between requests; past it, the connection closes. 120 s is longer than proxies keep
+    /// theirs, so they do not send on a connection that we are closing.
+    idle_time: Duration = Duration::from_secs(120),
+    /// Time in which a write makes no progress; past it, the client counts as gone. 60 s.
+    write_time: Duration = Duration::from_secs(60),
+    /// Time that a closing connection keeps reading, so that a reset does not overtake its last
+    /// response. 2 s.
+    linger_time: Duration = Duration::from_secs(2),
+    /// Time for the application to verify a token, answer a route, or decide on a notification or
+    /// a subscription; past it, 503 or an error. 30 s.
+    decision_time: Duration = Duration::from_secs(30),
+    /// Time for a whole call; past it, an error. One hour frees what a stuck handler holds.
+    call_time: Duration = Duration::from_secs(3600),
+    /// Time for running calls to finish at shutdown; past it, an error. 25 s ends within the 30 s
+    /// that Kubernetes allows.
+    shutdown_time: Duration = Duration::from_secs(25),
+
+    /// Open connections; past it, an adapter waits to accept. 16,384.
+    connections: usize = 16_384,
+    /// Calls in flight; past it, 503. 16,384, one for each connection.
+    calls: usize = 16_384,
+    /// Bytes of all unfinished bodies together; past it, 503. 256 MiB.
+    gathering_bytes: usize = 256 * MIB,
+    /// Unsent bytes of one stream; past it, a sender waits and a listener is ended. 256 KiB keeps
+    /// a fast socket busy.
+    stream_bytes: usize = 256 * KIB,
+    /// Open `subscriptions/listen` streams; past it, 503. 100,000.
+    subscriptions: usize = 100_000,
+    /// Bytes of one subscription's filter, or of one session's subscribed URIs; past it, an
+    /// error. 64 KiB holds about a thousand URIs.
+    filter_bytes: usize = 64 * KIB,
+
+    /// Time for which sealed request state opens. 10 minutes lets a person fill in a form.
+    state_time: Duration = Duration::from_secs(600),
+    /// Time for a handshake-era client to answer a question; past it, an error. 10 minutes.
+    question_time: Duration = Duration::from_secs(600),
+    /// Unanswered questions of one call, or of one session's listener; past it, an error. 64.
+    questions: usize = 64,
+    /// Rounds of `input_required` in one call of a handshake-era client; past it, an error. 10.
+    input_rounds: usize = 10,
+
+    /// Sessions; past it, an idle one makes room, and without one, 503. 100,000.
+    sessions: usize = 100_000,
+    /// Time that a session lasts unused. 24 h, since official clients do not recover from a 404.
+    session_idle_time: Duration = Duration::from_secs(24 * 3600),
+    /// Bytes of capabilities and client info that a session keeps; past it, 400. 16 KiB.
+    session_info_bytes: usize = 16 * KIB,
+    /// Streams of one session; past it, 503. 1,024 bounds the search for a cancelled call.
+    session_streams: usize = 1024,
+    /// Open GET streams of one session; past it, the oldest ends. 4, since a proxy can hide that
+    /// a client has left an older one.
+    session_listeners: usize = 4,
+    /// Time that a call runs on with no connection; past it, it is cancelled. 60 s covers the
+    /// retries of official clients.
+    resume_time: Duration = Duration::from_secs(60),
+    /// Bytes that one session keeps for replay or for its next listener; past it, the oldest are
+    /// dropped. 1 MiB. The newest message is kept whatever its size.
+    replay_bytes: usize = MIB,
+    /// The same for all sessions together. 256 MiB.
+    total_replay_bytes: usize = 256 * MIB,
+    /// Time for which such a message is kept. 5 minutes.
+    replay_time: Duration = Duration::from_secs(300),
+}

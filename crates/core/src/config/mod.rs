@@ -1,0 +1,101 @@
+//! Settings, checked once and shared by every transport of a server.
+
+mod authorization;
+mod builder;
+mod description;
+mod limits;
+
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+pub use self::authorization::Authorization;
+pub(crate) use self::authorization::ProtectedResource;
+pub use self::builder::ConfigBuilder;
+pub(crate) use self::description::Description;
+pub use self::limits::Limits;
+use crate::seal::StateKey;
+
+/// The checked settings of a server. Cloning is cheap.
+///
+/// ```
+/// use mcp_sansio::{Config, Handshake};
+///
+/// let config = Config::builder("weather", "1.0.0")
+///     .handshake(Handshake::Sessions)
+///     .allow_host("mcp.example.com")
+///     .limits(|limits| limits.body_bytes = 16 << 20)
+///     .build()?;
+/// assert_eq!(config.path(), "/mcp");
+/// # Ok::<(), mcp_sansio::ConfigError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Config(pub(crate) Arc<Settings>);
+
+impl Config {
+    /// Starts from the defaults, for a server that gives this name and version to its clients.
+    pub fn builder(name: &str, version: &str) -> ConfigBuilder {
+        ConfigBuilder::new(name, version)
+    }
+
+    /// A builder that starts from these settings.
+    pub fn to_builder(&self) -> ConfigBuilder {
+        self.0.source.clone()
+    }
+
+    /// The endpoint's path.
+    pub fn path(&self) -> &str {
+        self.0.path.as_deref().unwrap_or("/")
+    }
+
+    /// The limits in force.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// Whether requests need a bearer token.
+    pub fn requires_token(&self) -> bool {
+        self.0.resource.is_some()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    source: ConfigBuilder,
+    pub(crate) description: Description,
+    /// `None` if the host does the routing.
+    pub(crate) path: Option<String>,
+    pub(crate) routes: Vec<String>,
+    /// In the form of `admission::normal_origin`.
+    pub(crate) origins: Vec<String>,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) any_host: bool,
+    pub(crate) resource: Option<ProtectedResource>,
+    pub(crate) state_keys: Vec<StateKey>,
+    pub(crate) handshake: Handshake,
+    pub(crate) lenient_accept: bool,
+    pub(crate) ask_sessionless: bool,
+    pub(crate) cancel_sessionless: bool,
+    pub(crate) keep_alive: Option<Duration>,
+    pub(crate) retry: Duration,
+    pub(crate) limits: Limits,
+}
+
+/// How to serve clients that open with `initialize` (2025-03-26 to 2025-11-25).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Handshake {
+    /// Do not: tell them which versions are supported.
+    Refuse,
+    /// Serve each request on its own, with no session id and no GET stream.
+    #[default]
+    Stateless,
+    /// Keep a session for each client, with a GET stream and resumable calls.
+    Sessions,
+}
+
+/// A setting that cannot work. The message names it and says what to change.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);

@@ -1,0 +1,65 @@
+//! HTTP as the transport sees it, whatever version carries it.
+
+mod request;
+mod response;
+mod sse;
+
+use bytes::Bytes;
+
+pub use self::request::RequestHead;
+pub use self::response::{Response, ResponseHead};
+pub use self::sse::Frame;
+pub(crate) use self::sse::Payload;
+
+/// What happens to a request after its head.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HttpEvent {
+    /// Some of the body, without any transfer coding.
+    Body(Bytes),
+    /// The body is complete. A request without one ends too.
+    End,
+    /// The client is gone, and no more actions are wanted.
+    Closed,
+}
+
+/// A step of a response.
+///
+/// An exchange gives at most one `Continue`, one `Head`, then one `Body` or any number of `Sse`,
+/// then `End`. `Abort` can come at any point. After `End` or `Abort` the exchange is forgotten.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// The head and the token have passed, so read the body. A client that waits for
+    /// `100 Continue` is to get it now. There is no such action if the body has come already.
+    Continue,
+    /// Send the status and headers.
+    Head(ResponseHead),
+    /// Send the whole body.
+    Body(Bytes),
+    /// Send one frame of an event stream, without waiting for more.
+    Sse(Frame),
+    /// The response is complete.
+    End,
+    /// Break the response off, so that the client does not take it for complete.
+    Abort,
+}
+
+/// Whether `text` is a `token` (RFC 9110, 5.6.2).
+pub(crate) fn is_token(text: &[u8]) -> bool {
+    let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(byte);
+    !text.is_empty() && text.iter().all(allowed)
+}
+
+/// Splits at each `separator` outside quotation marks, and trims the parts (RFC 9110, 5.6.1).
+pub(crate) fn split(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let (mut quoted, mut escaped) = (false, false);
+    let is_separator = move |&byte: &u8| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = quoted,
+            b'"' => quoted = !quoted,
+            _ => return byte == separator && !quoted,
+        }
+        false
+    };
+    text.split(is_separator).map(<[u8]>::trim_ascii)
+}

@@ -1,0 +1,106 @@
+//! The head of a response, and whole responses.
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use crate::json::Json;
+
+/// The status and header fields of a response. Framing fields are left to the HTTP stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResponseHead {
+    status: u16,
+    content: Content,
+    fields: Vec<(&'static str, Cow<'static, str>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Content {
+    Empty,
+    Json(usize),
+    Text(usize),
+    Events,
+}
+
+impl ResponseHead {
+    /// The status code, from 200 to 599.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// The length of the body, or `None` for an event stream.
+    pub fn content_length(&self) -> Option<usize> {
+        match self.content {
+            Content::Empty => Some(0),
+            Content::Json(length) | Content::Text(length) => Some(length),
+            Content::Events => None,
+        }
+    }
+
+    /// Each field's name, in lower case, and its value, in printable ASCII.
+    pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let implied: &[(&str, &str)] = match self.content {
+            Content::Empty => &[],
+            Content::Json(_) => &[("content-type", "application/json")],
+            Content::Text(_) => &[("content-type", "text/plain; charset=utf-8")],
+            Content::Events => &[
+                ("content-type", "text/event-stream"),
+                ("cache-control", "no-cache, no-transform"),
+                ("x-accel-buffering", "no"),
+            ],
+        };
+        implied.iter().copied().chain(self.fields.iter().map(|(name, value)| (*name, &**value)))
+    }
+
+    pub(crate) fn events() -> Self {
+        Self { status: 200, content: Content::Events, fields: Vec::new() }
+    }
+
+    /// The caller has made sure that `value` is printable ASCII.
+    pub(crate) fn add(&mut self, name: &'static str, value: impl Into<Cow<'static, str>>) {
+        let value = value.into();
+        debug_assert!(value.bytes().all(|byte| matches!(byte, b' '..=b'~')));
+        self.fields.push((name, value));
+    }
+}
+
+/// A complete response, as the application gives for one of its own routes.
+///
+/// A status that is not final (200 to 599) becomes 500. With 204 or 304 the body is left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Response {
+    pub(crate) head: ResponseHead,
+    pub(crate) body: Option<Bytes>,
+}
+
+impl Response {
+    /// A response without a body.
+    pub fn empty(status: u16) -> Self {
+        Self::new(status, Content::Empty, None)
+    }
+
+    /// A `text/plain` response.
+    pub fn text(status: u16, text: &str) -> Self {
+        Self::new(status, Content::Text(text.len()), Some(Bytes::copy_from_slice(text.as_bytes())))
+    }
+
+    /// An `application/json` response.
+    pub fn json(status: u16, json: Json) -> Self {
+        Self::new(status, Content::Json(json.as_bytes().len()), Some(json.into_bytes()))
+    }
+
+    pub(crate) fn with(mut self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Self {
+        self.head.add(name, value);
+        self
+    }
+
+    fn new(status: u16, content: Content, body: Option<Bytes>) -> Self {
+        let (status, content, body) = match status {
+            204 | 304 => (status, Content::Empty, None),
+            200..=599 => (status, content, body),
+            _ => (500, content, body),
+        };
+        Self { head: ResponseHead { status, content, fields: Vec::new() }, body }
+    }
+}

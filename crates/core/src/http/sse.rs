@@ -1,0 +1,71 @@
+//! Frames of an event stream.
+
+use alloc::format;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use bytes::Bytes;
+
+use crate::json::{Json, one_line};
+use crate::session::EventId;
+
+/// One frame of a Server-Sent Events stream: a message, a priming event or a keep-alive comment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// The lines before the message, or the whole frame if it has none.
+    lead: Bytes,
+    message: Option<Payload>,
+}
+
+impl Frame {
+    /// The frame's bytes in a few pieces, to be sent in order.
+    pub fn pieces(&self) -> [&[u8]; 5] {
+        match &self.message {
+            Some(Payload { shared, own }) => {
+                [&self.lead, b"event: message\ndata: ", shared, own, b"\n\n"]
+            }
+            None => [&self.lead, b"", b"", b"", b""],
+        }
+    }
+
+    /// The frame's bytes in one piece.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.pieces().concat()
+    }
+
+    pub(crate) fn keep_alive() -> Self {
+        Self { lead: Bytes::from_static(b":\n\n"), message: None }
+    }
+
+    /// Gives the client a place to resume from. `attempt` keeps its id apart from all others.
+    pub(crate) fn priming(id: EventId, attempt: u64, retry: Duration) -> Self {
+        let lead = format!("id: {id}.{attempt}\nretry: {}\ndata: \n\n", retry.as_millis());
+        Self { lead: lead.into(), message: None }
+    }
+
+    pub(crate) fn message(id: Option<EventId>, payload: Payload) -> Self {
+        let lead = id.map_or_else(Bytes::new, |id| format!("id: {id}\n").into());
+        Self { lead, message: Some(payload) }
+    }
+}
+
+/// A JSON-RPC message on one line.
+///
+/// It has two pieces so that every subscriber can share the text of a change, and add its own id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Payload {
+    pub(crate) shared: Bytes,
+    pub(crate) own: Bytes,
+}
+
+impl Payload {
+    pub(crate) fn len(&self) -> usize {
+        self.shared.len() + self.own.len()
+    }
+}
+
+impl From<Json> for Payload {
+    fn from(message: Json) -> Self {
+        Self { shared: one_line(message.into_bytes()), own: Bytes::new() }
+    }
+}

@@ -1,0 +1,458 @@
+//! The state of one HTTP/1.1 connection.
+
+use alloc::format;
+use core::time::Duration;
+
+use bytes::BytesMut;
+
+use super::body::Body;
+use super::head::{HeadReader, Parsed};
+use super::output::{Framing, Output};
+use crate::config::{Config, Limits};
+use crate::http::{Action, HttpEvent, RequestHead};
+use crate::refusal::{Reason, Refusal};
+use crate::time::{Instant, Now, earliest};
+use crate::transport::{Exchange, Transport};
+
+/// No more actions are wanted while this much output waits.
+const OUTPUT_BYTES: usize = 64 * 1024;
+/// The body of a refused request is read and dropped, to keep the connection, if it is no larger.
+const SKIPPED_BYTES: u64 = 64 * 1024;
+/// An input buffer that has been given more than this at once is freed when it is empty.
+const INPUT_KEPT: usize = 2048;
+/// At shutdown, a connection this recently used may have its next request on the way already.
+const LAST_CALL: Duration = Duration::from_millis(250);
+
+/// One HTTP/1.1 connection: bytes in, requests out; actions in, bytes out.
+///
+/// With one [`Transport`], the loop for each socket is:
+///
+/// 1. While [`wants_input`](Self::wants_input), read, and call [`receive`](Self::receive) or
+///    [`receive_end`](Self::receive_end). Keep reading while a response is pending: that is how a
+///    disconnect is noticed.
+/// 2. Call [`drive`](Self::drive).
+/// 3. Write [`output`](Self::output) and [`consume`](Self::consume) it. If that made room, go to 2.
+/// 4. Act on [`status`](Self::status), and wait for the socket, for
+///    [`poll_timeout`](Self::poll_timeout), or for the transport to name this
+///    [`exchange`](Self::exchange) as ready.
+///
+/// To choose a transport for each request, use [`poll_input`](Self::poll_input) and
+/// [`send`](Self::send) in place of `drive`.
+#[derive(Debug)]
+pub struct Connection {
+    config: Config,
+    now: Now,
+    input: BytesMut,
+    frees_input: bool,
+    output: Output,
+    reading: Reading,
+    /// The request that has been given out, until its response has ended.
+    pending: Option<Pending>,
+    has_served: bool,
+    peer_is_gone: bool,
+    /// What is still to be given out.
+    closed: bool,
+    refusal: Option<Refusal>,
+    /// When the wait in `reading` began, and when a write last made progress.
+    reading_since: Instant,
+    written_at: Instant,
+    /// Set by a shutdown: when to close whatever the state.
+    last_moment: Option<Instant>,
+    exchange: Option<Exchange>,
+}
+
+#[derive(Debug)]
+enum Reading {
+    /// Between requests.
+    Idle,
+    Head(HeadReader),
+    Body(Body),
+    /// The request is complete. Input is kept for the next one.
+    Paused,
+    /// The body of a request that has been answered.
+    Skipping(Body),
+    /// No request will follow. Input is dropped while the output drains, and for a while after.
+    Closing,
+    Closed,
+}
+
+#[derive(Debug)]
+struct Pending {
+    framing: Framing,
+    is_head: bool,
+    /// Whether the connection can go on if the answer comes before the body.
+    can_skip_body: bool,
+    expects_continue: bool,
+    wants_body: bool,
+    has_begun: bool,
+    is_chunked: bool,
+}
+
+/// What a [`Connection`] has read.
+#[derive(Debug)]
+pub enum Input {
+    /// A request begins, for [`Transport::open`].
+    Head(RequestHead),
+    /// That request goes on, for [`Transport::handle_http`].
+    Http(HttpEvent),
+    /// The connection has refused something by itself. There is nothing to do but log it.
+    Refused(Refusal),
+}
+
+/// What to do with the socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Carry on.
+    Open,
+    /// All has been written. Shut down the socket's write half, and keep reading: closing with
+    /// input unread would send a reset, which can overtake the response.
+    Lingering,
+    /// Close the socket.
+    Closed,
+}
+
+impl Connection {
+    /// A connection that was accepted just now.
+    pub fn new(config: Config, now: Now) -> Self {
+        Self {
+            config,
+            now,
+            input: BytesMut::new(),
+            frees_input: false,
+            output: Output::default(),
+            reading: Reading::Head(HeadReader::default()),
+            pending: None,
+            has_served: false,
+            peer_is_gone: false,
+            closed: false,
+            refusal: None,
+            reading_since: now.instant(),
+            written_at: now.instant(),
+            last_moment: None,
+            exchange: None,
+        }
+    }
+
+    /// Takes bytes from the socket.
+    pub fn receive(&mut self, now: Now, bytes: &[u8]) {
+        self.now.advance_to(now);
+        match self.reading {
+            Reading::Closing | Reading::Closed => return,
+            Reading::Idle => self.enter(Reading::Head(HeadReader::default())),
+            _ => {}
+        }
+        self.input.extend_from_slice(bytes);
+        self.frees_input |= self.input.len() > INPUT_KEPT;
+    }
+
+    /// Takes the end of the socket's input. A request that is not yet answered counts as given up.
+    pub fn receive_end(&mut self) {
+        self.peer_is_gone = true;
+    }
+
+    /// Takes a failure of the socket.
+    pub fn receive_error(&mut self) {
+        self.close();
+    }
+
+    /// Acts on a deadline that has passed. It does no harm to call it early.
+    pub fn handle_timeout(&mut self, now: Now) {
+        self.now.advance_to(now);
+        let is_due =
+            |deadline: Option<Instant>| deadline.is_some_and(|at| at <= self.now.instant());
+        if is_due(earliest([self.write_deadline(), self.last_moment])) {
+            self.close();
+        } else if is_due(self.read_deadline()) {
+            match self.reading {
+                Reading::Head(_) if !self.input.is_empty() => {
+                    self.refuse(Reason::TooSlow.because(format!(
+                        "the head took more than {:?} (limits.head_time)",
+                        self.limits().head_time
+                    )))
+                }
+                Reading::Skipping(_) => self.enter(Reading::Closing),
+                _ => self.close(),
+            }
+        }
+    }
+
+    /// Begins a graceful shutdown: the connection closes after its next response, or soon if it
+    /// is idle, and in any case shortly after [`Limits::shutdown_time`].
+    pub fn shutdown(&mut self, now: Now) {
+        self.now.advance_to(now);
+        let allowed = self.limits().shutdown_time.saturating_add(self.limits().linger_time);
+        self.last_moment.get_or_insert(self.now.after(allowed));
+    }
+
+    /// Passes input to `transport` and takes its actions, until neither has more. Gives what the
+    /// connection itself refused, if anything.
+    pub fn drive(&mut self, now: Now, transport: &mut Transport) -> Option<Refusal> {
+        let mut refused = None;
+        loop {
+            while let Some(action) = self
+                .exchange
+                .filter(|_| self.wants_actions())
+                .and_then(|it| transport.poll_action(it))
+            {
+                self.send(now, action);
+            }
+            match (self.poll_input(), self.exchange) {
+                (Some(Input::Head(head)), _) => self.exchange = Some(transport.open(now, head)),
+                (Some(Input::Http(event)), Some(exchange)) => {
+                    transport.handle_http(now, exchange, event)
+                }
+                (Some(Input::Http(_)), None) => {}
+                (Some(Input::Refused(refusal)), _) => refused = Some(refusal),
+                (None, _) => return refused,
+            }
+        }
+    }
+
+    /// Takes the next step of the pending response.
+    pub fn send(&mut self, now: Now, action: Action) {
+        self.now.advance_to(now);
+        let Some(pending) = &mut self.pending else {
+            return;
+        };
+        if self.output.next().is_empty() {
+            self.written_at = self.now.instant();
+        }
+        match action {
+            Action::Continue => {
+                pending.wants_body = true;
+                if pending.expects_continue {
+                    self.output.write(&[b"HTTP/1.1 100 Continue\r\n\r\n"]);
+                }
+            }
+            Action::Head(head) => {
+                let is_stream = head.content_length().is_none();
+                let is_early = matches!(self.reading, Reading::Body(_));
+                pending.has_begun = true;
+                pending.is_chunked = is_stream && !pending.framing.is_http10;
+                pending.framing.keeps_alive &= self.last_moment.is_none()
+                    && (pending.is_chunked || !is_stream)
+                    && (pending.can_skip_body || !is_early);
+                self.output.head(&head, pending.framing, self.now.since_unix_epoch());
+                self.frees_input |= is_stream;
+            }
+            Action::Body(_) | Action::Sse(_) if pending.is_head => {}
+            Action::Body(body) => self.output.body(body),
+            Action::Sse(frame) => self.output.frame(&frame, pending.is_chunked),
+            Action::End => self.end_response(),
+            Action::Abort => {
+                self.pending = None;
+                self.close();
+            }
+        }
+    }
+
+    /// Notes that the socket took the first `count` bytes of [`output`](Self::output).
+    pub fn consume(&mut self, now: Now, count: usize) {
+        self.now.advance_to(now);
+        self.output.consume(count);
+        if count > 0 {
+            self.written_at = self.now.instant();
+        }
+    }
+
+    /// The next thing read. A body is held back until [`Action::Continue`] has been sent, so pass
+    /// on the actions that are ready before each call.
+    pub fn poll_input(&mut self) -> Option<Input> {
+        let read = self.read().unwrap_or_else(|refusal| {
+            self.refuse(refusal);
+            None
+        });
+        if read.is_some() {
+            return read;
+        }
+        if self.input.is_empty() && core::mem::take(&mut self.frees_input) {
+            self.input = BytesMut::new();
+        }
+        if self.peer_is_gone && self.pending.is_some() {
+            self.close();
+        }
+        match core::mem::take(&mut self.closed) {
+            true => Some(Input::Http(HttpEvent::Closed)),
+            false => self.refusal.take().map(Input::Refused),
+        }
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout) next.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        match self.reading {
+            Reading::Closed => None,
+            _ => earliest([self.read_deadline(), self.write_deadline(), self.last_moment]),
+        }
+    }
+
+    /// The next bytes to write, if any. More may follow once they are consumed.
+    pub fn output(&self) -> &[u8] {
+        self.output.next()
+    }
+
+    /// Whether to read from the socket. It is false only while unread input piles up.
+    pub fn wants_input(&self) -> bool {
+        !self.peer_is_gone
+            && !matches!(self.reading, Reading::Closed)
+            && self.input.len() < self.limits().head_bytes
+    }
+
+    /// Whether a response is pending and there is room for more of it.
+    pub fn wants_actions(&self) -> bool {
+        self.pending.is_some() && self.has_room()
+    }
+
+    /// Whether little enough output waits for the connection to go on with responses and requests.
+    pub fn has_room(&self) -> bool {
+        self.output.len() < OUTPUT_BYTES
+    }
+
+    /// The exchange that [`drive`](Self::drive) opened last.
+    pub fn exchange(&self) -> Option<Exchange> {
+        self.exchange
+    }
+
+    /// What to do with the socket, once [`poll_input`](Self::poll_input) has given `None`.
+    pub fn status(&self) -> Status {
+        match self.reading {
+            Reading::Closed => Status::Closed,
+            _ if self.pending.is_some() || !self.output.next().is_empty() => Status::Open,
+            _ if self.peer_is_gone => Status::Closed,
+            Reading::Closing => Status::Lingering,
+            _ => Status::Open,
+        }
+    }
+
+    fn read(&mut self) -> Result<Option<Input>, Refusal> {
+        loop {
+            match &mut self.reading {
+                // A client that sends requests and reads no responses must not fill our memory.
+                Reading::Head(_) if self.output.len() >= OUTPUT_BYTES => return Ok(None),
+                Reading::Head(reader) => {
+                    let parsed = reader.read(&mut self.input, &self.config.0.limits)?;
+                    // A stray line break after a request does not start the time for a head.
+                    if parsed.is_none() && self.input.is_empty() && self.has_served {
+                        self.enter(Reading::Idle);
+                    }
+                    return Ok(parsed.map(|parsed| self.begin_request(parsed)));
+                }
+                Reading::Body(_) if self.pending.as_ref().is_none_or(|it| !it.wants_body) => {
+                    return Ok(None);
+                }
+                Reading::Body(body) => {
+                    let event = body.read(&mut self.input)?;
+                    if event == Some(HttpEvent::End) {
+                        self.reading = Reading::Paused;
+                    }
+                    return Ok(event.map(Input::Http));
+                }
+                Reading::Skipping(body) => match body.read(&mut self.input)? {
+                    Some(HttpEvent::End) => self.await_request(),
+                    Some(_) => {}
+                    None => return Ok(None),
+                },
+                Reading::Idle | Reading::Paused | Reading::Closing | Reading::Closed => {
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    fn begin_request(&mut self, Parsed { head, body, is_http10 }: Parsed) -> Input {
+        let keeps_alive = !head.lists("connection", "close")
+            && (!is_http10 || head.lists("connection", "keep-alive"));
+        let expects_continue = !is_http10 && head.lists("expect", "100-continue");
+        self.pending = Some(Pending {
+            framing: Framing { is_http10, keeps_alive },
+            is_head: head.method() == "HEAD",
+            // A client that waits for `100 Continue` may or may not send its body after a refusal.
+            can_skip_body: matches!(body, Body::Counted(..=SKIPPED_BYTES)) && !expects_continue,
+            expects_continue,
+            wants_body: false,
+            has_begun: false,
+            is_chunked: false,
+        });
+        self.reading = Reading::Body(body);
+        Input::Head(head)
+    }
+
+    fn end_response(&mut self) {
+        let Some(pending) = self.pending.take() else {
+            return;
+        };
+        if pending.is_chunked && !pending.is_head {
+            self.output.write(&[b"0\r\n\r\n"]);
+        }
+        match core::mem::replace(&mut self.reading, Reading::Paused) {
+            _ if !pending.framing.keeps_alive => self.enter(Reading::Closing),
+            Reading::Body(body) => self.enter(Reading::Skipping(body)),
+            _ => self.await_request(),
+        }
+    }
+
+    fn await_request(&mut self) {
+        self.has_served = true;
+        self.enter(if self.input.is_empty() {
+            Reading::Idle
+        } else {
+            Reading::Head(HeadReader::default())
+        });
+    }
+
+    /// Answers in the transport's place, and closes.
+    fn refuse(&mut self, refusal: Refusal) {
+        let pending = self.pending.take();
+        self.closed |= pending.is_some();
+        if pending.is_none_or(|pending| !pending.has_begun) {
+            let response = refusal.response();
+            let framing = Framing { is_http10: false, keeps_alive: false };
+            self.written_at = self.now.instant();
+            self.output.head(&response.head, framing, self.now.since_unix_epoch());
+            self.output.body(response.body.unwrap_or_default());
+        }
+        self.refusal = Some(refusal);
+        self.enter(Reading::Closing);
+    }
+
+    fn close(&mut self) {
+        self.closed |= self.pending.take().is_some();
+        self.output = Output::default();
+        self.enter(Reading::Closed);
+    }
+
+    fn enter(&mut self, reading: Reading) {
+        if let Reading::Closing | Reading::Closed = reading {
+            self.input = BytesMut::new();
+        }
+        self.reading = reading;
+        self.reading_since = self.now.instant();
+    }
+
+    /// A wait for input runs only once the client has all of our output.
+    fn read_deadline(&self) -> Option<Instant> {
+        let limits = self.limits();
+        let allowed = match self.reading {
+            _ if !self.output.next().is_empty() => return None,
+            Reading::Idle | Reading::Head(_)
+                if self.last_moment.is_some() && self.input.is_empty() =>
+            {
+                LAST_CALL
+            }
+            Reading::Idle => limits.idle_time,
+            Reading::Head(_) => limits.head_time,
+            Reading::Skipping(_) => limits.body_time,
+            Reading::Closing => limits.linger_time,
+            // The transport times the body and the call.
+            Reading::Body(_) | Reading::Paused | Reading::Closed => return None,
+        };
+        Some(self.reading_since.max(self.written_at) + allowed)
+    }
+
+    fn write_deadline(&self) -> Option<Instant> {
+        (!self.output.next().is_empty()).then(|| self.written_at + self.limits().write_time)
+    }
+
+    fn limits(&self) -> &Limits {
+        &self.config.0.limits
+    }
+}

@@ -1,0 +1,256 @@
+//! Finds the parts of JSON that serde_json has already validated, without building a tree.
+
+use alloc::borrow::Cow;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::str;
+
+use serde::Deserialize;
+
+use super::{Json, JsonError};
+
+/// The text of one valid value, with no space around it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Raw<'a>(pub(super) &'a [u8]);
+
+impl<'a> Raw<'a> {
+    pub(crate) const EMPTY_OBJECT: Raw<'static> = Raw(b"{}");
+
+    pub(crate) fn as_bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        self.0.starts_with(b"{")
+    }
+
+    pub(crate) fn is_array(self) -> bool {
+        self.0.starts_with(b"[")
+    }
+
+    pub(crate) fn is_string(self) -> bool {
+        self.0.starts_with(b"\"")
+    }
+
+    pub(crate) fn is_null(self) -> bool {
+        self.0 == b"null"
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.0 == b"true"
+    }
+
+    /// Whether this can be a request id or a progress token: a string, or an integer of any size.
+    pub(crate) fn is_id(self) -> bool {
+        let digits = self.0.strip_prefix(b"-").unwrap_or(self.0);
+        self.is_string() || digits.iter().all(u8::is_ascii_digit) || self.integer().is_some()
+    }
+
+    /// Whether two ids are the same, however each is spelled.
+    pub(crate) fn is_same_id(self, other: Raw<'_>) -> bool {
+        self.0 == other.0
+            || self.string().is_some_and(|text| other.string() == Some(text))
+            || self.integer().is_some_and(|value| other.integer() == Some(value))
+    }
+
+    /// The decoded bytes of a string. `None` also for half a surrogate pair, which is no text.
+    pub(crate) fn string(self) -> Option<Cow<'a, [u8]>> {
+        let content = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+        match content.contains(&b'\\') {
+            false => Some(Cow::Borrowed(content)),
+            true => self.parse::<String>().ok().map(|text| Cow::Owned(text.into_bytes())),
+        }
+    }
+
+    pub(crate) fn is_text(self, expected: &str) -> bool {
+        self.string().is_some_and(|text| *text == *expected.as_bytes())
+    }
+
+    /// The value of a whole number, also when it is written `42.0` or `4.2e1`.
+    pub(crate) fn integer(self) -> Option<i128> {
+        let text = str::from_utf8(self.0).ok()?;
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let fraction = fraction.trim_end_matches('0');
+        let digits: i128 = [whole, fraction].concat().parse().ok()?;
+        let scale = exponent.parse::<i64>().ok()?.checked_sub(fraction.len() as i64)?;
+        let power = 10_i128.checked_pow(u32::try_from(scale.unsigned_abs()).ok()?)?;
+        match scale {
+            0.. => digits.checked_mul(power),
+            _ => (digits % power == 0).then_some(digits / power),
+        }
+    }
+
+    pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T, JsonError> {
+        Ok(serde_json::from_slice(self.0)?)
+    }
+
+    pub(crate) fn to_json(self) -> Json {
+        Json(self.0.to_vec().into())
+    }
+
+    pub(crate) fn get(self, key: &str) -> Option<Self> {
+        self.all(key).last()
+    }
+
+    /// Every member called `key`.
+    pub(crate) fn all(self, key: &str) -> impl Iterator<Item = Self> {
+        self.members().filter(move |(name, _)| name.is_text(key)).map(|(_, value)| value)
+    }
+
+    /// The keys and values of an object. Anything else has none.
+    pub(crate) fn members(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut cursor = Cursor::new(self);
+        let entered = cursor.enter(b'{');
+        core::iter::from_fn(move || {
+            let key = entered.then(|| cursor.next_key())??;
+            Some((key, Raw(&self.0[cursor.skip().range()])))
+        })
+    }
+
+    /// The items of an array. Anything else has none.
+    pub(crate) fn items(self) -> Vec<Self> {
+        let mut cursor = Cursor::new(self);
+        let mut items = Vec::new();
+        if cursor.enter(b'[') {
+            while cursor.has_next() {
+                items.push(Raw(&self.0[cursor.skip().range()]));
+            }
+        }
+        items
+    }
+
+    /// Whether arrays and objects nest more than `limit` deep.
+    pub(crate) fn is_deeper_than(self, limit: usize) -> bool {
+        if self.0.len() / 2 <= limit {
+            return false;
+        }
+        let mut cursor = Cursor::new(self);
+        cursor.skip();
+        cursor.deepest > limit
+    }
+}
+
+/// Where a value lies in the text that a [`Cursor`] walked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    pub(super) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// A position in valid JSON, at the start of a value or just after one.
+pub(crate) struct Cursor<'a> {
+    text: &'a [u8],
+    at: usize,
+    deepest: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub(crate) fn new(value: Raw<'a>) -> Self {
+        Self { text: value.0, at: 0, deepest: 0 }
+    }
+
+    /// Passes over the next value. If it is an object, `member` must pass over each of its values.
+    pub(crate) fn object(&mut self, mut member: impl FnMut(&[u8], &mut Self)) -> Span {
+        let start = self.at;
+        if !self.enter(b'{') {
+            return self.skip();
+        }
+        while let Some(key) = self.next_key() {
+            member(&key.string().unwrap_or_default(), self);
+        }
+        self.at += 1;
+        self.span_from(start)
+    }
+
+    /// Passes over the next value.
+    pub(crate) fn skip(&mut self) -> Span {
+        let start = self.at;
+        match self.peek() {
+            b'"' => self.skip_string(),
+            b'{' | b'[' => self.skip_nested(),
+            _ => self.skip_while(|byte| !matches!(byte, b',' | b']' | b'}' | ..=b' ')),
+        }
+        self.span_from(start)
+    }
+
+    fn enter(&mut self, bracket: u8) -> bool {
+        let found = self.peek() == bracket;
+        self.at += usize::from(found);
+        found
+    }
+
+    /// Moves to the next item or key, or else to the closing bracket.
+    fn has_next(&mut self) -> bool {
+        self.skip_while(|byte| matches!(byte, b',' | ..=b' '));
+        !matches!(self.peek(), b']' | b'}')
+    }
+
+    fn next_key(&mut self) -> Option<Raw<'a>> {
+        if !self.has_next() {
+            return None;
+        }
+        let start = self.at;
+        self.skip_string();
+        let key = Raw(&self.text[start..self.at]);
+        self.skip_while(|byte| matches!(byte, b':' | ..=b' '));
+        Some(key)
+    }
+
+    fn skip_string(&mut self) {
+        self.at += 1;
+        loop {
+            let rest = &self.text[self.at..];
+            let stop = memchr::memchr2(b'"', b'\\', rest).expect("valid JSON closes its strings");
+            self.at += stop + 1;
+            match rest[stop] {
+                b'"' => return,
+                _ => self.at += 1,
+            }
+        }
+    }
+
+    fn skip_nested(&mut self) {
+        let mut depth = 0;
+        loop {
+            match self.peek() {
+                b'"' => {
+                    self.skip_string();
+                    continue;
+                }
+                b'{' | b'[' => {
+                    depth += 1;
+                    self.deepest = self.deepest.max(depth);
+                }
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+            self.at += 1;
+            if depth == 0 {
+                return;
+            }
+        }
+    }
+
+    fn skip_while(&mut self, skipped: impl Fn(u8) -> bool) {
+        while self.text.get(self.at).is_some_and(|&byte| skipped(byte)) {
+            self.at += 1;
+        }
+    }
+
+    fn peek(&self) -> u8 {
+        self.text[self.at]
+    }
+
+    fn span_from(&self, start: usize) -> Span {
+        let offset = |at: usize| u32::try_from(at).expect("a message is smaller than 4 GiB");
+        Span { start: offset(start), end: offset(self.at) }
+    }
+}

@@ -1,0 +1,161 @@
+//! JSON that stays as it was written.
+
+mod cursor;
+mod write;
+
+use alloc::borrow::Cow;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::{fmt, str};
+
+use bytes::Bytes;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub(crate) use self::cursor::{Cursor, Raw, Span};
+pub(crate) use self::write::{Object, join, one_line};
+
+/// One valid JSON value, kept as text.
+///
+/// Cloning is cheap. A value taken from a request shares the request's body, and keeps all of it
+/// in memory: store a [`detached`](Self::detached) copy instead. Two values are equal when their
+/// text is.
+///
+/// ```
+/// use mcp_sansio::{Json, json};
+///
+/// let value = Json::from(json!({ "to": 3 }));
+/// assert_eq!(value.get("to").unwrap().parse::<u32>().unwrap(), 3);
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Json(Bytes);
+
+impl Json {
+    /// `{}`.
+    pub const fn empty_object() -> Self {
+        Self(Bytes::from_static(b"{}"))
+    }
+
+    /// Serialises `value`.
+    pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, JsonError> {
+        Ok(Self(serde_json::to_vec(value)?.into()))
+    }
+
+    /// Takes JSON text, after checking that it is UTF-8 and well formed.
+    pub fn from_text(text: impl Into<Bytes>) -> Result<Self, JsonError> {
+        let text: Bytes = text.into();
+        // serde_json does not check the UTF-8 of strings that it skips.
+        let checked = str::from_utf8(&text).map_err(|error| JsonError(error.to_string()))?;
+        serde_json::from_str::<IgnoredAny>(checked)?;
+        match text.trim_ascii() {
+            trimmed if trimmed.len() == text.len() => Ok(Self(text)),
+            trimmed => Ok(Self(text.slice_ref(trimmed))),
+        }
+    }
+
+    /// Deserialises the value. The result may borrow from it.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, JsonError> {
+        self.raw().parse()
+    }
+
+    /// The member `key`, if this is an object that has one. The last counts if it is repeated.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        self.raw().get(key).map(|member| self.share(member))
+    }
+
+    /// The text, which is UTF-8.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// A copy that shares no memory with the text that it came from.
+    pub fn detached(&self) -> Self {
+        self.raw().to_json()
+    }
+
+    /// For text that this crate put together from valid parts.
+    pub(crate) fn assembled(text: Vec<u8>) -> Self {
+        debug_assert!(serde_json::from_slice::<IgnoredAny>(&text).is_ok());
+        Self(text.into())
+    }
+
+    pub(crate) fn string(text: &str) -> Self {
+        Self::encode(text).expect("a string always serialises")
+    }
+
+    pub(crate) fn raw(&self) -> Raw<'_> {
+        Raw(&self.0)
+    }
+
+    pub(crate) fn at(&self, span: Span) -> Raw<'_> {
+        Raw(&self.0[span.range()])
+    }
+
+    /// A part of this value, without a copy.
+    pub(crate) fn share(&self, part: Raw<'_>) -> Self {
+        Self(self.0.slice_ref(part.0))
+    }
+
+    /// A string inside this value, without a copy unless it has escapes.
+    pub(crate) fn text(&self, part: Raw<'_>) -> Option<Text> {
+        Some(Text(match part.string()? {
+            Cow::Borrowed(plain) => self.0.slice_ref(plain),
+            Cow::Owned(decoded) => decoded.into(),
+        }))
+    }
+
+    pub(crate) fn into_bytes(self) -> Bytes {
+        self.0
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self::encode(&value).expect("a Value always serialises")
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Text that is not JSON, or a value that does not fit the type asked for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct JsonError(String);
+
+impl From<serde_json::Error> for JsonError {
+    fn from(error: serde_json::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// The decoded content of a JSON string.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Text(Bytes);
+
+impl Text {
+    pub(crate) fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("a Text is cut from UTF-8 at quotation marks")
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}

@@ -1,0 +1,106 @@
+//! Puts JSON together from parts that are valid already.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::{Json, Raw};
+
+/// An object being written.
+pub(crate) struct Object(Vec<u8>);
+
+impl Object {
+    pub(crate) fn new() -> Self {
+        Self::with_capacity(128)
+    }
+
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        let mut text = Vec::with_capacity(capacity);
+        text.push(b'{');
+        Self(text)
+    }
+
+    /// Starts with the members of `object`, but for those called one of `except`.
+    pub(crate) fn copy(object: Raw<'_>, except: &[&str]) -> Self {
+        let mut copy = Self::with_capacity(object.0.len() + 128);
+        for (key, value) in object.members() {
+            if !except.iter().any(|name| key.is_text(name)) {
+                copy.key([key.0, b":"]).extend_from_slice(value.0);
+            }
+        }
+        copy
+    }
+
+    /// `key` is one of ours, and needs no escapes.
+    pub(crate) fn raw(mut self, key: &'static str, value: Raw<'_>) -> Self {
+        self.key([b"\"", key.as_bytes(), b"\":"]).extend_from_slice(value.0);
+        self
+    }
+
+    pub(crate) fn optional(self, key: &'static str, value: Option<Raw<'_>>) -> Self {
+        match value {
+            Some(value) => self.raw(key, value),
+            None => self,
+        }
+    }
+
+    /// For strings, numbers and lists of them.
+    pub(crate) fn plain(self, key: &'static str, value: impl Serialize) -> Self {
+        let value = serde_json::to_vec(&value).expect("plain values always serialise");
+        self.raw(key, Raw(&value))
+    }
+
+    /// Adds a member whose key is anyone's text.
+    pub(crate) fn insert(&mut self, key: &str, value: Raw<'_>) {
+        self.key([Json::string(key).as_bytes(), b":"]).extend_from_slice(value.0);
+    }
+
+    /// Adds `key`, and leaves its value and the closing brace to the caller.
+    pub(crate) fn open_at(self, key: &'static str) -> Vec<u8> {
+        self.raw(key, Raw(b"")).0
+    }
+
+    pub(crate) fn finish(mut self) -> Json {
+        self.0.push(b'}');
+        Json::assembled(self.0)
+    }
+
+    fn key<const N: usize>(&mut self, parts: [&[u8]; N]) -> &mut Vec<u8> {
+        if self.0.len() > 1 {
+            self.0.push(b',');
+        }
+        for part in parts {
+            self.0.extend_from_slice(part);
+        }
+        &mut self.0
+    }
+}
+
+/// Joins pieces that make valid JSON, in one allocation.
+pub(crate) fn join(pieces: &[&[u8]]) -> Json {
+    Json::assembled(pieces.concat())
+}
+
+/// The same JSON text with nothing in it that any client takes for the end of a line.
+///
+/// In valid JSON a raw CR or LF can only be padding, and the other three only be in a string.
+pub(crate) fn one_line(text: Bytes) -> Bytes {
+    if text.is_ascii() && memchr::memchr2(b'\n', b'\r', &text).is_none() {
+        return text;
+    }
+    let mut line = Vec::with_capacity(text.len());
+    let mut rest = &text[..];
+    while let [first, tail @ ..] = rest {
+        let (written, tail): (&[u8], &[u8]) = match rest {
+            [b'\n' | b'\r', ..] => (b"", tail),
+            [0xC2, 0x85, tail @ ..] => (br"\u0085", tail),
+            [0xE2, 0x80, 0xA8, tail @ ..] => (br"\u2028", tail),
+            [0xE2, 0x80, 0xA9, tail @ ..] => (br"\u2029", tail),
+            _ => (core::slice::from_ref(first), tail),
+        };
+        line.extend_from_slice(written);
+        rest = tail;
+    }
+    line.into()
+}

@@ -1,0 +1,110 @@
+//! The server side of MCP's Streamable HTTP transport, as a pure state machine.
+//!
+//! This crate makes every protocol decision and does no I/O. It has no clock, socket, thread, lock
+//! or entropy of its own, so the same inputs always give the same bytes. One endpoint serves
+//! revision 2026-07-28 and the handshake era (2025-03-26 to 2025-11-25). To run a server, start
+//! from an adapter such as `mcp-sansio-tokio`. Start here to bring your own event loop.
+//!
+//! ```text
+//! socket bytes ⇄ http1::Connection ⇄ HttpEvent, Action ⇄ Transport ⇄ Event, commands ⇄ application
+//! ```
+//!
+//! # The loop
+//!
+//! Feed a [`Transport`] what happened, answer its [`Event`]s, send its [`Action`]s, and wake it at
+//! its deadline. An [`http1::Connection`] turns one socket's bytes into those inputs, and the
+//! actions back into bytes. Skip it if you have an HTTP stack.
+//!
+//! ```
+//! use core::time::Duration;
+//! use mcp_sansio::{Config, Error, Event, Now, Seed, Transport, http1, json};
+//!
+//! // Time and entropy are inputs. A real server reads its clocks and takes 32 random bytes.
+//! let now = Now::new(Duration::ZERO, Duration::from_secs(1_800_000_000));
+//! let config = Config::builder("greeter", "1.0.0").build()?;
+//! let mut transport = Transport::new(config.clone(), Seed::new([7; 32]));
+//! let mut connection = http1::Connection::new(config, now);
+//!
+//! // Bytes come from a socket.
+//! let body = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+//! let request = format!(
+//!     "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n\
+//!      Accept: application/json, text/event-stream\r\nContent-Length: {}\r\n\r\n{body}",
+//!     body.len(),
+//! );
+//! connection.receive(now, request.as_bytes());
+//! connection.drive(now, &mut transport);
+//!
+//! // The application answers, now or later.
+//! while let Some(event) = transport.poll_event() {
+//!     match event {
+//!         Event::Request { call, request } => {
+//!             let outcome = match request.method() {
+//!                 "tools/list" => Ok(json!({ "tools": [] }).into()),
+//!                 other => Err(Error::method_not_found(other)),
+//!             };
+//!             transport.respond(now, call, outcome)?;
+//!         }
+//!         Event::Notification { call, .. } => transport.answer_notification(now, call, Ok(()))?,
+//!         Event::Listen { call, filter, .. } => transport.answer_listen(now, call, Ok(filter))?,
+//!         _ => {}
+//!     }
+//! }
+//!
+//! // Bytes go to the socket.
+//! connection.drive(now, &mut transport);
+//! assert!(connection.output().ends_with(br#"{"jsonrpc":"2.0","id":1,"result":{"tools":[]}}"#));
+//! connection.consume(now, connection.output().len());
+//!
+//! // Sleep until the socket is ready or a deadline comes, then call `handle_timeout` on both.
+//! assert_eq!(transport.poll_timeout(), None);
+//! assert!(connection.poll_timeout().is_some());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Errors
+//!
+//! A client's mistake becomes an HTTP response and an [`Event::Refused`]. Only the caller's
+//! mistakes return `Err`. No input panics.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod admission;
+mod auth;
+mod config;
+mod http;
+pub mod http1;
+mod json;
+mod message;
+mod refusal;
+mod revision;
+mod seal;
+mod seed;
+mod session;
+mod table;
+mod time;
+mod transport;
+
+pub use bytes::Bytes;
+pub use serde_json::{self, json};
+
+pub use self::admission::{Admitted, HeaderBindings, SchemaError};
+pub use self::auth::{Principal, Token, TokenError};
+pub use self::config::{Authorization, Config, ConfigBuilder, ConfigError, Handshake, Limits};
+pub use self::http::{Action, Frame, HttpEvent, RequestHead, Response, ResponseHead};
+pub use self::json::{Json, JsonError};
+pub use self::message::{
+    Audience, Change, Error, Filter, InputRequired, LogLevel, Notification, Request, Topic,
+};
+pub use self::refusal::{Reason, Refusal};
+pub use self::revision::Revision;
+pub use self::seal::StateKey;
+pub use self::seed::Seed;
+pub use self::session::{QuestionId, SessionId};
+pub use self::time::{Instant, Now};
+pub use self::transport::{
+    CallId, CancelReason, CommandError, Event, Exchange, NotifyError, SessionEnd, Stats, Transport,
+};

@@ -1,0 +1,128 @@
+//! Changes that the server publishes.
+
+use alloc::string::String;
+use alloc::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{key, wire};
+use crate::config::Description;
+use crate::json::{Json, Object, Raw, one_line};
+use crate::session::SessionId;
+
+/// Something that a client can listen for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Topic {
+    /// The list of tools.
+    Tools,
+    /// The list of prompts.
+    Prompts,
+    /// The list of resources.
+    Resources,
+    /// The resource with this URI.
+    Resource(Arc<str>),
+    /// The notifications of an extension, by its key in a subscription's filter.
+    Extension(Arc<str>),
+}
+
+impl Topic {
+    /// The lists, each with its key in a filter.
+    pub(crate) const LISTS: [(Self, &str); 3] = [
+        (Self::Tools, "toolsListChanged"),
+        (Self::Prompts, "promptsListChanged"),
+        (Self::Resources, "resourcesListChanged"),
+    ];
+
+    /// Whether the server's capabilities promise this topic.
+    pub(crate) fn is_offered(&self, server: &Description) -> bool {
+        match self {
+            Self::Tools => server.offers("tools", "listChanged"),
+            Self::Prompts => server.offers("prompts", "listChanged"),
+            Self::Resources => server.offers("resources", "listChanged"),
+            Self::Resource(_) => server.offers("resources", "subscribe"),
+            Self::Extension(_) => true,
+        }
+    }
+}
+
+/// Who hears of a [`Change`], among those who listen for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Audience {
+    /// Everyone.
+    Everyone,
+    /// The principal with this name.
+    Principal(String),
+    /// One session.
+    Session(SessionId),
+}
+
+/// A change to publish. It is serialised once, however many clients hear of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub(crate) topic: Topic,
+    pub(crate) method: String,
+    pub(crate) params: Option<Json>,
+}
+
+impl Change {
+    /// The list of tools has changed.
+    pub fn tools() -> Self {
+        Self::list(Topic::Tools, "notifications/tools/list_changed")
+    }
+
+    /// The list of prompts has changed.
+    pub fn prompts() -> Self {
+        Self::list(Topic::Prompts, "notifications/prompts/list_changed")
+    }
+
+    /// The list of resources has changed.
+    pub fn resources() -> Self {
+        Self::list(Topic::Resources, "notifications/resources/list_changed")
+    }
+
+    /// The resource at `uri` was updated.
+    pub fn resource(uri: &str) -> Self {
+        Self {
+            topic: Topic::Resource(uri.into()),
+            method: "notifications/resources/updated".into(),
+            params: Some(Object::new().plain("uri", uri).finish()),
+        }
+    }
+
+    /// An extension's notification, for subscriptions in which `filter_key` was
+    /// [honoured](crate::Filter::honour). Sessions have no filter, and do not get it.
+    ///
+    /// Gives `None` if `params` is not an object.
+    pub fn extension(filter_key: &str, method: &str, params: impl Into<Json>) -> Option<Self> {
+        let params = Some(params.into()).filter(|params| params.raw().is_object())?;
+        let topic = Topic::Extension(filter_key.into());
+        Some(Self { topic, method: method.into(), params: Some(params) })
+    }
+
+    fn list(topic: Topic, method: &str) -> Self {
+        Self { topic, method: method.into(), params: None }
+    }
+
+    /// The notification as a session gets it.
+    pub(crate) fn message(&self) -> Json {
+        wire::notification(&self.method, self.params.as_ref().map(Json::raw))
+    }
+
+    /// The notification up to where a subscription's id goes. [`Self::tag`] is the rest.
+    pub(crate) fn untagged(&self) -> Bytes {
+        let params = self.params.as_ref().map_or(Raw::EMPTY_OBJECT, Json::raw);
+        let meta = params.get("_meta").unwrap_or(Raw::EMPTY_OBJECT);
+        let pieces = [
+            wire::start().plain("method", &self.method).open_at("params"),
+            Object::copy(params, &["_meta"]).open_at("_meta"),
+            Object::copy(meta, &[key::SUBSCRIPTION_ID]).open_at(key::SUBSCRIPTION_ID),
+        ];
+        one_line(pieces.concat().into())
+    }
+
+    pub(crate) fn tag(subscription: Raw<'_>) -> Bytes {
+        one_line([subscription.as_bytes(), b"}}}"].concat().into())
+    }
+}

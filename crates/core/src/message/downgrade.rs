@@ -1,0 +1,79 @@
+//! Rewrites what a handshake-era client would reject. Each function gives `None` for no change.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::json::{Json, Object, Raw, join};
+use crate::revision::Revision;
+
+pub(super) fn result(method: &str, result: Raw<'_>, revision: Revision) -> Option<Json> {
+    match method {
+        "tools/call" => {
+            let plain = structured_content(result);
+            let result = plain.as_ref().map_or(result, Json::raw);
+            each(result, "content", revision, |block| content(block, revision)).or(plain)
+        }
+        "prompts/get" => each(result, "messages", revision, |message| {
+            Some(replace(message, "content", content(message.get("content")?, revision)?.raw()))
+        }),
+        "tools/list" => rewrite_items(result, "tools", |tool| {
+            let is_object =
+                tool.get("outputSchema")?.get("type").is_some_and(|it| it.is_text("object"));
+            (!is_object).then(|| Object::copy(tool, &["outputSchema"]).finish())
+        }),
+        _ => None,
+    }
+}
+
+/// Only an object could be structured content. Anything else becomes text, unless there is some.
+fn structured_content(result: Raw<'_>) -> Option<Json> {
+    let value = result.get("structuredContent").filter(|value| !value.is_object())?;
+    if result.get("content").is_some_and(|content| !content.items().is_empty()) {
+        return Some(Object::copy(result, &["structuredContent"]).finish());
+    }
+    let text = text_block(&String::from_utf8_lossy(value.as_bytes()));
+    let rest = Object::copy(result, &["structuredContent", "content"]);
+    Some(rest.raw("content", join(&[b"[", text.as_bytes(), b"]"]).raw()).finish())
+}
+
+/// A block of a type that the revision lacks becomes text that says what it was.
+fn content(block: Raw<'_>, revision: Revision) -> Option<Json> {
+    let string = |key: &str| block.get(key)?.parse::<String>().ok();
+    let kind = string("type").filter(|kind| !revision.has_content_type(kind))?;
+    Some(text_block(&string("uri").unwrap_or_else(|| {
+        format!("[{kind} content, which protocol version {revision} cannot carry]")
+    })))
+}
+
+fn text_block(text: &str) -> Json {
+    Object::new().plain("type", "text").plain("text", text).finish()
+}
+
+/// Rewrites a list that holds content blocks, unless the revision has every type of block.
+fn each(
+    object: Raw<'_>,
+    key: &'static str,
+    revision: Revision,
+    rewrite: impl Fn(Raw<'_>) -> Option<Json>,
+) -> Option<Json> {
+    (!revision.has_content_type("resource_link")).then(|| rewrite_items(object, key, rewrite))?
+}
+
+fn rewrite_items(
+    object: Raw<'_>,
+    key: &'static str,
+    rewrite: impl Fn(Raw<'_>) -> Option<Json>,
+) -> Option<Json> {
+    let items: Vec<_> = object.get(key)?.items().into_iter().map(|it| (it, rewrite(it))).collect();
+    items.iter().find(|(_, new)| new.is_some())?;
+    let texts: Vec<&[u8]> = items
+        .iter()
+        .map(|(old, new)| new.as_ref().map_or(old.as_bytes(), Json::as_bytes))
+        .collect();
+    Some(replace(object, key, join(&[b"[", &texts.join(&b','), b"]"]).raw()))
+}
+
+fn replace(object: Raw<'_>, key: &'static str, value: Raw<'_>) -> Json {
+    Object::copy(object, &[key]).raw(key, value).finish()
+}

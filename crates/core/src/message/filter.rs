@@ -1,0 +1,99 @@
+//! What a client asks to hear about.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use super::{Error, Topic};
+use crate::config::Settings;
+use crate::json::{Json, Object, Raw};
+
+const URIS: &str = "resourceSubscriptions";
+
+/// The topics of a subscription, which the application may narrow before it is accepted.
+///
+/// It starts as what the client asked for and the server's capabilities offer. An extension's key
+/// is left out unless the application [honours](Self::honour) it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    topics: BTreeSet<Topic>,
+    extensions: BTreeMap<Arc<str>, Json>,
+}
+
+impl Filter {
+    /// The topics that will be honoured.
+    pub fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.topics.iter()
+    }
+
+    /// Drops the topics for which `allowed` is false.
+    pub fn retain(&mut self, allowed: impl FnMut(&Topic) -> bool) {
+        self.topics.retain(allowed);
+    }
+
+    /// What the client put under a key that MCP itself does not define.
+    pub fn extension(&self, key: &str) -> Option<&Json> {
+        self.extensions.get(key)
+    }
+
+    /// Honours an extension's key, if the client asked for it.
+    pub fn honour(&mut self, key: &str) {
+        if let Some((key, _)) = self.extensions.get_key_value(key) {
+            self.topics.insert(Topic::Extension(key.clone()));
+        }
+    }
+
+    /// Reads the `notifications` param of `subscriptions/listen`.
+    pub(crate) fn read(filter: Option<Raw<'_>>, settings: &Settings) -> Result<Self, Error> {
+        let wrong =
+            |key: &str, kind: &str| Error::invalid_params(format!("'{key}' must be {kind}"));
+        let filter = filter
+            .filter(|it| it.is_object())
+            .ok_or_else(|| wrong("notifications", "an object"))?;
+        let limit = settings.limits.filter_bytes;
+        if filter.as_bytes().len() > limit {
+            return Err(Error::invalid_params(format!(
+                "the filter is larger than {limit} bytes (limits.filter_bytes)"
+            )));
+        }
+        let mut read = Self::default();
+        for (key, value) in filter.members().filter(|(_, value)| !value.is_null()) {
+            let key: String = key.parse()?;
+            if let Some((topic, _)) = Topic::LISTS.into_iter().find(|(_, name)| *name == key) {
+                let wanted: bool = value.parse().map_err(|_| wrong(&key, "a boolean"))?;
+                read.topics.extend(wanted.then_some(topic));
+            } else if key == URIS {
+                let uris: Vec<String> =
+                    value.parse().map_err(|_| wrong(URIS, "a list of strings"))?;
+                read.topics.extend(uris.into_iter().map(|uri| Topic::Resource(uri.into())));
+            } else {
+                read.extensions.insert(key.into(), value.to_json());
+            }
+        }
+        read.retain(|topic| topic.is_offered(&settings.description));
+        Ok(read)
+    }
+
+    pub(crate) fn only(topic: Topic) -> Self {
+        Self { topics: BTreeSet::from([topic]), extensions: BTreeMap::new() }
+    }
+
+    /// The honoured part, as the acknowledgement states it.
+    pub(crate) fn to_json(&self) -> Json {
+        let mut filter = Object::new();
+        let mut uris = Vec::new();
+        for topic in &self.topics {
+            match topic {
+                Topic::Resource(uri) => uris.push(&**uri),
+                Topic::Extension(key) => filter.insert(key, self.extensions[key].raw()),
+                list => {
+                    let names = Topic::LISTS.into_iter().filter(|(topic, _)| topic == list);
+                    filter = names.fold(filter, |filter, (_, name)| filter.plain(name, true));
+                }
+            }
+        }
+        if uris.is_empty() { filter.finish() } else { filter.plain(URIS, uris).finish() }
+    }
+}

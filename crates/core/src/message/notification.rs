@@ -1,0 +1,139 @@
+//! What the server tells a client while a call runs.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::wire;
+use crate::json::{Json, Object, Raw};
+
+/// A progress report, a log message, or any other notification about one call.
+///
+/// Progress goes only to a client that gave a token, and a log message only to one that asked
+/// for its level. The transport leaves out the rest, so a handler need not check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notification(pub(crate) Content);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Content {
+    Progress { done: f64, total: Option<f64>, message: Option<String> },
+    Log { level: LogLevel, message: Json },
+    Other { message: Json },
+}
+
+impl Notification {
+    /// `done` of `total` units are done. `done` must rise with each report.
+    pub fn progress(done: f64, total: Option<f64>, message: Option<&str>) -> Self {
+        Self(Content::Progress { done, total, message: message.map(String::from) })
+    }
+
+    /// A log message. `data` is a string or any other JSON.
+    pub fn log(level: LogLevel, logger: Option<&str>, data: impl Into<Json>) -> Self {
+        let params = Object::new()
+            .plain("level", level.as_str())
+            .optional("logger", logger.map(Json::string).as_ref().map(Json::raw))
+            .raw("data", data.into().raw());
+        let message = wire::notification("notifications/message", Some(params.finish().raw()));
+        Self(Content::Log { level, message })
+    }
+
+    /// Any notification. Progress and log messages made this way follow the same rules.
+    ///
+    /// Gives `None` if `params` is not an object, or not what those two methods need.
+    pub fn new(method: &str, params: impl Into<Json>) -> Option<Self> {
+        let params: Json = params.into();
+        let params = Some(params.raw()).filter(|params| params.is_object())?;
+        let message = || wire::notification(method, Some(params));
+        Some(Self(match method {
+            "notifications/progress" => Content::Progress {
+                done: params.get("progress")?.parse().ok()?,
+                total: params.get("total").and_then(|total| total.parse().ok()),
+                message: params.get("message").and_then(|message| message.parse().ok()),
+            },
+            "notifications/message" => {
+                Content::Log { level: LogLevel::read(params.get("level")?)?, message: message() }
+            }
+            _ => Content::Other { message: message() },
+        }))
+    }
+}
+
+impl Content {
+    /// The JSON-RPC message. Progress has none without a token.
+    pub(crate) fn into_message(self, token: Option<Raw<'_>>) -> Option<Json> {
+        let (done, total, message) = match self {
+            Self::Log { message, .. } | Self::Other { message } => return Some(message),
+            Self::Progress { done, total, message } => (done, total, message),
+        };
+        let mut text = Vec::with_capacity(160);
+        text.extend_from_slice(
+            br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#,
+        );
+        text.extend_from_slice(token?.as_bytes());
+        write_number(&mut text, br#","progress":"#, done);
+        if let Some(total) = total.filter(|total| total.is_finite()) {
+            write_number(&mut text, br#","total":"#, total);
+        }
+        if let Some(message) = message {
+            text.extend_from_slice(br#","message":"#);
+            text.extend_from_slice(Json::string(&message).as_bytes());
+        }
+        text.extend_from_slice(b"}}");
+        Some(Json::assembled(text))
+    }
+}
+
+/// Whole numbers go without a fraction, for clients that read them into integers.
+fn write_number(text: &mut Vec<u8>, key: &[u8], number: f64) {
+    text.extend_from_slice(key);
+    match number as i64 {
+        whole if whole as f64 == number => {
+            text.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
+        }
+        _ => text.extend_from_slice(Json::from(serde_json::Value::from(number)).as_bytes()),
+    }
+}
+
+/// The severity of a log message, from least to most (RFC 5424).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LogLevel {
+    /// Detail for debugging.
+    Debug,
+    /// Ordinary operation.
+    Info,
+    /// Ordinary, but worth noting.
+    Notice,
+    /// Something may be wrong.
+    Warning,
+    /// Something failed.
+    Error,
+    /// A component failed.
+    Critical,
+    /// Someone must act now.
+    Alert,
+    /// The system cannot be used.
+    Emergency,
+}
+
+impl LogLevel {
+    const NAMES: [(Self, &str); 8] = [
+        (Self::Debug, "debug"),
+        (Self::Info, "info"),
+        (Self::Notice, "notice"),
+        (Self::Warning, "warning"),
+        (Self::Error, "error"),
+        (Self::Critical, "critical"),
+        (Self::Alert, "alert"),
+        (Self::Emergency, "emergency"),
+    ];
+
+    /// What a handshake-era client hears until it sets a level.
+    pub(crate) const UNSET: Self = Self::Info;
+
+    pub(crate) fn as_str(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub(crate) fn read(name: Raw<'_>) -> Option<Self> {
+        Self::NAMES.into_iter().find(|(_, known)| name.is_text(known)).map(|(level, _)| level)
+    }
+}

@@ -1,0 +1,201 @@
+//! A client's request or notification, as the application sees it.
+
+use alloc::format;
+use alloc::sync::Arc;
+use core::fmt;
+
+use serde::Deserialize;
+
+use super::{Envelope, Error, Field};
+use crate::auth::Principal;
+use crate::http::RequestHead;
+use crate::json::{Json, Object, Raw, Text};
+use crate::revision::Revision;
+use crate::session::SessionId;
+
+/// A request or notification that passed every check. It reads the same in every revision.
+///
+/// Cloning is cheap. It holds the whole body, so do not keep it after the call.
+#[derive(Clone)]
+pub struct Request(pub(crate) Arc<Parts>);
+
+#[derive(Clone)]
+pub(crate) struct Parts {
+    pub(crate) head: RequestHead,
+    pub(crate) envelope: Envelope,
+    pub(crate) client: Client,
+    pub(crate) input_responses: Option<Json>,
+    pub(crate) state: Option<Json>,
+}
+
+/// Who sent a message.
+#[derive(Clone, Debug)]
+pub(crate) struct Client {
+    pub(crate) revision: Revision,
+    pub(crate) principal: Option<Principal>,
+    pub(crate) session: Option<SessionId>,
+    pub(crate) capabilities: Option<Json>,
+    pub(crate) info: Option<Json>,
+    /// Its capabilities are unknown, and the server is set to ask it anyway.
+    pub(crate) presumed_capable: bool,
+}
+
+impl Request {
+    /// The JSON-RPC method.
+    pub fn method(&self) -> &str {
+        self.0.envelope.method.as_str()
+    }
+
+    /// The JSON-RPC id. A notification has none. Clients repeat ids, so it identifies nothing.
+    pub fn id(&self) -> Option<Json> {
+        self.0.envelope.share(Field::Id)
+    }
+
+    /// The tool or prompt name, resource URI or task id that the method acts on.
+    pub fn target(&self) -> Option<&str> {
+        self.0.envelope.target.as_ref().map(Text::as_str)
+    }
+
+    /// The params as they were sent, or `{}`.
+    pub fn params(&self) -> Json {
+        self.0.envelope.share(Field::Params).unwrap_or(Json::empty_object())
+    }
+
+    /// Deserialises `params.arguments`, or `{}` if there are none. The error is -32602.
+    pub fn arguments<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        let arguments = self.raw_arguments().parse();
+        arguments.map_err(|error| Error::invalid_params(format!("invalid arguments: {error}")))
+    }
+
+    /// A member of `params._meta`, such as `traceparent`.
+    pub fn meta(&self, key: &str) -> Option<Json> {
+        self.0.envelope.share(Field::Meta)?.get(key)
+    }
+
+    /// The client's answer to the input request `key` of the last [`InputRequired`] result.
+    ///
+    /// [`InputRequired`]: crate::InputRequired
+    pub fn input_response(&self, key: &str) -> Option<Json> {
+        self.0.input_responses.as_ref()?.get(key)
+    }
+
+    /// All of those answers, by key.
+    pub fn input_responses(&self) -> Option<&Json> {
+        self.0.input_responses.as_ref()
+    }
+
+    /// The state of the last [`InputRequired`](crate::InputRequired) result.
+    ///
+    /// It can be trusted: this server issued it, for this principal, method, target and
+    /// arguments, and it has not expired. A client can send it more than once.
+    pub fn state(&self) -> Option<&Json> {
+        self.0.state.as_ref()
+    }
+
+    /// The head of the HTTP request that carried the message.
+    pub fn head(&self) -> &RequestHead {
+        &self.0.head
+    }
+
+    /// The revision that the client speaks.
+    pub fn revision(&self) -> Revision {
+        self.0.client.revision
+    }
+
+    /// Whose token came with the request, if the server requires one.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.0.client.principal.as_ref()
+    }
+
+    /// The client's session, if it has one.
+    pub fn session(&self) -> Option<SessionId> {
+        self.0.client.session
+    }
+
+    /// The client's name and version, if it gave them with this request or its session.
+    pub fn client_info(&self) -> Option<&Json> {
+        self.0.client.info.as_ref()
+    }
+
+    /// The client's capabilities. Unknown for a handshake-era client without a session.
+    pub fn client_capabilities(&self) -> Option<&Json> {
+        self.0.client.capabilities.as_ref()
+    }
+
+    /// Whether the client may be asked to use a capability, such as `["sampling", "tools"]`.
+    pub fn client_supports(&self, capability: &[&str]) -> bool {
+        self.0.client.supports(capability)
+    }
+
+    /// Fails with -32021 unless the client [supports](Self::client_supports) `capability`.
+    pub fn require_capability(&self, capability: &[&str]) -> Result<(), Error> {
+        self.0.client.require(capability)
+    }
+
+    /// Fails with [`Error::insufficient_scope`] unless the request's token grants `scope`.
+    pub fn require_scope(&self, scope: &str) -> Result<(), Error> {
+        match self.principal().is_some_and(|who| who.scopes().any(|granted| granted == scope)) {
+            true => Ok(()),
+            false => Err(Error::insufficient_scope(scope)),
+        }
+    }
+
+    pub(crate) fn envelope(&self) -> &Envelope {
+        &self.0.envelope
+    }
+
+    pub(crate) fn raw_arguments(&self) -> Raw<'_> {
+        self.0.envelope.given(Field::Arguments).unwrap_or(Raw::EMPTY_OBJECT)
+    }
+
+    /// The same request, for another round.
+    pub(crate) fn with_input(&self, input_responses: Option<Json>, state: Option<Json>) -> Self {
+        Self(Arc::new(Parts { input_responses, state, ..Parts::clone(&self.0) }))
+    }
+}
+
+/// Shows no params, since they can hold secrets.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("method", &self.method())
+            .field("target", &self.target())
+            .field("revision", &self.revision())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Client {
+    pub(crate) fn supports(&self, capability: &[&str]) -> bool {
+        let Some(declared) = &self.capabilities else {
+            return self.presumed_capable;
+        };
+        let find = |path: &[&str]| path.iter().try_fold(declared.raw(), |at, key| at.get(key));
+        // A client from before elicitation had modes means forms.
+        let names_no_mode =
+            || find(&["elicitation", "url"]).is_none() && self.supports(&["elicitation"]);
+        find(capability).is_some_and(|found| found.is_object() || found.is_true())
+            || (capability == ["elicitation", "form"] && names_no_mode())
+    }
+
+    pub(crate) fn require(&self, capability: &[&str]) -> Result<(), Error> {
+        if self.supports(capability) {
+            return Ok(());
+        }
+        let name = capability.join(".");
+        let message = match self.capabilities {
+            Some(_) => format!("this call needs the client capability '{name}'"),
+            None => format!(
+                "this call needs the client capability '{name}', and a client without a session \
+                 cannot declare it; the server's ask_sessionless_clients setting would ask anyway"
+            ),
+        };
+        let required = capability.iter().rev().fold(Json::empty_object(), |inner, key| {
+            let mut outer = Object::new();
+            outer.insert(key, inner.raw());
+            outer.finish()
+        });
+        let data = Object::new().raw("requiredCapabilities", required.raw()).finish();
+        Err(Error::new(Error::MISSING_CAPABILITY, message).with_data(data))
+    }
+}

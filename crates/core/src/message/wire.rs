@@ -1,0 +1,32 @@
+//! The JSON-RPC envelopes that we send.
+
+use super::Error;
+use crate::json::{Json, Object, Raw, join};
+
+pub(crate) const RESPONSE_START: &[u8] = br#"{"jsonrpc":"2.0","id":"#;
+
+pub(crate) fn result(id: Raw<'_>, result: Raw<'_>) -> Json {
+    join(&[RESPONSE_START, id.as_bytes(), br#","result":"#, result.as_bytes(), b"}"])
+}
+
+pub(crate) fn error(id: Option<Raw<'_>>, error: &Error) -> Json {
+    start().optional("id", id).raw("error", error.to_json().raw()).finish()
+}
+
+pub(crate) fn notification(method: &str, params: Option<Raw<'_>>) -> Json {
+    start().plain("method", method).optional("params", params).finish()
+}
+
+pub(crate) fn request(id: &str, method: &str, params: Option<Raw<'_>>) -> Json {
+    start().plain("id", id).plain("method", method).optional("params", params).finish()
+}
+
+pub(crate) fn start() -> Object {
+    Object::new().plain("jsonrpc", "2.0")
+}
+
+/// The members of an object, without the braces.
+pub(crate) fn inside(object: Raw<'_>) -> &[u8] {
+    let text = object.as_bytes();
+    text[1..text.len() - 1].trim_ascii()
+}

@@ -1,0 +1,178 @@
+//! Why a request was turned away, and how the client is told.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::http::Response;
+use crate::json::{Json, Raw};
+use crate::message::{Error, wire};
+
+/// A request that the transport answered with an HTTP error.
+///
+/// Its `Display` form is the message that the client got. Any of the client's own text in it is
+/// shortened and escaped, so it is safe to log.
+#[derive(Clone, Debug)]
+pub struct Refusal(Box<Inner>);
+
+#[derive(Clone, Debug)]
+struct Inner {
+    reason: Reason,
+    error: Error,
+    id: Option<Json>,
+    fields: Vec<(&'static str, String)>,
+}
+
+/// The kind of a [`Refusal`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// 400: not HTTP/1.x, or its framing is ambiguous.
+    MalformedHttp,
+    /// 431: the head has too many bytes or fields.
+    HeadTooLarge,
+    /// 408: the head or the body took too long.
+    TooSlow,
+    /// 403: the `Origin` is not allowed.
+    Origin,
+    /// 403: the `Host` is not allowed.
+    Host,
+    /// 404: nothing is served at this path.
+    Path,
+    /// 401: the bearer token is missing or was not accepted.
+    Unauthorized,
+    /// 403: the token lacks a scope.
+    InsufficientScope,
+    /// 405: the HTTP method is not served.
+    Method,
+    /// 406: `Accept` does not cover the replies that we may send.
+    Accept,
+    /// 415: the body is not plain `application/json`.
+    MediaType,
+    /// 413: the body is too large.
+    BodyTooLarge,
+    /// 400: the body is not JSON, or is nested too deep.
+    MalformedJson,
+    /// 400: the JSON is not a message that can be sent here.
+    InvalidMessage,
+    /// 400: the protocol version is not supported.
+    UnsupportedVersion,
+    /// 400: `_meta` lacks something that each request must have.
+    InvalidMeta,
+    /// 400: a mirrored header is missing or differs from the body.
+    HeaderMismatch,
+    /// 404: the JSON-RPC method does not exist.
+    UnknownMethod,
+    /// 400: the call needs a capability that the client did not declare.
+    MissingCapability,
+    /// 400: the application refused a notification.
+    NotificationRefused,
+    /// 400: the request needs a session id and has none.
+    SessionRequired,
+    /// 404: the session is unknown, has ended, or is someone else's.
+    UnknownSession,
+    /// 400: the stream cannot be resumed from this event.
+    CannotResume,
+    /// 400: nothing waits for this response from this client.
+    UnexpectedResponse,
+    /// 503: a limit on load is reached, the server is stopping, or something that it needs is down.
+    Unavailable,
+}
+
+impl Reason {
+    /// The HTTP status and JSON-RPC code that go with the reason.
+    fn codes(self) -> (u16, i64) {
+        let plain = Error::INVALID_REQUEST;
+        match self {
+            Self::MalformedHttp
+            | Self::InvalidMessage
+            | Self::NotificationRefused
+            | Self::SessionRequired
+            | Self::CannotResume
+            | Self::UnexpectedResponse => (400, plain),
+            Self::MalformedJson => (400, Error::PARSE_ERROR),
+            Self::InvalidMeta => (400, Error::INVALID_PARAMS),
+            Self::HeaderMismatch => (400, Error::HEADER_MISMATCH),
+            Self::MissingCapability => (400, Error::MISSING_CAPABILITY),
+            Self::UnsupportedVersion => (400, Error::UNSUPPORTED_VERSION),
+            Self::Unauthorized => (401, plain),
+            Self::Origin | Self::Host | Self::InsufficientScope => (403, plain),
+            Self::Path | Self::UnknownSession => (404, plain),
+            Self::UnknownMethod => (404, Error::METHOD_NOT_FOUND),
+            Self::Method => (405, plain),
+            Self::Accept => (406, plain),
+            Self::TooSlow => (408, plain),
+            Self::BodyTooLarge => (413, plain),
+            Self::MediaType => (415, plain),
+            Self::HeadTooLarge => (431, plain),
+            Self::Unavailable => (503, plain),
+        }
+    }
+
+    pub(crate) fn because(self, message: impl Into<String>) -> Refusal {
+        self.with_error(Error::new(self.codes().1, message))
+    }
+
+    pub(crate) fn with_error(self, error: Error) -> Refusal {
+        Refusal(Box::new(Inner { reason: self, error, id: None, fields: Vec::new() }))
+    }
+}
+
+impl Refusal {
+    /// The kind of refusal.
+    pub fn reason(&self) -> Reason {
+        self.0.reason
+    }
+
+    /// The HTTP status that was sent.
+    pub fn status(&self) -> u16 {
+        self.0.reason.codes().0
+    }
+
+    pub(crate) fn for_id(mut self, id: Option<Raw<'_>>) -> Self {
+        self.0.id = id.map(Raw::to_json);
+        self
+    }
+
+    pub(crate) fn with_header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.0.fields.push((name, value.into()));
+        self
+    }
+
+    pub(crate) fn response(&self) -> Response {
+        let Inner { reason, error, id, fields } = &*self.0;
+        let mut response =
+            Response::json(self.status(), wire::error(id.as_ref().map(Json::raw), error));
+        for (name, value) in fields {
+            response.head.add(name, value.clone());
+        }
+        match reason {
+            Reason::Unavailable => response.with("retry-after", "1"),
+            _ => response,
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // An application's own error may quote the client as it came.
+        self.0.error.message().chars().try_for_each(|c| match c.is_control() {
+            true => write!(f, "{}", c.escape_default()),
+            false => write!(f, "{c}"),
+        })
+    }
+}
+
+/// Shows a client's text in a message: quoted, escaped and short.
+pub(crate) struct Quoted<T>(pub(crate) T);
+
+impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 100;
+        let text = self.0.as_ref();
+        let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
+        let cut = if text.len() > SHOWN { "..." } else { "" };
+        write!(f, "'{}{cut}'", shown.escape_debug())
+    }
+}

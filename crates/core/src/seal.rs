@@ -1,0 +1,145 @@
+//! Request state, sealed so that a client can carry it but neither read nor alter it.
+//!
+//! Format 1 is unpadded URL-safe Base64 of the byte 1, a 24-byte nonce, and the
+//! XChaCha20-Poly1305 encryption of the expiry (Unix seconds, 8 bytes, big-endian) followed by the
+//! state's JSON. The associated data is the byte 1, then the canonical JSON of
+//! `[principal, method, target, arguments]`.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+use core::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use chacha20poly1305::aead::{Aead, Payload};
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+
+use crate::json::{Json, Raw};
+use crate::message::{Error, Request};
+
+const FORMAT: u8 = 1;
+
+/// A secret key that seals request state. All replicas of a server need the same one.
+#[derive(Clone)]
+pub struct StateKey([u8; 32]);
+
+impl StateKey {
+    /// Takes 32 bytes from a cryptographic source.
+    pub fn new(secret: [u8; 32]) -> Self {
+        Self(secret)
+    }
+
+    fn cipher(&self) -> XChaCha20Poly1305 {
+        XChaCha20Poly1305::new(&self.0.into())
+    }
+}
+
+impl fmt::Debug for StateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("StateKey(..)")
+    }
+}
+
+pub(crate) fn seal(
+    key: &StateKey,
+    nonce: [u8; 24],
+    request: &Request,
+    expiry: Duration,
+    state: Raw<'_>,
+) -> String {
+    let plain = [&expiry.as_secs().to_be_bytes(), state.as_bytes()].concat();
+    let sealed = key
+        .cipher()
+        .encrypt(&nonce.into(), Payload { msg: &plain, aad: &binding(request) })
+        .expect("a message is far below the cipher's limit of 256 GiB");
+    URL_SAFE_NO_PAD.encode([&[FORMAT], &nonce[..], &sealed].concat())
+}
+
+pub(crate) fn open(
+    keys: &[StateKey],
+    request: &Request,
+    now: Duration,
+    sealed: Raw<'_>,
+) -> Result<Json, Error> {
+    let (expiry, state) = decrypt(keys, request, sealed).ok_or_else(|| {
+        Error::invalid_params(
+            "requestState was altered, or was issued for another request, principal or key",
+        )
+    })?;
+    match now.as_secs() <= expiry {
+        true => Ok(state),
+        false => Err(Error::invalid_params("requestState has expired; start the request again")),
+    }
+}
+
+fn decrypt(keys: &[StateKey], request: &Request, sealed: Raw<'_>) -> Option<(u64, Json)> {
+    let bytes = URL_SAFE_NO_PAD.decode(sealed.string()?).ok()?;
+    let (nonce, msg) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk::<24>()?;
+    let aad = &binding(request);
+    let plain = keys
+        .iter()
+        .find_map(|key| key.cipher().decrypt(nonce.into(), Payload { msg, aad }).ok())?;
+    let (expiry, state) = plain.split_first_chunk()?;
+    Some((u64::from_be_bytes(*expiry), Json::from_text(state.to_vec()).ok()?))
+}
+
+fn binding(request: &Request) -> Vec<u8> {
+    let principal = request.principal().map(|principal| principal.name());
+    let names = Json::encode(&(principal, request.method(), request.target()))
+        .expect("strings always serialise");
+    let mut data = Vec::from([FORMAT]);
+    data.extend_from_slice(names.as_bytes());
+    data.pop();
+    data.push(b',');
+    write_canonical(request.raw_arguments(), &mut data);
+    data.push(b']');
+    data
+}
+
+/// A client may write its arguments differently when it retries: keys in another order, other
+/// escapes, `1.0` for `1`. All such spellings give the same bytes here.
+fn write_canonical(value: Raw<'_>, out: &mut Vec<u8>) {
+    if value.is_object() {
+        let mut members: Vec<_> =
+            value.members().map(|(key, value)| (scalar(key), value)).collect();
+        members.sort_by(|a, b| a.0.cmp(&b.0));
+        write_list(*b"{}", members, out, |(key, value), out| {
+            out.extend(key.into_iter().chain(*b":"));
+            write_canonical(value, out);
+        });
+    } else if value.is_array() {
+        write_list(*b"[]", value.items(), out, write_canonical);
+    } else {
+        out.extend(scalar(value));
+    }
+}
+
+fn write_list<T>(
+    [open, close]: [u8; 2],
+    items: Vec<T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
+    out.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        write(item, out);
+    }
+    out.push(close);
+}
+
+fn scalar(value: Raw<'_>) -> Vec<u8> {
+    if let Ok(text) = value.parse::<String>() {
+        Json::string(&text).as_bytes().to_vec()
+    } else if let Some(integer) = value.integer() {
+        format!("{integer}").into_bytes()
+    } else if let Ok(Ok(float)) = core::str::from_utf8(value.as_bytes()).map(str::parse::<f64>) {
+        format!("{float:e}").into_bytes()
+    } else {
+        value.as_bytes().to_vec()
+    }
+}
