@@ -1,0 +1,99 @@
+//! An MCP server (Streamable HTTP) on threads, with no async runtime.
+//!
+//! Each connection has a thread and three file descriptors. A [`blocking`] handler runs on another
+//! thread, so the connection still sends keep-alives and notices a disconnect.
+//!
+//! ```no_run
+//! use mcp_sansio_blocking::{Config, Listener, Server, Tools, blocking, json, serve, text_result};
+//!
+//! let hello = json!({ "name": "hello", "inputSchema": { "type": "object" } });
+//! let tools = Tools::new().tool(hello, blocking(|call| {
+//!     call.progress(1.0, Some(2.0), Some("thinking"))?;
+//!     Ok(text_result("Hello!"))
+//! }))?;
+//! let server = Server::new(Config::builder("greeter", "1.0.0").build()?, tools)?;
+//! serve(&server, Listener::localhost(8080)?)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod pool;
+mod socket;
+mod wait;
+
+use std::io::{self, Read, Write};
+use std::task::{Context, Poll, ready};
+use std::thread;
+
+use mcp_sansio_driver::adapter::{Connection, Runtime, Task, Timer, accept_loop};
+pub use mcp_sansio_driver::api::*;
+
+use self::pool::Pool;
+pub use self::socket::Socket;
+use self::socket::{Stream, when_ready};
+use self::wait::{Reactor, ThreadTimer};
+
+/// Serves `listener` until the server has [shut down](Server::shutdown).
+pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
+    server.start(Threads::default);
+    let mut listener = mio::net::TcpListener::from_std(listener.into_std());
+    let reactor = Reactor::new(&mut listener)?;
+    // A connection that was accepted and found no descriptors for its reactor waits here.
+    let mut accepted = None;
+    let accept = move |_: &mut Context<'_>| {
+        let (stream, address) = match &mut accepted {
+            Some(accepted) => accepted,
+            none => none.insert(ready!(when_ready(listener.accept()))?),
+        };
+        let (reactor, peer) = (Reactor::new(stream)?, Peer::from(*address));
+        let (stream, _) = accepted.take().expect("it was filled just now");
+        // Without this, a small event waits for the last one to be acknowledged.
+        stream.set_nodelay(true)?;
+        let socket = Socket::tcp(stream);
+        let connection = Connection::new(server, Stream::new(socket.clone(), socket), peer);
+        thread::Builder::new()
+            .name("mcp-connection".into())
+            .spawn(move || reactor.block_on(connection))?;
+        Poll::Ready(Ok(()))
+    };
+    reactor.block_on(accept_loop(server, accept))
+}
+
+/// Serves a connection that you accepted, on this thread, until it closes.
+///
+/// `layer` puts something such as TLS on top of the socket; pass `|socket| socket` for nothing.
+/// The socket no longer blocks, and the layer must pass `WouldBlock` on, as rustls does.
+pub fn serve_connection<S: Read + Write + Unpin>(
+    server: &Server,
+    socket: impl TryInto<Socket, Error = io::Error>,
+    peer: Peer,
+    layer: impl FnOnce(Socket) -> S,
+) -> io::Result<()> {
+    server.start(Threads::default);
+    let mut socket: Socket = socket.try_into()?;
+    let reactor = socket.reactor()?;
+    reactor.block_on(Connection::new(server, Stream::new(layer(socket.clone()), socket), peer))
+}
+
+/// Blocks until a future of this API is ready, such as [`Server::stopped`].
+pub fn wait<T>(future: impl Future<Output = T>) -> T {
+    wait::block_on(future)
+}
+
+#[derive(Default)]
+struct Threads(Pool);
+
+impl Runtime for Threads {
+    fn spawn(&self, task: Task) {
+        self.0.run(Box::new(|| wait::block_on(task)));
+    }
+
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        self.0.run(work);
+    }
+
+    fn timer(&self) -> Box<dyn Timer> {
+        Box::new(ThreadTimer)
+    }
+}

@@ -1,0 +1,118 @@
+//! Puts a server together.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use mcp_sansio::{Config, ConfigError, Principal, RequestHead, Response, Seed, Token, TokenError};
+
+use crate::blocking::unblock;
+use crate::handler::{AnyHandler, Boxed};
+use crate::runtime::ReadClocks;
+use crate::server::Server;
+
+pub(crate) type Verifier =
+    Box<dyn Fn(&Server, Token) -> Boxed<Result<Principal, TokenError>> + Send + Sync>;
+pub(crate) type Route = Box<dyn Fn(&Server, &RequestHead) -> Response + Send + Sync>;
+
+/// Builds a [`Server`] that verifies tokens or has routes of its own.
+#[must_use]
+pub struct ServerBuilder {
+    pub(crate) config: Config,
+    pub(crate) handler: Arc<dyn AnyHandler>,
+    pub(crate) verifier: Option<Verifier>,
+    pub(crate) routes: Vec<(String, Route)>,
+    pub(crate) environment: Option<(Seed, ReadClocks)>,
+}
+
+/// A server that could not work as it was described.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// The config requires tokens, and nothing verifies them.
+    #[error("the config has authorization, so give ServerBuilder::verify_tokens a verifier")]
+    NoVerifier,
+    /// There is a verifier, but the config lets every request in.
+    #[error("tokens are verified only if they are required; set ConfigBuilder::authorization")]
+    NoAuthorization,
+    /// A route's path is not valid.
+    #[error(transparent)]
+    Route(#[from] ConfigError),
+    /// The operating system gave no random bytes.
+    #[error("cannot get random bytes: {0}")]
+    Entropy(String),
+}
+
+impl ServerBuilder {
+    /// Sets what verifies each request's bearer token, before its body is read.
+    ///
+    /// It must check that the token was issued for this server.
+    pub fn verify_tokens<R>(mut self, verify: impl Fn(Token) -> R + Send + Sync + 'static) -> Self
+    where
+        R: Future<Output = Result<Principal, TokenError>> + Send + 'static,
+    {
+        self.verifier = Some(Box::new(move |_, token| Box::pin(verify(token))));
+        self
+    }
+
+    /// The same with a plain function, which runs on a thread where it may block.
+    pub fn verify_tokens_blocking(
+        mut self,
+        verify: impl Fn(Token) -> Result<Principal, TokenError> + Send + Sync + 'static,
+    ) -> Self {
+        let verify = Arc::new(verify);
+        self.verifier = Some(Box::new(move |server, token| {
+            let (server, verify) = (server.clone(), verify.clone());
+            Box::pin(async move { unblock(&server, move || verify(token)).await })
+        }));
+        self
+    }
+
+    /// Answers every request for `path`, such as `/healthz`. It needs no token, and must not block.
+    pub fn route(
+        mut self,
+        path: &str,
+        answer: impl Fn(&Server, &RequestHead) -> Response + Send + Sync + 'static,
+    ) -> Self {
+        self.routes.push((path.to_owned(), Box::new(answer)));
+        self
+    }
+
+    /// Replaces the system's entropy and clocks, for a simulation.
+    pub fn environment(
+        mut self,
+        seed: Seed,
+        read_clocks: impl Fn() -> (Instant, SystemTime) + Send + Sync + 'static,
+    ) -> Self {
+        self.environment = Some((seed, Box::new(read_clocks)));
+        self
+    }
+
+    /// Checks that the parts fit together.
+    pub fn build(mut self) -> Result<Server, BuildError> {
+        match (self.config.requires_token(), &self.verifier) {
+            (true, None) => return Err(BuildError::NoVerifier),
+            (false, Some(_)) => return Err(BuildError::NoAuthorization),
+            _ => {}
+        }
+        let paths = self.routes.iter().map(|(path, _)| path);
+        self.config =
+            paths.fold(self.config.to_builder(), |config, path| config.route(path)).build()?;
+        let (seed, read_clocks) = match self.environment.take() {
+            Some(environment) => environment,
+            None => {
+                let mut random = [0; 32];
+                getrandom::fill(&mut random)
+                    .map_err(|error| BuildError::Entropy(error.to_string()))?;
+                (Seed::new(random), Box::new(|| (Instant::now(), SystemTime::now())) as ReadClocks)
+            }
+        };
+        Ok(Server::assemble(self, seed, read_clocks))
+    }
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBuilder").field("config", &self.config).finish_non_exhaustive()
+    }
+}

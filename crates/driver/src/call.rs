@@ -1,0 +1,169 @@
+//! A handler's view of one call.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::task::Poll;
+use std::time::Duration;
+
+use mcp_sansio::{
+    CallId, CommandError, Error, Json, LogLevel, Notification, NotifyError, Now, Request, Transport,
+};
+
+use crate::hub::Hub;
+use crate::listener::Peer;
+use crate::runtime::Alarm;
+use crate::server::Server;
+use crate::telemetry;
+
+/// One request, and the way back to its client.
+///
+/// It dereferences to the [`Request`]. Clones can go to other tasks; once the call has ended
+/// they send nothing.
+pub struct Call {
+    hub: Hub,
+    id: CallId,
+    request: Request,
+    /// A sender yields each time that this wraps, so a tight loop lets the socket be written.
+    sends: AtomicU8,
+}
+
+/// The call has been answered or cancelled, so nothing more can be sent for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the call has ended")]
+#[non_exhaustive]
+pub struct Ended;
+
+/// Lets a handler stop with `?`. The error reaches nobody.
+impl From<Ended> for Error {
+    fn from(ended: Ended) -> Self {
+        Self::internal(ended.to_string())
+    }
+}
+
+impl Call {
+    pub(crate) fn new(hub: &Hub, id: CallId, request: Request) -> Self {
+        Self { hub: hub.clone(), id, request, sends: AtomicU8::new(0) }
+    }
+
+    /// Reports progress, if the client asked for it. A report that does not rise is left out.
+    pub async fn progress(
+        &self,
+        done: f64,
+        total: Option<f64>,
+        message: Option<&str>,
+    ) -> Result<(), Ended> {
+        self.notify(Notification::progress(done, total, message)).await
+    }
+
+    /// Sends a log message, if the client asked for its level.
+    pub async fn log(&self, level: LogLevel, data: impl Into<Json>) -> Result<(), Ended> {
+        self.notify(Notification::log(level, None, data)).await
+    }
+
+    /// Sends any notification. It waits while the client is too far behind.
+    pub async fn notify(&self, notification: Notification) -> Result<(), Ended> {
+        let mut must_yield = self.sends.fetch_add(1, Ordering::Relaxed) == u8::MAX;
+        let mut unsent = Some(notification);
+        let sent = poll_fn(|cx| {
+            if std::mem::take(&mut must_yield) {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            let notification = unsent.take().expect("it is put back unless the future is ready");
+            let now = self.server().now();
+            self.hub.run(|state| match state.transport.notify(now, self.id, notification) {
+                Err(NotifyError::Full(notification)) => {
+                    unsent = Some(notification);
+                    state.poll_ended(cx, self.id).map(|()| Err(CommandError::Ended.into()))
+                }
+                sent => Poll::Ready(sent),
+            })
+        });
+        match sent.await {
+            Err(NotifyError::NotRising) => telemetry::progress_left_out(),
+            Err(_) => return Err(Ended),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    /// Sends a request to a handshake-era client, and waits for its result.
+    ///
+    /// It fails for a 2026-07-28 client. An [`InputRequired`](mcp_sansio::InputRequired) result
+    /// works for all.
+    pub async fn request(&self, method: &str, params: Option<Json>) -> Result<Json, Error> {
+        let now = self.server().now();
+        self.hub.ask(|transport| transport.request(now, self.id, method, params)).await
+    }
+
+    /// Makes the response an event stream now. Otherwise the first notification does.
+    pub fn open_stream(&self) -> Result<(), Ended> {
+        self.command(Transport::open_stream)
+    }
+
+    /// Keeps the response one JSON object, however long it takes. Notifications are left out.
+    pub fn keep_json(&self) -> Result<(), Ended> {
+        self.command(Transport::keep_json)
+    }
+
+    /// Closes the connection while the call goes on, if this client will come back for the rest.
+    pub fn close_connection(&self) -> Result<(), Ended> {
+        self.command(Transport::close_connection)
+    }
+
+    /// Sleeps on whichever runtime serves the call.
+    pub async fn sleep(&self, duration: Duration) {
+        let (mut alarm, until) = (Alarm::default(), self.server().now().instant() + duration);
+        poll_fn(|cx| alarm.poll(cx, self.server(), Some(until))).await;
+    }
+
+    /// Whether the call has been cancelled or answered.
+    pub fn has_ended(&self) -> bool {
+        !self.hub.run(|state| state.transport.is_pending(self.id))
+    }
+
+    /// Waits until the call has been cancelled or answered. For work that a handler has spawned.
+    pub async fn ended(&self) {
+        poll_fn(|cx| self.hub.run(|state| state.poll_ended(cx, self.id))).await;
+    }
+
+    /// The other end of the connection.
+    pub fn peer(&self) -> &Peer {
+        Peer::of(self.request.head())
+    }
+
+    /// The server, to publish changes.
+    pub fn server(&self) -> &Server {
+        self.hub.server()
+    }
+
+    fn command(
+        &self,
+        command: fn(&mut Transport, Now, CallId) -> Result<(), CommandError>,
+    ) -> Result<(), Ended> {
+        let now = self.server().now();
+        self.hub.run(|state| command(&mut state.transport, now, self.id)).map_err(|_| Ended)
+    }
+}
+
+impl Clone for Call {
+    fn clone(&self) -> Self {
+        Self::new(&self.hub, self.id, self.request.clone())
+    }
+}
+
+impl Deref for Call {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        &self.request
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Call").field(&self.request).finish()
+    }
+}

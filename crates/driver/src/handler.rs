@@ -1,0 +1,87 @@
+//! The application's side.
+
+use std::future::ready;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use mcp_sansio::{Error, Filter, Json, Request, SessionEnd, SessionId};
+
+use crate::call::Call;
+
+/// Answers MCP methods, for every adapter and every revision.
+///
+/// A closure `|call: Call| async move { .. }` is a handler, and so are [`Tools`](crate::api::Tools)
+/// and [`blocking`](crate::api::blocking) functions. A future is dropped when its call is
+/// cancelled. A panic costs that call a -32603, which tells the client nothing more.
+///
+/// The library itself answers `initialize`, `server/discover`, `ping`, `logging/setLevel` and the
+/// subscription methods.
+pub trait Handler: Send + Sync + 'static {
+    /// Answers a request with a JSON object, or with [`Error::method_not_found`].
+    fn call(&self, call: Call) -> impl Future<Output = Result<Json, Error>> + Send;
+
+    /// Accepts or refuses a client's notification. By default all are accepted.
+    fn notification(&self, request: Request) -> impl Future<Output = Result<(), Error>> + Send {
+        drop(request);
+        ready(Ok(()))
+    }
+
+    /// Narrows or refuses what a client wants to hear of. By default it hears of all it asks for.
+    fn listen(
+        &self,
+        request: Request,
+        filter: Filter,
+    ) -> impl Future<Output = Result<Filter, Error>> + Send {
+        drop(request);
+        ready(Ok(filter))
+    }
+
+    /// Learns that a session has begun. It must not block.
+    fn session_opened(&self, _session: SessionId) {}
+
+    /// Learns that a session is over. It must not block.
+    fn session_ended(&self, _session: SessionId, _reason: SessionEnd) {}
+}
+
+impl<F, R> Handler for F
+where
+    F: Fn(Call) -> R + Send + Sync + 'static,
+    R: Future<Output = Result<Json, Error>> + Send,
+{
+    fn call(&self, call: Call) -> impl Future<Output = Result<Json, Error>> + Send {
+        self(call)
+    }
+}
+
+pub(crate) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+/// A [`Handler`] of any type. None of its code runs until a future is polled.
+pub(crate) trait AnyHandler: Send + Sync {
+    fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>>;
+    fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>>;
+    fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>>;
+    fn session_opened(&self, session: SessionId);
+    fn session_ended(&self, session: SessionId, reason: SessionEnd);
+}
+
+impl<H: Handler> AnyHandler for H {
+    fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
+        Box::pin(async move { Handler::call(&*self, call).await })
+    }
+
+    fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>> {
+        Box::pin(async move { Handler::notification(&*self, request).await })
+    }
+
+    fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>> {
+        Box::pin(async move { Handler::listen(&*self, request, filter).await })
+    }
+
+    fn session_opened(&self, session: SessionId) {
+        Handler::session_opened(self, session);
+    }
+
+    fn session_ended(&self, session: SessionId, reason: SessionEnd) {
+        Handler::session_ended(self, session, reason);
+    }
+}

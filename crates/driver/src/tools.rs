@@ -1,0 +1,163 @@
+//! A small registry of tools.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use mcp_sansio::{
+    Error, Filter, HeaderBindings, Json, Request, SchemaError, SessionEnd, SessionId,
+};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::call::Call;
+use crate::handler::{AnyHandler, Handler};
+
+/// A [`Handler`] that answers `tools/list` and `tools/call`, and checks `Mcp-Param-*` headers.
+///
+/// It does not check arguments against the schema; [`Request::arguments`] checks them against a
+/// type.
+#[derive(Default)]
+pub struct Tools {
+    definitions: Vec<Json>,
+    by_name: BTreeMap<String, (HeaderBindings, Arc<dyn AnyHandler>)>,
+    list: OnceLock<Json>,
+    otherwise: Option<Arc<dyn AnyHandler>>,
+}
+
+/// A tool that cannot be added.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolError {
+    /// The definition has no name.
+    #[error("a tool's definition needs a string \"name\"")]
+    Unnamed,
+    /// Another tool has the name.
+    #[error("there are two tools called {0:?}")]
+    Repeated(String),
+    /// The definition has no schema that clients accept.
+    #[error("the tool {0:?} needs an \"inputSchema\" with \"type\": \"object\"")]
+    NoSchema(String),
+    /// The schema has an `x-mcp-header` for which clients would drop the tool.
+    #[error("in the tool {0:?}, {1}")]
+    Header(String, SchemaError),
+}
+
+impl Tools {
+    /// A registry with no tools.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a tool. `definition` is its entry in `tools/list`, with a `name` and an `inputSchema`.
+    pub fn tool(
+        mut self,
+        definition: impl Into<Json>,
+        handler: impl Handler,
+    ) -> Result<Self, ToolError> {
+        let definition: Json = definition.into();
+        let string = |object: &Json, key: &str| object.get(key)?.parse::<String>().ok();
+        let name = string(&definition, "name")
+            .filter(|name| !name.is_empty())
+            .ok_or(ToolError::Unnamed)?;
+        let schema = definition
+            .get("inputSchema")
+            .filter(|it| string(it, "type").as_deref() == Some("object"));
+        let schema = schema.ok_or_else(|| ToolError::NoSchema(name.clone()))?;
+        let bindings = HeaderBindings::from_schema(&schema)
+            .map_err(|error| ToolError::Header(name.clone(), error))?;
+        if self.by_name.insert(name.clone(), (bindings, Arc::new(handler))).is_some() {
+            return Err(ToolError::Repeated(name));
+        }
+        self.definitions.push(definition);
+        self.list.take();
+        Ok(self)
+    }
+
+    /// Gives all that is not about tools to `handler`: other methods, notifications,
+    /// subscriptions and sessions.
+    #[must_use]
+    pub fn otherwise(mut self, handler: impl Handler) -> Self {
+        self.otherwise = Some(Arc::new(handler));
+        self
+    }
+
+    fn list(&self) -> Json {
+        let list = || encode(&Member("tools", &self.definitions));
+        self.list.get_or_init(list).clone()
+    }
+}
+
+impl Handler for Tools {
+    async fn call(&self, call: Call) -> Result<Json, Error> {
+        let handler = match call.method() {
+            "tools/list" => return Ok(self.list()),
+            "tools/call" => {
+                let name = call
+                    .target()
+                    .ok_or_else(|| Error::invalid_params("'name' must be a string"))?;
+                let unknown = || {
+                    Error::invalid_params(format!("there is no tool {:?}", format!("{name:.100}")))
+                };
+                let (bindings, handler) = self.by_name.get(name).ok_or_else(unknown)?;
+                bindings.verify(&call)?;
+                handler
+            }
+            method => self.otherwise.as_ref().ok_or_else(|| Error::method_not_found(method))?,
+        };
+        handler.clone().call(call).await
+    }
+
+    async fn notification(&self, request: Request) -> Result<(), Error> {
+        match &self.otherwise {
+            Some(handler) => handler.clone().notification(request).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn listen(&self, request: Request, filter: Filter) -> Result<Filter, Error> {
+        match &self.otherwise {
+            Some(handler) => handler.clone().listen(request, filter).await,
+            None => Ok(filter),
+        }
+    }
+
+    fn session_opened(&self, session: SessionId) {
+        self.otherwise.iter().for_each(|handler| handler.session_opened(session));
+    }
+
+    fn session_ended(&self, session: SessionId, reason: SessionEnd) {
+        self.otherwise.iter().for_each(|handler| handler.session_ended(session, reason));
+    }
+}
+
+impl fmt::Debug for Tools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.by_name.keys()).finish()
+    }
+}
+
+/// The result of a tool that gives one piece of text.
+pub fn text_result(text: &str) -> Json {
+    struct Block<'a>(&'a str);
+    impl Serialize for Block<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map([("type", "text"), ("text", self.0)])
+        }
+    }
+    encode(&Member("content", [Block(text)]))
+}
+
+/// An object with one member.
+struct Member<T>(&'static str, T);
+
+impl<T: Serialize> Serialize for Member<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(Some(1))?;
+        object.serialize_entry(self.0, &self.1)?;
+        object.end()
+    }
+}
+
+fn encode(value: &impl Serialize) -> Json {
+    Json::encode(value).expect("strings and JSON always serialise")
+}

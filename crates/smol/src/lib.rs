@@ -1,0 +1,156 @@
+//! An MCP server (Streamable HTTP) on smol.
+//!
+//! Tasks go to an executor that you run, on as many threads as you like.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use mcp_sansio_smol::{Call, Config, Listener, Server, Tools, json, serve, text_result};
+//!
+//! let hello = json!({ "name": "hello", "inputSchema": { "type": "object" } });
+//! let tools = Tools::new().tool(hello, |call: Call| async move {
+//!     call.progress(1.0, Some(2.0), Some("thinking")).await?;
+//!     Ok(text_result("Hello!"))
+//! })?;
+//! let server = Server::new(Config::builder("greeter", "1.0.0").build()?, tools)?;
+//! let executor = Arc::new(smol::Executor::new());
+//! smol::block_on(executor.run(serve(&executor, &server, Listener::localhost(8080)?)))?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+use std::io::{self, ErrorKind, Read};
+use std::net::{Shutdown, TcpStream};
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use mcp_sansio_driver::adapter::{
+    AsyncRead, AsyncWrite, Connection, Runtime, Task, Timer, accept_loop,
+};
+pub use mcp_sansio_driver::api::*;
+use smol::{Async, Executor};
+
+/// Serves `listener` until the server has [shut down](Server::shutdown).
+pub async fn serve(
+    executor: &Arc<Executor<'static>>,
+    server: &Server,
+    listener: Listener,
+) -> io::Result<()> {
+    start(executor, server);
+    let listener = Async::new_nonblocking(listener.into_std())?;
+    let accept = move |cx: &mut Context<'_>| loop {
+        let (stream, address) = match listener.get_ref().accept() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                ready!(listener.poll_readable(cx))?;
+                continue;
+            }
+            accepted => accepted?,
+        };
+        // Without this, a small event waits for the last one to be acknowledged.
+        stream.set_nodelay(true)?;
+        let socket = Socket { stream: Async::new(stream)?, is_dry: false };
+        executor.spawn(serve_connection(executor, server, socket, address.into())).detach();
+        return Poll::Ready(Ok(()));
+    };
+    accept_loop(server, accept).await;
+    Ok(())
+}
+
+/// Serves a connection that you accepted, such as a TLS stream or a Unix socket, until it closes.
+pub fn serve_connection<S>(
+    executor: &Arc<Executor<'static>>,
+    server: &Server,
+    stream: S,
+    peer: Peer,
+) -> impl Future<Output = ()> + use<S>
+where
+    S: AsyncRead + AsyncWrite + Unpin,
+{
+    start(executor, server);
+    Connection::new(server, stream, peer)
+}
+
+fn start(executor: &Arc<Executor<'static>>, server: &Server) {
+    server.start(|| Smol(Arc::downgrade(executor)));
+}
+
+/// The executor's tasks hold the server, so the server must not hold the executor.
+struct Smol(Weak<Executor<'static>>);
+
+impl Runtime for Smol {
+    fn spawn(&self, task: Task) {
+        if let Some(executor) = self.0.upgrade() {
+            executor.spawn(task).detach();
+        }
+    }
+
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        smol::unblock(work).detach();
+    }
+
+    fn timer(&self) -> Box<dyn Timer> {
+        Box::new(SmolTimer { timer: smol::Timer::never(), deadline: None })
+    }
+}
+
+struct SmolTimer {
+    timer: smol::Timer,
+    deadline: Option<Instant>,
+}
+
+impl Timer for SmolTimer {
+    fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
+        if self.deadline.replace(deadline) != Some(deadline) {
+            self.timer.set_at(deadline);
+        }
+        ready!(Pin::new(&mut self.timer).poll(cx));
+        self.deadline = None;
+        Poll::Ready(())
+    }
+}
+
+/// A TCP stream that spares the read which would only find it empty, and that can half-close.
+struct Socket {
+    stream: Async<TcpStream>,
+    is_dry: bool,
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        loop {
+            if self.is_dry {
+                ready!(self.stream.poll_readable(cx))?;
+            }
+            let read = self.stream.get_ref().read(buffer);
+            self.is_dry = !matches!(read, Ok(count) if count == buffer.len());
+            if !matches!(&read, Err(error) if error.kind() == ErrorKind::WouldBlock) {
+                return Poll::Ready(read);
+            }
+        }
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(self.stream.get_ref().shutdown(Shutdown::Write))
+    }
+}

@@ -1,0 +1,131 @@
+//! An MCP server (Streamable HTTP) on tokio.
+//!
+//! ```no_run
+//! use mcp_sansio_tokio::{Call, Config, Listener, Server, Tools, json, serve, text_result};
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let hello = json!({ "name": "hello", "inputSchema": { "type": "object" } });
+//!     let tools = Tools::new().tool(hello, |call: Call| async move {
+//!         call.progress(1.0, Some(2.0), Some("thinking")).await?;
+//!         Ok(text_result("Hello!"))
+//!     })?;
+//!     let server = Server::new(Config::builder("greeter", "1.0.0").build()?, tools)?;
+//!     Ok(serve(&server, Listener::localhost(8080)?).await?)
+//! }
+//! ```
+
+#![forbid(unsafe_code)]
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use mcp_sansio_driver::adapter::{self, Connection, Runtime, Task, Timer, accept_loop};
+pub use mcp_sansio_driver::api::*;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::time::Sleep;
+
+/// Serves `listener` until the server has [shut down](Server::shutdown).
+pub async fn serve(server: &Server, listener: Listener) -> io::Result<()> {
+    start(server);
+    let listener = TcpListener::from_std(listener.into_std())?;
+    let accept = move |cx: &mut Context<'_>| {
+        let (stream, address) = ready!(listener.poll_accept(cx))?;
+        // Without this, a small event waits for the last one to be acknowledged.
+        stream.set_nodelay(true)?;
+        tokio::spawn(serve_connection(server, stream, address.into()));
+        Poll::Ready(Ok(()))
+    };
+    accept_loop(server, accept).await;
+    Ok(())
+}
+
+/// Serves a connection that you accepted, such as a TLS stream or a Unix socket, until it closes.
+///
+/// # Panics
+///
+/// Outside a tokio runtime.
+pub fn serve_connection<S>(
+    server: &Server,
+    stream: S,
+    peer: Peer,
+) -> impl Future<Output = ()> + use<S>
+where
+    S: AsyncRead + AsyncWrite + Unpin,
+{
+    start(server);
+    Connection::new(server, Stream(stream), peer)
+}
+
+/// Lets `server` spawn on the current runtime, unless it has one. The other functions do this.
+///
+/// # Panics
+///
+/// Outside a tokio runtime.
+pub fn start(server: &Server) {
+    server.start(|| Tokio(Handle::current()));
+}
+
+struct Tokio(Handle);
+
+impl Runtime for Tokio {
+    fn spawn(&self, task: Task) {
+        self.0.spawn(task);
+    }
+
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        self.0.spawn_blocking(work);
+    }
+
+    fn timer(&self) -> Box<dyn Timer> {
+        let _inside = self.0.enter();
+        Box::new(TokioTimer(Box::pin(tokio::time::sleep_until(Instant::now().into()))))
+    }
+}
+
+struct TokioTimer(Pin<Box<Sleep>>);
+
+impl Timer for TokioTimer {
+    fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
+        if self.0.deadline() != deadline.into() {
+            self.0.as_mut().reset(deadline.into());
+        }
+        self.0.as_mut().poll(cx)
+    }
+}
+
+/// A tokio stream with the I/O traits that the driver uses.
+struct Stream<S>(S);
+
+impl<S: AsyncRead + Unpin> adapter::AsyncRead for Stream<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        let mut buffer = ReadBuf::new(buffer);
+        Pin::new(&mut self.0).poll_read(cx, &mut buffer).map_ok(|()| buffer.filled().len())
+    }
+}
+
+impl<S: AsyncWrite + Unpin> adapter::AsyncWrite for Stream<S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(cx, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(cx)
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(cx)
+    }
+}
