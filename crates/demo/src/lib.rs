@@ -1,0 +1,98 @@
+//! The parts of the demo server: its tools, its flags, and how it starts on each runtime.
+//!
+//! They are a library so that the project's tests can build on them. They are not a stable API.
+
+#![forbid(unsafe_code)]
+#![doc(hidden)]
+
+mod options;
+mod runtimes;
+pub mod tools;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::process::{self, ExitCode};
+use std::thread;
+use std::time::Duration;
+
+use clap::Parser;
+use mcp_sansio_tokio::{
+    ConfigBuilder, Handler, Listener, Principal, Response, Server, Token, TokenError,
+};
+use tracing_subscriber::prelude::*;
+
+use self::options::Options;
+
+/// Anything that stops the server from starting.
+pub type Failure = Box<dyn Error + Send + Sync>;
+
+/// Reads the flags, and serves `handler` until SIGTERM or Ctrl-C.
+pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> {
+    let options = Options::parse();
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    tracing_subscriber::registry().with(options.log.clone()).with(log).init();
+
+    let listener = Listener::bind(options.listen)?;
+    let config = options.apply(config, &listener)?.build()?;
+    let url = listener.url(&config);
+    let mut server = Server::builder(config, handler)
+        .route("/healthz", |_, _| Response::text(200, "ok\n"))
+        .route("/readyz", |server, _| match server.is_ready() {
+            true => Response::text(200, "ready\n"),
+            false => Response::text(503, "draining\n"),
+        });
+    if !options.token.is_empty() {
+        let known = options.token.clone();
+        server = server.verify_tokens(move |token| std::future::ready(verify(&known, &token)));
+    }
+    let server = server.build()?;
+
+    stop_on_signal(server.clone(), Duration::from_millis(options.drain_ms))?;
+    io::stdout().write_all(greeting(&url, server.config().requires_token()).as_bytes())?;
+    Ok(runtimes::serve(&options, &server, listener)?)
+}
+
+/// Reports a failure in one line.
+pub fn exit(outcome: Result<(), Failure>) -> ExitCode {
+    outcome.map_or_else(
+        |failure| {
+            eprintln!("error: {failure}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn verify(known: &[(String, String)], token: &Token) -> Result<Principal, TokenError> {
+    let found = known.iter().find(|(_, secret)| token.matches(secret));
+    found.map(|(name, _)| Principal::new(name)).ok_or(TokenError::Invalid)
+}
+
+/// Readiness fails first, so that a load balancer has `drain` to send clients elsewhere. A second
+/// signal ends the process at once.
+fn stop_on_signal(server: Server, drain: Duration) -> Result<(), ctrlc::Error> {
+    ctrlc::set_handler(move || {
+        if !server.is_ready() {
+            process::exit(1);
+        }
+        tracing::info!("shutting down");
+        server.set_ready(false);
+        let server = server.clone();
+        thread::spawn(move || {
+            thread::sleep(drain);
+            server.shutdown();
+        });
+    })
+}
+
+fn greeting(url: &str, needs_token: bool) -> String {
+    let token = if needs_token { r#" -H "Authorization: Bearer $TOKEN""# } else { "" };
+    let meta = r#""io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}"#;
+    format!(
+        "{url}\n\nTry it:\n\ncurl -sS '{url}'{token} -H 'Content-Type: application/json' \
+         -H 'Accept: application/json, text/event-stream' -H 'MCP-Protocol-Version: 2026-07-28' \
+         -H 'Mcp-Method: tools/call' -H 'Mcp-Name: echo' -d '{{\"jsonrpc\":\"2.0\",\"id\":1,\
+         \"method\":\"tools/call\",\"params\":{{\"name\":\"echo\",\"arguments\":{{\"text\":\"hello\"}},\
+         \"_meta\":{{{meta}}}}}}}'\n\n"
+    )
+}

@@ -1,0 +1,129 @@
+//! The flags.
+
+use std::env::{self, VarError};
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use hex::FromHex;
+use mcp_sansio_tokio::{Authorization, ConfigBuilder, Handshake, Listener, StateKey};
+use tracing_subscriber::filter::Targets;
+
+use crate::Failure;
+
+/// An MCP server over Streamable HTTP.
+///
+/// The environment variable MCP_STATE_KEY, 64 hex digits, seals request state. Without it the key
+/// is random, and state opens only in this process.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub(crate) struct Options {
+    /// Where to listen. Port 0 picks a free one.
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    pub(crate) listen: SocketAddr,
+    /// The adapter that serves.
+    #[arg(long, value_enum, default_value_t = Runtime::Tokio)]
+    pub(crate) runtime: Runtime,
+    /// Threads of an async runtime [default: all cores].
+    #[arg(long, value_name = "N")]
+    pub(crate) threads: Option<NonZeroUsize>,
+    /// How to serve clients that open with `initialize`.
+    #[arg(long, value_enum, default_value_t = Mode::Stateless)]
+    handshake: Mode,
+    /// The silence after which a stream gets a comment. 0 sends none.
+    #[arg(long, value_name = "N", default_value_t = 15_000)]
+    keep_alive_ms: u64,
+    /// An origin that browsers may call from. Repeatable.
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// A name that may stand in `Host`. Repeatable.
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// Serve clients that accept only one of JSON and SSE.
+    #[arg(long)]
+    lenient_accept: bool,
+    /// Require one of these bearer tokens. NAME is the principal. Repeatable.
+    #[arg(long, value_name = "NAME=SECRET", value_parser = name_and_secret)]
+    pub(crate) token: Vec<(String, String)>,
+    /// The authorization server that the resource metadata names.
+    #[arg(long, value_name = "URL", requires = "token")]
+    issuer: Option<String>,
+    /// The endpoint's URL as clients see it [default: the one that is printed].
+    #[arg(long, value_name = "URL", requires = "token")]
+    resource: Option<String>,
+    /// How long /readyz fails before a shutdown begins.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) drain_ms: u64,
+    /// How long running calls have to finish at a shutdown.
+    #[arg(long, value_name = "N", default_value_t = 25_000)]
+    shutdown_ms: u64,
+    /// What to log. `info` adds a span for each call, and `debug` sessions and cancellations.
+    #[arg(long, value_name = "FILTER", default_value = "info,mcp_sansio::call=off")]
+    pub(crate) log: Targets,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Runtime {
+    Tokio,
+    Smol,
+    Blocking,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Mode {
+    Refuse,
+    Stateless,
+    Sessions,
+}
+
+impl Options {
+    pub(crate) fn apply(
+        &self,
+        config: ConfigBuilder,
+        listener: &Listener,
+    ) -> Result<ConfigBuilder, Failure> {
+        let mut config = config
+            .handshake(match self.handshake {
+                Mode::Refuse => Handshake::Refuse,
+                Mode::Stateless => Handshake::Stateless,
+                Mode::Sessions => Handshake::Sessions,
+            })
+            .ask_sessionless_clients(true)
+            .keep_alive(Some(Duration::from_millis(self.keep_alive_ms)).filter(|it| !it.is_zero()))
+            .lenient_accept(self.lenient_accept)
+            .limits(|limits| limits.shutdown_time = Duration::from_millis(self.shutdown_ms));
+        config = self.allow_origin.iter().fold(config, ConfigBuilder::allow_origin);
+        config = self.allow_host.iter().fold(config, ConfigBuilder::allow_host);
+        config = state_key()?.into_iter().fold(config, ConfigBuilder::state_key);
+        if !self.token.is_empty() {
+            let resource = self
+                .resource
+                .clone()
+                .unwrap_or_else(|| format!("http://{}/mcp", listener.address()));
+            config = config.authorization(
+                self.issuer.iter().fold(Authorization::new(resource), Authorization::issuer),
+            );
+        }
+        Ok(config)
+    }
+}
+
+/// The error does not repeat the key.
+fn state_key() -> Result<Option<StateKey>, &'static str> {
+    let digits = match env::var("MCP_STATE_KEY") {
+        Err(VarError::NotPresent) => return Ok(None),
+        digits => digits.unwrap_or_default(),
+    };
+    let key =
+        FromHex::from_hex(digits.trim()).map_err(|_| "MCP_STATE_KEY must be 64 hex digits")?;
+    Ok(Some(StateKey::new(key)))
+}
+
+fn name_and_secret(flag: &str) -> Result<(String, String), &'static str> {
+    let parts =
+        flag.split_once('=').filter(|(name, secret)| !name.is_empty() && !secret.is_empty());
+    parts
+        .map(|(name, secret)| (name.into(), secret.into()))
+        .ok_or("give a name, \"=\" and a secret")
+}

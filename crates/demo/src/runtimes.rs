@@ -1,0 +1,40 @@
+//! One server, on any adapter.
+
+use std::sync::Arc;
+use std::{io, thread};
+
+use mcp_sansio_tokio::{Listener, Server};
+
+use crate::options::{Options, Runtime};
+
+pub(crate) fn serve(options: &Options, server: &Server, listener: Listener) -> io::Result<()> {
+    let threads = options.threads.map_or_else(thread::available_parallelism, Ok)?.get();
+    match options.runtime {
+        Runtime::Tokio => on_tokio(threads, mcp_sansio_tokio::serve(server, listener)),
+        Runtime::Smol => on_smol(threads, server, listener),
+        Runtime::Blocking => mcp_sansio_blocking::serve(server, listener),
+    }
+}
+
+fn on_tokio(threads: usize, serving: impl Future<Output = io::Result<()>>) -> io::Result<()> {
+    let runtime = match threads {
+        1 => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+        _ => tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .enable_all()
+            .build()?,
+    };
+    let served = runtime.block_on(serving);
+    // A blocking handler that ignores its cancellation must not keep the process alive.
+    runtime.shutdown_background();
+    served
+}
+
+fn on_smol(threads: usize, server: &Server, listener: Listener) -> io::Result<()> {
+    let executor = Arc::new(smol::Executor::new());
+    for _ in 1..threads {
+        let executor = executor.clone();
+        thread::spawn(move || smol::block_on(executor.run(std::future::pending::<()>())));
+    }
+    smol::block_on(executor.run(mcp_sansio_smol::serve(&executor, server, listener)))
+}

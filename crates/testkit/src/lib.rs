@@ -1,0 +1,5 @@
+//! Tools for testing what is built on mcp-sansio.
+
+#![forbid(unsafe_code)]
+
+pub mod wire;
