@@ -1,0 +1,1 @@
+//! The socket-level suite that any adapter runs.
