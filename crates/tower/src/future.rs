@@ -1,0 +1,124 @@
+//! A request, until its response has a head.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use http::header::CONTENT_LENGTH;
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http_body::Body;
+use mcp_sansio::{Action, HttpEvent, ResponseHead};
+use mcp_sansio_driver::adapter::Link;
+
+use crate::body::ResponseBody;
+
+/// The response of an [`Endpoint`](crate::Endpoint). A call that needs no stream runs in here.
+#[must_use = "a request is served only while it is polled"]
+pub struct ResponseFuture<B> {
+    /// Taken when the future is ready.
+    link: Option<Link>,
+    request_body: B,
+    wants_body: bool,
+    is_head: bool,
+    /// A response that is not a stream, until it ends.
+    whole: Option<(ResponseHead, Bytes)>,
+}
+
+impl<B: Body + Unpin> ResponseFuture<B> {
+    pub(crate) fn new(link: Link, request_body: B, is_head: bool) -> Self {
+        Self { link: Some(link), request_body, wants_body: false, is_head, whole: None }
+    }
+
+    fn poll_response(&mut self, cx: &mut Context<'_>) -> Poll<Response<ResponseBody>> {
+        loop {
+            match self.link().poll_action(cx) {
+                Poll::Ready(Action::Continue) => self.wants_body = true,
+                Poll::Ready(Action::Head(head)) if head.content_length().is_none() => {
+                    let link = self.link.take().expect("it has just been polled");
+                    return Poll::Ready(response(&head, ResponseBody::stream(link)));
+                }
+                Poll::Ready(Action::Head(head)) => {
+                    (self.whole, self.wants_body) = (Some((head, Bytes::new())), false);
+                }
+                Poll::Ready(Action::Body(bytes)) => {
+                    self.whole = self.whole.take().map(|(head, _)| (head, bytes));
+                }
+                Poll::Ready(Action::End) => return Poll::Ready(self.finish()),
+                Poll::Ready(Action::Sse(_) | Action::Abort) => return Poll::Ready(aborted()),
+                Poll::Pending if self.wants_body => {}
+                Poll::Pending => return Poll::Pending,
+            }
+            if self.wants_body && ready!(self.poll_request_body(cx)).is_err() {
+                return Poll::Ready(bare(StatusCode::BAD_REQUEST, ResponseBody::default()));
+            }
+        }
+    }
+
+    /// Passes on one frame only, since any frame can be the one that gets the request refused.
+    fn poll_request_body(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), B::Error>> {
+        let frame = ready!(Pin::new(&mut self.request_body).poll_frame(cx)).transpose()?;
+        self.wants_body = frame.is_some() && !self.request_body.is_end_stream();
+        if let Some(mut data) = frame.and_then(|frame| frame.into_data().ok()) {
+            self.link().handle_http(HttpEvent::Body(data.copy_to_bytes(data.remaining())));
+        }
+        if !self.wants_body {
+            self.link().handle_http(HttpEvent::End);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn finish(&mut self) -> Response<ResponseBody> {
+        match self.whole.take() {
+            Some((head, body)) if self.is_head && !body.is_empty() => {
+                let mut response = response(&head, ResponseBody::default());
+                response.headers_mut().insert(CONTENT_LENGTH, body.len().into());
+                response
+            }
+            Some((head, body)) => response(&head, ResponseBody::whole(body)),
+            None => aborted(),
+        }
+    }
+
+    fn link(&mut self) -> &mut Link {
+        self.link.as_mut().expect("a future is not polled after it is ready")
+    }
+}
+
+impl<B: Body + Unpin> Future for ResponseFuture<B> {
+    type Output = Result<Response<ResponseBody>, Infallible>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let response = ready!(self.poll_response(cx));
+        self.link = None;
+        Poll::Ready(Ok(response))
+    }
+}
+
+impl<B> fmt::Debug for ResponseFuture<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
+
+fn response(head: &ResponseHead, body: ResponseBody) -> Response<ResponseBody> {
+    let status = StatusCode::from_u16(head.status()).expect("a status is from 200 to 599");
+    let mut response = bare(status, body);
+    for (name, value) in head.headers() {
+        let value = HeaderValue::from_str(value).expect("a value is printable ASCII");
+        response.headers_mut().append(HeaderName::from_static(name), value);
+    }
+    response
+}
+
+/// A service that cannot fail has only its body with which to break a response off.
+fn aborted() -> Response<ResponseBody> {
+    bare(StatusCode::INTERNAL_SERVER_ERROR, ResponseBody::aborted())
+}
+
+fn bare(status: StatusCode, body: ResponseBody) -> Response<ResponseBody> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response
+}

@@ -1,0 +1,122 @@
+//! An MCP endpoint (Streamable HTTP) as a tower [`Service`], for axum and hyper.
+//!
+//! ```no_run
+//! use mcp_sansio_tower::{Call, Config, Endpoint, Server, Tools, json, text_result};
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let hello = json!({ "name": "hello", "inputSchema": { "type": "object" } });
+//!     let tools = Tools::new().tool(hello, |_: Call| async { Ok(text_result("Hello!")) })?;
+//!     let server = Server::new(Config::builder("greeter", "1.0.0").build()?, tools)?;
+//!
+//!     let app = axum::Router::new().route_service("/mcp", Endpoint::new(&server));
+//!
+//!     let listener = tokio::net::TcpListener::bind("127.0.0.1:8080").await?;
+//!     Ok(axum::serve(listener, app).await?)
+//! }
+//! ```
+//!
+//! The host owns the connections. So the limits on heads, idle connections, stalled writes and the
+//! number of connections are the host's to set, and so is `TCP_NODELAY`, without which a small
+//! event can wait 40 ms. [`Server::connections`] counts the requests that are under way.
+
+#![forbid(unsafe_code)]
+
+mod body;
+mod future;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::task::{Context, Poll};
+
+use http::request::Parts;
+use http::{Extensions, Method};
+use mcp_sansio_driver::adapter::Link;
+pub use mcp_sansio_driver::api::*;
+use tower_service::Service;
+
+pub use self::body::{Aborted, ResponseBody};
+pub use self::future::ResponseFuture;
+
+/// A [`Server`] as a tower service. It must be called inside a tokio runtime.
+///
+/// It answers whatever the server would on a socket of its own: the endpoint, the server's
+/// [routes](ServerBuilder::route), the resource metadata, and 404 for any other path. Mount it at
+/// each of those paths, or as the router's fallback. Below a router that strips a prefix, as
+/// axum's `nest` does, set [`ConfigBuilder::any_path`].
+///
+/// Dropping a response, or its future, counts as a disconnect.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    server: Server,
+    find_address: fn(&Extensions) -> Option<SocketAddr>,
+}
+
+impl Endpoint {
+    /// A service for `server`. Clones are cheap.
+    pub fn new(server: &Server) -> Self {
+        Self { server: server.clone(), find_address: |extensions| extensions.get().copied() }
+    }
+
+    /// Sets where [`Peer::address`] comes from. By default it is a [`SocketAddr`] extension.
+    ///
+    /// ```
+    /// # use {mcp_sansio_tower::{Endpoint, Server}, std::net::SocketAddr};
+    /// use axum::extract::ConnectInfo;
+    ///
+    /// fn endpoint(server: &Server) -> Endpoint {
+    ///     Endpoint::new(server).peer_address(|it| Some(it.get::<ConnectInfo<SocketAddr>>()?.0))
+    /// }
+    /// ```
+    #[must_use]
+    pub fn peer_address(self, find: fn(&Extensions) -> Option<SocketAddr>) -> Self {
+        Self { find_address: find, ..self }
+    }
+}
+
+impl<B: http_body::Body + Unpin> Service<http::Request<B>> for Endpoint {
+    type Response = http::Response<ResponseBody>;
+    type Error = Infallible;
+    type Future = ResponseFuture<B>;
+
+    /// Always ready. A server that is overloaded answers 503.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        mcp_sansio_tokio::start(&self.server);
+        let (parts, body) = request.into_parts();
+        let head = head_of(&parts);
+        let peer = (self.find_address)(&parts.extensions).map_or(Peer::unknown(), Peer::from);
+        let mut link = Link::new(&self.server, peer.with_extension(parts.extensions));
+        link.open(head);
+        ResponseFuture::new(link, body, parts.method == Method::HEAD)
+    }
+}
+
+/// What a layer put in the extensions of the HTTP request that carried `request`.
+///
+/// ```
+/// use mcp_sansio_tower::{Call, Error, Json, extension, text_result};
+///
+/// #[derive(Clone)]
+/// struct Tenant(String);
+///
+/// async fn whoami(call: Call) -> Result<Json, Error> {
+///     let tenant = extension::<Tenant>(&call).ok_or_else(|| Error::internal("no tenant"))?;
+///     Ok(text_result(&tenant.0))
+/// }
+/// ```
+pub fn extension<T: Send + Sync + 'static>(request: &Request) -> Option<&T> {
+    Peer::of(request.head()).extension::<Extensions>()?.get()
+}
+
+fn head_of(parts: &Parts) -> RequestHead {
+    let head = |target: &str| RequestHead::new(parts.method.as_str(), target, &parts.headers);
+    match (parts.uri.authority(), parts.uri.path_and_query()) {
+        (None, Some(path)) => head(path.as_str()),
+        // In HTTP/2 the authority takes the place of `Host`, and has to pass the same check.
+        _ => head(&parts.uri.to_string()),
+    }
+}
