@@ -1,0 +1,95 @@
+//! Graceful shutdown. Every other check also ends with one, after its clients have left.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::contract::client::{assert_counts, call, handshake_call, last};
+use crate::contract::host::{Adapter, QUIET};
+
+checks! {
+    shutdown_closes_idle_connections [http1],
+    shutdown_lets_calls_finish,
+    shutdown_waits_for_a_call_without_a_connection,
+    shutdown_ends_subscriptions_and_listeners,
+    shutdown_gives_up_on_calls_with_an_error,
+    shutdown_does_not_wait_for_a_stalled_client,
+}
+
+fn shutdown_closes_idle_connections(adapter: &Adapter) {
+    let host = adapter.start();
+    let (mut unused, mut used) = (host.connect(), host.connect());
+    assert_eq!(used.fetch(&call("echo", json!({}))).status(), 200);
+    host.server.shutdown();
+    assert_eq!((unused.wait_for_close(), used.wait_for_close()), (None, None));
+    host.wait_for_return();
+}
+
+fn shutdown_lets_calls_finish(adapter: &Adapter) {
+    let host = adapter.start();
+    let (session, steps) = (host.open_session(), json!({ "at": 1, "to": 3 }));
+    let requests = [
+        call("hold", steps.clone()),
+        call("block", steps.clone()),
+        handshake_call("hold", steps).session(&session),
+    ];
+    let clients = requests.map(|request| host.send(&request));
+    host.wait_for_handlers(clients.len());
+    host.server.shutdown();
+    std::thread::sleep(QUIET);
+    assert!(!host.has_returned(), "`serve` returned while calls were running");
+
+    host.probe.release();
+    for mut client in clients {
+        assert_counts(&client.response(), 3);
+    }
+    host.wait_for_return();
+}
+
+fn shutdown_waits_for_a_call_without_a_connection(adapter: &Adapter) {
+    let host = adapter.start();
+    let session = host.open_session();
+    host.send(&handshake_call("hold", json!({ "at": 1 })).session(&session)).messages(1);
+    host.server.shutdown();
+    std::thread::sleep(QUIET);
+    assert!(!host.has_returned(), "`serve` returned while a call was running");
+    host.probe.release();
+    host.wait_for_return();
+}
+
+fn shutdown_ends_subscriptions_and_listeners(adapter: &Adapter) {
+    let host = adapter.start();
+    let (mut subscription, mut listener) = (host.subscribe(), host.listen(&host.open_session()));
+    host.server.shutdown();
+    let closing = last(&subscription.response());
+    assert!(closing["id"] == "sub" && closing["result"].is_object(), "it ended with {closing}");
+    assert!(listener.response().messages().is_empty());
+    host.wait_for_return();
+}
+
+fn shutdown_gives_up_on_calls_with_an_error(adapter: &Adapter) {
+    let host = adapter.start_limited(|limits| {
+        (limits.shutdown_time, limits.linger_time) = (QUIET, Duration::from_secs(600));
+    });
+    let requests = [
+        call("hold", json!({})),
+        call("hold", json!({ "at": 1 })),
+        call("block", json!({})),
+        handshake_call("hold", json!({})).session(&host.open_session()),
+    ];
+    let clients = requests.map(|request| host.send(&request));
+    host.wait_for_handlers(clients.len());
+    host.server.shutdown();
+    for mut client in clients {
+        assert_eq!(last(&client.response())["error"]["code"], -32603);
+    }
+    host.wait_for_return();
+}
+
+fn shutdown_does_not_wait_for_a_stalled_client(adapter: &Adapter) {
+    let host = adapter.start_limited(|it| (it.shutdown_time, it.linger_time) = (QUIET, QUIET));
+    let _stalled = host.stall(&call("flood", json!({})));
+    host.server.shutdown();
+    host.wait_for_return();
+    host.wait_for_handlers(0);
+}
