@@ -74,6 +74,7 @@ extern crate alloc;
 
 mod admission;
 mod auth;
+pub mod cluster;
 mod config;
 mod http;
 pub mod http1;

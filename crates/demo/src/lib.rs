@@ -19,6 +19,7 @@ use clap::Parser;
 use mcp_sansio_tokio::{
     ConfigBuilder, Handler, Listener, Principal, Response, Server, Token, TokenError,
 };
+use mcp_sansio_valkey::Valkey;
 use tracing_subscriber::prelude::*;
 
 use self::options::Options;
@@ -44,6 +45,9 @@ pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> 
     if !options.token.is_empty() {
         let known = options.token.clone();
         server = server.verify_tokens(move |token| std::future::ready(verify(&known, &token)));
+    }
+    if let Some(url) = &options.valkey {
+        server = server.backend(Valkey::new(url)?.prefix(&options.valkey_prefix));
     }
     let server = server.build()?;
 

@@ -106,7 +106,7 @@ pub(crate) async fn unblock<T: Send + 'static>(
     result.await.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-fn wait<T>(future: impl Future<Output = T>) -> T {
+pub(crate) fn wait<T>(future: impl Future<Output = T>) -> T {
     wait_until(future, None).expect("with no deadline, only the future ends the wait")
 }
 

@@ -7,21 +7,24 @@ use std::time::{Instant, SystemTime};
 use mcp_sansio::{Config, ConfigError, Principal, RequestHead, Response, Seed, Token, TokenError};
 
 use crate::blocking::unblock;
+use crate::cluster::{Backend, Port};
 use crate::handler::{AnyHandler, Boxed};
 use crate::runtime::ReadClocks;
 use crate::server::Server;
 
 pub(crate) type Verifier =
     Box<dyn Fn(&Server, Token) -> Boxed<Result<Principal, TokenError>> + Send + Sync>;
+pub(crate) type StartBackend = Box<dyn FnOnce(Port) + Send>;
 pub(crate) type Route = Box<dyn Fn(&Server, &RequestHead) -> Response + Send + Sync>;
 
-/// Builds a [`Server`] that verifies tokens or has routes of its own.
+/// Builds a [`Server`] that verifies tokens, has routes of its own, or has replicas.
 #[must_use]
 pub struct ServerBuilder {
     pub(crate) config: Config,
     pub(crate) handler: Arc<dyn AnyHandler>,
     pub(crate) verifier: Option<Verifier>,
     pub(crate) routes: Vec<(String, Route)>,
+    pub(crate) backend: Option<StartBackend>,
     pub(crate) environment: Option<(Seed, ReadClocks)>,
 }
 
@@ -78,6 +81,12 @@ impl ServerBuilder {
         self
     }
 
+    /// Joins this server with its other replicas. They all need the same config and handler.
+    pub fn backend(mut self, backend: impl Backend) -> Self {
+        self.backend = Some(Box::new(|port| backend.start(port)));
+        self
+    }
+
     /// Replaces the system's entropy and clocks, for a simulation.
     pub fn environment(
         mut self,
@@ -96,8 +105,8 @@ impl ServerBuilder {
             _ => {}
         }
         let paths = self.routes.iter().map(|(path, _)| path);
-        self.config =
-            paths.fold(self.config.to_builder(), |config, path| config.route(path)).build()?;
+        let config = paths.fold(self.config.to_builder(), |config, path| config.route(path));
+        self.config = config.replicated(self.backend.is_some()).build()?;
         let (seed, read_clocks) = match self.environment.take() {
             Some(environment) => environment,
             None => {

@@ -33,6 +33,10 @@ pub(crate) struct State {
     answers: BTreeMap<QuestionId, Answer>,
     /// Whoever runs the timer, and until when they sleep.
     pub(crate) timekeeper: Option<(Waker, Option<Instant>)>,
+    /// The backend, while it waits for commands.
+    pub(crate) backend: Option<Waker>,
+    /// Whether it has taken commands and not come back for more.
+    pub(crate) backend_is_busy: bool,
     /// What has been added to the server's totals.
     reported: Stats,
     is_listed: bool,
@@ -173,6 +177,8 @@ impl State {
             watchers: BTreeMap::new(),
             answers: BTreeMap::new(),
             timekeeper: None,
+            backend: None,
+            backend_is_busy: false,
             reported: Stats::default(),
             is_listed: false,
         }
@@ -217,6 +223,7 @@ impl State {
         while let Some(exchange) = self.transport.poll_ready() {
             wakers.extend(self.pullers.remove(&exchange));
         }
+        wakers.extend(self.backend.take_if(|_| self.transport.has_backend_work()));
         if let Some((_, until)) = &self.timekeeper
             && let Some(deadline) = self.transport.poll_timeout()
             && until.is_none_or(|until| deadline < until)

@@ -13,6 +13,7 @@ mod accept;
 mod blocking;
 mod builder;
 mod call;
+pub mod cluster;
 mod connection;
 mod handler;
 mod hub;

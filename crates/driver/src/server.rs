@@ -13,8 +13,9 @@ use mcp_sansio::{
     Seed, SessionId, Stats, Token, TokenError, Transport,
 };
 
-use crate::builder::{BuildError, Route, ServerBuilder, Verifier};
+use crate::builder::{BuildError, Route, ServerBuilder, StartBackend, Verifier};
 use crate::call::Ended;
+use crate::cluster::Port;
 use crate::handler::{AnyHandler, Boxed, Handler};
 use crate::hub::{self, Hub, State};
 use crate::lock;
@@ -36,6 +37,8 @@ pub(crate) struct Shared {
     verifier: Option<Verifier>,
     routes: Vec<(String, Route)>,
     runtime: OnceLock<Box<dyn Runtime>>,
+    /// The backend, until there is a runtime for the work that it brings.
+    backend: Mutex<Option<StartBackend>>,
     pub(crate) clock: Clock,
     pub(crate) seed: Mutex<Seed>,
     pub(crate) shared: Mutex<State>,
@@ -59,6 +62,7 @@ impl Server {
             handler: Arc::new(handler),
             verifier: None,
             routes: Vec::new(),
+            backend: None,
             environment: None,
         }
     }
@@ -156,7 +160,7 @@ impl Server {
                     self.now().instant(),
                     since.instant() + limits.shutdown_time + limits.linger_time,
                 );
-                if now >= last || (is_empty && self.command(|transport, _| transport.is_idle())) {
+                if now >= last || (is_empty && self.has_finished()) {
                     return Poll::Ready(());
                 }
                 std::task::ready!(alarm.poll(
@@ -184,7 +188,22 @@ impl Server {
                 Some(server) => Self(server).keep_time(cx, &mut alarm),
                 None => Poll::Ready(()),
             })));
+            let backend = lock(&self.0.backend).take();
+            backend.into_iter().for_each(|start| start(Port::new(self)));
         }
+    }
+
+    /// Whether the shared transport has nothing left to do, or to tell the other replicas.
+    fn has_finished(&self) -> bool {
+        let now = self.now();
+        Hub::shared(self).run(|state| {
+            let is_idle = state.transport.is_idle();
+            if is_idle {
+                state.transport.leave(now);
+            }
+            let is_flushed = !state.transport.has_backend_work() && !state.backend_is_busy;
+            is_idle && is_flushed
+        })
     }
 
     /// The one timer of the shared transport.
@@ -210,6 +229,7 @@ impl Server {
             verifier: parts.verifier,
             routes: parts.routes,
             runtime: OnceLock::new(),
+            backend: Mutex::new(parts.backend),
             clock: Clock::new(read_clocks),
             seed: Mutex::new(seed),
             askers: Mutex::default(),
@@ -252,12 +272,12 @@ impl Server {
     }
 }
 
-/// Lets the timer task end.
+/// Lets the timer task and the backend end.
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some((waker, _)) = lock(&self.shared).timekeeper.take() {
-            waker.wake();
-        }
+        let mut state = lock(&self.shared);
+        let timekeeper = state.timekeeper.take().map(|(waker, _)| waker);
+        timekeeper.into_iter().chain(state.backend.take()).for_each(std::task::Waker::wake);
     }
 }
 

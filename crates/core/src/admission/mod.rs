@@ -59,6 +59,7 @@ pub struct Admitted {
     pub(crate) head: RequestHead,
     pub(crate) principal: Option<Principal>,
     pub(crate) forms: Forms,
+    pub(crate) body: Bytes,
     pub(crate) work: Work,
 }
 
@@ -122,9 +123,9 @@ impl Admission {
         let work = match head.method() {
             "GET" => Work::Listen(era::required_session(&head)?),
             "DELETE" => Work::Delete(era::required_session(&head)?),
-            _ => Work::Post(era::read_post(&head, body, settings)?),
+            _ => Work::Post(era::read_post(&head, body.clone(), settings)?),
         };
-        Ok(Admitted { head, principal, forms, work })
+        Ok(Admitted { head, principal, forms, body, work })
     }
 }
 
@@ -132,15 +133,17 @@ impl Admitted {
     /// The [address](crate::Transport::address) of the transport that waits for this, if it is
     /// the answer of a client without a session. Everything else is for the shared transport.
     pub fn address(&self) -> Option<u64> {
-        self.question().map(|question| question.transport)
+        self.question().filter(|_| self.session().is_none()).map(|question| question.transport)
     }
 
-    /// The question that a client without a session answers with this request.
+    /// The question that this request answers, if that decides where it must go.
     pub(crate) fn question(&self) -> Option<QuestionId> {
-        let Work::Post(Post { messages, session: None, .. }) = &self.work else {
+        let Work::Post(Post { messages, session, .. }) = &self.work else {
             return None;
         };
-        QuestionId::read(messages.iter().find(|message| message.kind == Kind::Response)?.id()?)
+        let is_answer = |message: &&Envelope| message.kind == Kind::Response;
+        let decides = session.is_none() || messages.iter().all(|message| is_answer(&message));
+        QuestionId::read(messages.iter().find(is_answer).filter(|_| decides)?.id()?)
     }
 
     pub(crate) fn session(&self) -> Option<SessionId> {
@@ -165,6 +168,8 @@ impl Admitted {
             {
                 true
             }
+            // An answer can come by way of another replica, which reaches only the shared transport.
+            _ if settings.is_replicated => true,
             _ => post.messages.iter().any(|message| message.kind == Kind::Response),
         }
     }

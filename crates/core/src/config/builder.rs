@@ -28,6 +28,7 @@ pub struct ConfigBuilder {
     authorization: Option<Authorization>,
     state_keys: Vec<StateKey>,
     handshake: Handshake,
+    is_replicated: bool,
     lenient_accept: bool,
     ask_sessionless: bool,
     cancel_sessionless: bool,
@@ -50,6 +51,7 @@ impl ConfigBuilder {
             authorization: None,
             state_keys: Vec::new(),
             handshake: Handshake::default(),
+            is_replicated: false,
             lenient_accept: false,
             ask_sessionless: false,
             cancel_sessionless: true,
@@ -140,6 +142,13 @@ impl ConfigBuilder {
         self
     }
 
+    /// Makes the server one of several replicas, which a [backend](crate::cluster) joins. A server
+    /// that is built with a backend sets this itself.
+    pub fn replicated(mut self, is_replicated: bool) -> Self {
+        self.is_replicated = is_replicated;
+        self
+    }
+
     /// Serves a client whose `Accept` covers only one of JSON and SSE, in the form that it takes,
     /// and one that sends no `Accept`, in JSON. Off by default.
     pub fn lenient_accept(mut self, lenient: bool) -> Self {
@@ -211,6 +220,7 @@ impl ConfigBuilder {
             any_host: self.any_host,
             state_keys: self.state_keys,
             handshake: self.handshake,
+            is_replicated: self.is_replicated,
             lenient_accept: self.lenient_accept,
             ask_sessionless: self.ask_sessionless,
             cancel_sessionless: self.cancel_sessionless,

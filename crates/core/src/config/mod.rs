@@ -74,6 +74,7 @@ pub(crate) struct Settings {
     pub(crate) resource: Option<ProtectedResource>,
     pub(crate) state_keys: Vec<StateKey>,
     pub(crate) handshake: Handshake,
+    pub(crate) is_replicated: bool,
     pub(crate) lenient_accept: bool,
     pub(crate) ask_sessionless: bool,
     pub(crate) cancel_sessionless: bool,

@@ -1,6 +1,7 @@
 //! The head of a response, and whole responses.
 
 use alloc::borrow::Cow;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -55,6 +56,42 @@ impl ResponseHead {
 
     pub(crate) fn events() -> Self {
         Self { status: 200, content: Content::Events, fields: Vec::new() }
+    }
+
+    /// A head that another replica made. A field that we never send is left out.
+    pub(crate) fn relayed(
+        status: u16,
+        length: Option<usize>,
+        fields: Vec<(String, String)>,
+    ) -> Self {
+        const NAMES: [&str; 7] = [
+            "access-control-allow-origin",
+            "access-control-expose-headers",
+            "allow",
+            "mcp-session-id",
+            "retry-after",
+            "vary",
+            "www-authenticate",
+        ];
+        let known = |(name, value): (String, String)| {
+            let name = NAMES.into_iter().find(|known| *known == name)?;
+            value.bytes().all(|byte| matches!(byte, b' '..=b'~')).then_some((name, value.into()))
+        };
+        let content = match length {
+            None => Content::Events,
+            Some(0) => Content::Empty,
+            Some(length) => Content::Json(length),
+        };
+        Self {
+            status: status.clamp(200, 599),
+            content,
+            fields: fields.into_iter().filter_map(known).collect(),
+        }
+    }
+
+    /// The fields that do not follow from the kind of content.
+    pub(crate) fn into_fields(self) -> Vec<(String, String)> {
+        self.fields.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     /// The caller has made sure that `value` is printable ASCII.

@@ -10,6 +10,8 @@ use crate::json::{Json, one_line};
 use crate::session::EventId;
 
 /// One frame of a Server-Sent Events stream: a message, a priming event or a keep-alive comment.
+///
+/// Frames that come from another replica can be several in one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
     /// The lines before the message, or the whole frame if it has none.
@@ -31,6 +33,11 @@ impl Frame {
     /// The frame's bytes in one piece.
     pub fn to_vec(&self) -> Vec<u8> {
         self.pieces().concat()
+    }
+
+    /// Frames that another replica wrote.
+    pub(crate) fn relayed(frames: Bytes) -> Self {
+        Self { lead: frames, message: None }
     }
 
     pub(crate) fn keep_alive() -> Self {

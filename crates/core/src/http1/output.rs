@@ -96,8 +96,9 @@ impl Output {
         let pieces = frame.pieces();
         if is_chunked {
             let size: usize = pieces.iter().map(|piece| piece.len()).sum();
-            let digits =
-                (0..=size.ilog2() / 4).rev().map(|at| b"0123456789abcdef"[(size >> (4 * at)) & 15]);
+            let digits = (0..=size.max(1).ilog2() / 4)
+                .rev()
+                .map(|at| b"0123456789abcdef"[(size >> (4 * at)) & 15]);
             self.tail.extend(digits);
             self.write(&[b"\r\n"]);
         }

@@ -101,6 +101,17 @@ impl Change {
         Some(Self { topic, method: method.into(), params: Some(params) })
     }
 
+    /// The change that stands for any change to `topic`.
+    pub(crate) fn of(topic: &Topic) -> Option<Self> {
+        match topic {
+            Topic::Tools => Some(Self::tools()),
+            Topic::Prompts => Some(Self::prompts()),
+            Topic::Resources => Some(Self::resources()),
+            Topic::Resource(uri) => Some(Self::resource(uri)),
+            Topic::Extension(_) => None,
+        }
+    }
+
     fn list(topic: Topic, method: &str) -> Self {
         Self { topic, method: method.into(), params: None }
     }

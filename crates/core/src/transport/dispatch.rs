@@ -20,6 +20,9 @@ use crate::session::{SessionId, SessionKey};
 
 impl Transport {
     pub(super) fn dispatch(&mut self, exchange: Exchange, admitted: Admitted) {
+        if self.life != Life::Stopped && self.subject_of(&admitted).is_some() {
+            return self.send_elsewhere(exchange, admitted);
+        }
         let session = match self.check(&admitted) {
             Ok(session) => session,
             Err(refusal) => return self.refuse(exchange, admitted.refuse(refusal)),
@@ -48,7 +51,13 @@ impl Transport {
             return Err(intake::shutting_down());
         }
         let owner = Principal::owner(admitted.principal.as_ref());
-        let session = admitted.session().map(|id| {
+        // A call can outlast its session's stay at this replica, and still wait for an answer.
+        let has_moved = |id: &SessionId| {
+            self.cluster.is_some()
+                && admitted.question().is_some()
+                && self.sessions.find(*id).is_none()
+        };
+        let session = admitted.session().filter(|id| !has_moved(id)).map(|id| {
             let found =
                 self.sessions.find(id).filter(|&key| self.sessions[key].terms.owner == owner);
             found.ok_or_else(SessionId::unknown)
@@ -64,7 +73,7 @@ impl Transport {
         let mut requests = 0;
         for message in &post.messages {
             match message.kind {
-                Kind::Response => drop(self.find_question(message, session, &owner)?),
+                Kind::Response => drop(self.find_question(message, admitted.session(), &owner)?),
                 Kind::Request => requests += 1,
                 Kind::Notification => requests += usize::from(!is_cancellation(message)),
             }

@@ -85,7 +85,7 @@ pub enum Event {
         /// The client's result or error, or ours.
         outcome: Result<Json, Error>,
     },
-    /// A session has begun.
+    /// A session has begun, or has moved here from another replica.
     SessionOpened {
         /// The session.
         session: SessionId,
@@ -146,6 +146,8 @@ pub enum SessionEnd {
     Evicted,
     /// The application ended it.
     Closed,
+    /// It goes on at another replica.
+    Moved,
 }
 
 /// A command about something that cannot take it.

@@ -1,7 +1,10 @@
 //! An exchange's state, and the actions that come out of it.
 
+use alloc::boxed::Box;
+
 use bytes::Bytes;
 
+use super::cluster::{Guest, Relay, Waiting};
 use super::{Event, Exchange, StreamId, Timer, Transport};
 use crate::admission::Admission;
 use crate::admission::head::Cors;
@@ -13,6 +16,8 @@ use crate::time::Instant;
 pub(super) struct ExchangeState {
     pub(super) phase: Phase,
     pub(super) cors: Cors,
+    /// Set if its client is at another replica.
+    pub(super) guest: Option<Box<Guest>>,
     pub(super) deadline: Option<Instant>,
     /// These go out in this order, and before anything from the stream.
     pub(super) proceed: bool,
@@ -29,6 +34,11 @@ pub(super) enum Phase {
     Admitting(Admission),
     /// The application is to answer for one of its routes.
     Routing,
+    /// The replica that must serve this request is being looked for. With no request, the record
+    /// of a new session is being stored.
+    Waiting(Option<Box<Waiting>>),
+    /// Another replica serves it.
+    Relayed(Box<Relay>),
     Serving(StreamId),
     /// Once what is queued has been pulled, the response ends.
     Ending,
@@ -37,7 +47,16 @@ pub(super) enum Phase {
 
 impl ExchangeState {
     pub(super) fn new(phase: Phase, cors: Cors) -> Self {
-        Self { phase, cors, deadline: None, proceed: false, head: None, body: None, frame: None }
+        Self {
+            phase,
+            cors,
+            guest: None,
+            deadline: None,
+            proceed: false,
+            head: None,
+            body: None,
+            frame: None,
+        }
     }
 }
 
@@ -67,7 +86,8 @@ impl Transport {
             return Some(Action::Sse(frame));
         }
         let action = match state.phase {
-            Phase::Admitting(_) | Phase::Routing => None,
+            Phase::Admitting(_) | Phase::Routing | Phase::Waiting(_) => None,
+            Phase::Relayed(_) => self.pull_relay(exchange),
             Phase::Serving(stream) => self.pull(stream),
             Phase::Ending => Some(Action::End),
             Phase::Aborting => Some(Action::Abort),
@@ -98,7 +118,7 @@ impl Transport {
         let state = &mut self.exchanges[exchange];
         state.cors.apply(&mut head);
         state.head = Some(head);
-        self.ready.insert(exchange);
+        self.wake(exchange);
     }
 
     /// The one place where an exchange leaves a phase, and gives up what it held there.
@@ -108,6 +128,8 @@ impl Transport {
         if let Phase::Admitting(admission) = &before {
             self.counts.gathering_bytes -= admission.len();
             self.exchanges[exchange].proceed = false;
+        } else if let Phase::Relayed(relay) = &before {
+            self.end_relay(exchange, relay);
         }
         before
     }
@@ -118,8 +140,21 @@ impl Transport {
 
     pub(super) fn forget(&mut self, exchange: Exchange) {
         self.set_phase(exchange, Phase::Ending);
-        let body = self.exchanges.remove(exchange).and_then(|state| state.body);
-        self.counts.unsent_bytes -= body.map_or(0, |body| body.len());
+        let state = self.exchanges.remove(exchange).expect("its phase was set just now");
+        self.counts.unsent_bytes -= state.body.map_or(0, |body| body.len());
         self.ready.remove(&exchange);
+        if let Some(guest) = state.guest {
+            self.forget_guest(exchange, &guest);
+        }
+    }
+
+    /// Tells whoever pulls `exchange` that it has actions.
+    pub(super) fn wake(&mut self, exchange: Exchange) {
+        match &mut self.cluster {
+            Some(cluster) if self.exchanges[exchange].guest.is_some() => {
+                cluster.ready_guests.insert(exchange)
+            }
+            _ => self.ready.insert(exchange),
+        };
     }
 }

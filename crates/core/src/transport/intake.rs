@@ -135,6 +135,9 @@ impl Transport {
             Phase::Admitting(admission) if admission.has_begun() => Reason::TooSlow.because(
                 format!("the body took more than {:?} (limits.body_time)", self.limits().body_time),
             ),
+            Phase::Waiting(_) => Reason::Unavailable.because(
+                "neither the session's replica nor the backend that joins the replicas answered in time",
+            ),
             _ => Reason::Unavailable
                 .because("the server took too long to decide (limits.decision_time)"),
         };
@@ -143,8 +146,15 @@ impl Transport {
 
     /// Refuses `exchange` unless its response has been decided.
     pub(super) fn refuse_waiting(&mut self, exchange: Exchange, refusal: Refusal) {
-        if let Phase::Admitting(_) | Phase::Routing = self.exchanges[exchange].phase {
-            self.refuse(exchange, refusal);
+        match self.exchanges.get(exchange).map(|state| &state.phase) {
+            Some(Phase::Waiting(Some(waiting))) => {
+                self.refuse(exchange, waiting.admitted.refuse(refusal))
+            }
+            Some(Phase::Admitting(_) | Phase::Routing | Phase::Waiting(None)) => {
+                self.refuse(exchange, refusal)
+            }
+            Some(Phase::Relayed(_)) => self.lose_relay(exchange, super::cluster::Loss::Replica),
+            Some(Phase::Serving(_) | Phase::Ending | Phase::Aborting) | None => {}
         }
     }
 
@@ -165,7 +175,7 @@ impl Transport {
             return self.finish(exchange);
         }
         state.proceed = true;
-        self.ready.insert(exchange);
+        self.wake(exchange);
         self.set_deadline(exchange, Some(self.now.after(self.limits().body_time)));
     }
 

@@ -19,6 +19,10 @@ impl Transport {
         session: SessionKey,
     ) {
         let last_event = admitted.head.header("last-event-id").filter(|id| !id.is_empty());
+        // A listener from before a takeover starts anew. It is told that it may have missed changes.
+        let epoch = self.sessions[session].epoch;
+        let is_obsolete = |id: EventId| id.stream.is_listener && id.stream.epoch < epoch;
+        let last_event = last_event.filter(|id| !EventId::read(id).is_some_and(is_obsolete));
         let from = match last_event.map(|id| self.claim_stream(session, id)).transpose() {
             Ok(from) => from,
             Err(refusal) => return self.refuse(exchange, refusal),
@@ -82,6 +86,9 @@ impl Transport {
         let from =
             EventId::read(header).ok_or_else(|| cannot("Last-Event-ID is not an id of ours"))?;
         let session = &self.sessions[key];
+        if from.stream.epoch < session.epoch {
+            return Err(cannot("the call was lost with the replica that ran it"));
+        }
         let is_in_reach = |id: StreamId| {
             let Stream { position, unsent, calls, .. } = &self.streams[id];
             let pulled = position.map_or(0, |position| position.count);
@@ -195,7 +202,7 @@ impl Transport {
         let was_newest = session.listeners.last() == Some(&id);
         session.listeners.retain(|other| *other != id);
         if let Some(&next) = session.listeners.last().filter(|_| was_newest) {
-            self.ready.extend(self.streams[next].exchange);
+            self.streams[next].exchange.into_iter().for_each(|exchange| self.wake(exchange));
         }
         self.sessions.rest(self.now.instant(), key);
     }

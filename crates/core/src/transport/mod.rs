@@ -8,6 +8,7 @@
 
 mod bridge;
 mod calls;
+mod cluster;
 mod dispatch;
 mod event;
 mod exchange;
@@ -20,11 +21,13 @@ mod stream;
 mod streams;
 mod subscriptions;
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::fmt;
 
 use self::calls::{Call, Duty};
+use self::cluster::Cluster;
 pub use self::event::{CancelReason, CommandError, Event, NotifyError, SessionEnd};
 use self::exchange::ExchangeState;
 use self::questions::Question;
@@ -86,6 +89,7 @@ pub struct Transport {
     ready: BTreeSet<Exchange>,
     events: VecDeque<Event>,
     life: Life,
+    cluster: Option<Box<Cluster>>,
     /// The counts that no collection's length gives.
     counts: Stats,
     /// The calls and gathering bytes of the server's other transports.
@@ -101,18 +105,23 @@ enum Timer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Life {
     Serving,
-    Draining { until: Instant },
+    Draining { since: Instant, until: Instant },
     Stopped,
 }
 
 impl Transport {
     /// A transport that serves everything itself. It allocates nothing until it is used.
     pub fn new(config: Config, seed: Seed) -> Self {
+        Self::with_role(config, seed, false)
+    }
+
+    fn with_role(config: Config, seed: Seed, is_front: bool) -> Self {
         Self {
+            cluster: (config.0.is_replicated && !is_front).then(Box::default),
             config,
             seed,
             now: Now::new(Default::default(), Default::default()),
-            is_front: false,
+            is_front,
             address: None,
             exchanges: Table::new(),
             streams: Table::new(),
@@ -136,14 +145,14 @@ impl Transport {
     /// out as [`Event::Handoff`], for one shared transport made with [`new`](Self::new). Make all
     /// their seeds with [`Seed::fork`].
     pub fn front(config: Config, seed: Seed) -> Self {
-        Self { is_front: true, ..Self::new(config, seed) }
+        Self::with_role(config, seed, true)
     }
 
     /// Acts on every deadline that has passed. It does no harm to call it early.
     pub fn handle_timeout(&mut self, now: Now) {
         self.now.advance_to(now);
         let now = self.now.instant();
-        if matches!(self.life, Life::Draining { until } if until <= now) {
+        if matches!(self.life, Life::Draining { until, .. } if until <= now) {
             self.stop();
         }
         while let Some(question) = self.question_timers.pop_due(now) {
@@ -156,6 +165,7 @@ impl Transport {
             }
         }
         self.expire_sessions();
+        self.tick();
     }
 
     /// Begins a graceful shutdown.
@@ -167,10 +177,12 @@ impl Transport {
     pub fn shutdown(&mut self, now: Now) {
         self.now.advance_to(now);
         if self.life == Life::Serving {
-            self.life = Life::Draining { until: self.now.after(self.limits().shutdown_time) };
+            let until = self.now.after(self.limits().shutdown_time);
+            self.life = Life::Draining { since: self.now.instant(), until };
             for stream in self.streams.ids().collect::<Vec<_>>() {
                 self.end_listening(stream);
             }
+            self.hand_over();
         }
     }
 
@@ -189,13 +201,14 @@ impl Transport {
     /// change it.
     pub fn poll_timeout(&self) -> Option<Instant> {
         let shutdown = match self.life {
-            Life::Draining { until } => Some(until),
+            Life::Draining { until, .. } => Some(until),
             Life::Serving | Life::Stopped => None,
         };
         earliest([
             self.timers.first().map(|(at, _)| at),
             self.question_timers.first().map(|(at, _)| at),
             self.next_session_deadline(),
+            self.cluster_deadline(),
             shutdown,
         ])
     }
@@ -222,9 +235,9 @@ impl Transport {
         self.calls.get(call).is_some_and(|call| !matches!(call.duty, Duty::Input(_)))
     }
 
-    /// Whether no exchange and no call is under way.
+    /// Whether no exchange and no call is under way, and no session is being handed over.
     pub fn is_idle(&self) -> bool {
-        self.exchanges.len() == 0 && self.calls.len() == 0
+        self.exchanges.len() == 0 && self.calls.len() == 0 && !self.is_handing_over()
     }
 
     /// What [`Admitted::address`](crate::Admitted::address) gives for an answer that this

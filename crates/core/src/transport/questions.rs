@@ -16,7 +16,7 @@ use crate::time::{Instant, Now};
 pub(super) struct Question {
     asker: Asker,
     /// Only this session, or without one this principal, may answer.
-    session: Option<SessionKey>,
+    session: Option<SessionId>,
     owner: Owner,
     deadline: Option<Instant>,
 }
@@ -72,7 +72,8 @@ impl Transport {
         let params = params.as_ref().map(Json::raw);
         check(method, params, &session.client(session.terms.revision, None))?;
         self.check_room(session.questions.len())?;
-        let id = self.add_question(Asker::Session(key), Some(key), session.terms.owner.clone());
+        let id =
+            self.add_question(Asker::Session(key), Some(session.id), session.terms.owner.clone());
         self.sessions[key].questions.push(id);
         self.send_to_session(key, wire::request(&id.to_wire(), method, params).into());
         Ok(id)
@@ -94,7 +95,7 @@ impl Transport {
         }
         self.check_room(state.questions.len())?;
         let owner = Principal::owner(state.request.principal());
-        let id = self.add_question(asker, self.streams[stream].session, owner);
+        let id = self.add_question(asker, state.request.session(), owner);
         self.calls[call].questions.push(id);
         self.send(stream, wire::request(&id.to_wire(), method, params).into());
         Ok(id)
@@ -112,7 +113,7 @@ impl Transport {
     fn add_question(
         &mut self,
         asker: Asker,
-        session: Option<SessionKey>,
+        session: Option<SessionId>,
         owner: Owner,
     ) -> QuestionId {
         let transport = *self.address.get_or_insert_with(|| u64::from_le_bytes(self.seed.draw()));
@@ -128,7 +129,7 @@ impl Transport {
     pub(super) fn find_question(
         &self,
         response: &Envelope,
-        session: Option<SessionKey>,
+        session: Option<SessionId>,
         owner: &Owner,
     ) -> Result<QuestionId, Refusal> {
         let was_asked = |id: &QuestionId| {

@@ -80,6 +80,9 @@ impl Transport {
         if let Some(session) = session {
             response.head.add("mcp-session-id", self.sessions[session].id.to_string());
         }
+        if let Some(session) = session.filter(|_| self.cluster.is_some()) {
+            return self.await_record(session, exchange, response, frame);
+        }
         self.exchanges[exchange].frame = frame;
         self.reply(exchange, response);
     }
@@ -95,6 +98,7 @@ impl Transport {
                 "capabilities and clientInfo are larger than {limit} bytes (limits.session_info_bytes)"
             )));
         }
+        self.check_backend()?;
         let id = SessionId(self.seed.draw());
         self.add_session(Session::new(id, terms, 0)).map(Some)
     }
@@ -128,7 +132,9 @@ impl Transport {
         for stream in self.sessions[key].streams.clone() {
             // What is left of the stream still goes out, but without ids.
             self.leave_session(stream);
-            self.give_up(stream, CancelReason::SessionEnded);
+            if reason != SessionEnd::Moved || self.streams[stream].exchange.is_none() {
+                self.give_up(stream, CancelReason::SessionEnded);
+            }
         }
         self.fail_questions(self.sessions[key].questions.clone(), "the session ended");
         let session = self.sessions.remove(key);
@@ -139,6 +145,7 @@ impl Transport {
                 Subscriber::Session(key),
             );
         }
+        self.unsave(session.id, reason);
         self.events.push_back(Event::SessionEnded { session: session.id, reason });
     }
 
@@ -195,6 +202,7 @@ impl Transport {
         })?;
         if let Some(session) = session {
             self.sessions[session].terms.log_level = level;
+            self.save(session);
         }
         Ok(())
     }
@@ -232,6 +240,7 @@ impl Transport {
             }
             uris.insert(uri);
             self.topics.add(topic, owner, Subscriber::Session(key));
+            self.save(key);
         }
         Ok(Json::empty_object())
     }
@@ -246,6 +255,7 @@ impl Transport {
             let Terms { uris, owner, .. } = &mut self.sessions[key].terms;
             uris.remove(&uri);
             self.topics.remove(&Topic::Resource(uri), owner, Subscriber::Session(key));
+            self.save(key);
         }
         Ok(())
     }

@@ -100,6 +100,11 @@ impl Stream {
         self.session.is_some() && self.revision.primes_streams() && self.carries_events()
     }
 
+    /// Whether nothing is left but to end it.
+    pub(super) fn is_spent(&self) -> bool {
+        matches!(self.purpose, Purpose::Calls) && self.calls.is_empty() && self.unsent.is_empty()
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         let Clocks { silence, calls, token, resume, .. } = self.clocks;
         // A token's expiry ends a stream that is flowing, and not a short call that it let in.

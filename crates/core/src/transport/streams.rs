@@ -110,7 +110,7 @@ impl Transport {
         let stream = &mut self.streams[id];
         if let Some(exchange) = stream.exchange.filter(|_| stream.is_open) {
             stream.clocks.silence = self.config.0.keep_alive.map(|it| self.now.after(it));
-            self.ready.insert(exchange);
+            self.wake(exchange);
         }
     }
 
@@ -184,7 +184,7 @@ impl Transport {
                 self.leave_session(id);
             }
             self.open_events(id);
-            self.ready.insert(exchange);
+            self.wake(exchange);
             return;
         }
         let stream = self.remove_stream(id);
@@ -222,7 +222,7 @@ impl Transport {
     pub(super) fn hang_up(&mut self, id: StreamId, how: Phase) {
         if let Some(exchange) = self.streams[id].exchange {
             self.set_phase(exchange, how);
-            self.ready.insert(exchange);
+            self.wake(exchange);
             self.disconnect(id);
         }
     }

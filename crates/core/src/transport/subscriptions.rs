@@ -92,6 +92,37 @@ impl Transport {
     pub fn publish(&mut self, now: Now, audience: &Audience, change: &Change) {
         self.now.advance_to(now);
         self.deliver(audience, change);
+        self.share_change(audience, change);
+    }
+
+    /// Tells all who listen here, and may have missed a change, that everything has changed.
+    pub(super) fn resynchronise(&mut self) {
+        let mut topics: BTreeSet<Topic> = self.topics.0.keys().cloned().collect();
+        topics.extend(Topic::LISTS.map(|(list, _)| list));
+        for topic in topics {
+            match Change::of(&topic) {
+                Some(change) => self.deliver(&Audience::Everyone, &change),
+                // What an extension would have said cannot be made up.
+                None => {
+                    for subscriber in self.topics.find(&topic, None) {
+                        if let Subscriber::Stream(stream) = subscriber {
+                            self.close_subscription(stream);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn resynchronise_session(&mut self, key: SessionKey) {
+        let session = &self.sessions[key];
+        let uris = session.terms.uris.iter().cloned().map(Topic::Resource);
+        let topics: Vec<Topic> =
+            Topic::LISTS.into_iter().map(|(list, _)| list).chain(uris).collect();
+        let audience = Audience::Session(session.id);
+        for change in topics.iter().filter_map(Change::of) {
+            self.deliver(&audience, &change);
+        }
     }
 
     pub(super) fn deliver(&mut self, audience: &Audience, change: &Change) {

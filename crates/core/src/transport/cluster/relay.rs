@@ -1,0 +1,334 @@
+//! An exchange whose client is at one replica, and whose session is at another.
+//!
+//! At the first it is a *relay*, and at the second a *guest*.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::format::{Message, Step, WireHead, WirePrincipal};
+use super::search::Waiting;
+use crate::admission::{Admission, Work};
+use crate::auth::Principal;
+use crate::http::{Action, Frame, HttpEvent, RequestHead, ResponseHead};
+use crate::json::Json;
+use crate::message::{Error, Kind, wire};
+use crate::refusal::Reason;
+use crate::table::Id;
+use crate::transport::exchange::{ExchangeState, Phase};
+use crate::transport::{Exchange, Transport};
+
+/// The bytes that a guest may send ahead of what its client has taken.
+const WINDOW: usize = 128 * 1024;
+
+#[derive(Debug)]
+pub(in crate::transport) struct Relay {
+    node: u64,
+    /// Until the response begins.
+    request: Option<Box<Waiting>>,
+    /// The id of the request, if there is just one.
+    id: Option<Json>,
+    actions: VecDeque<Action>,
+    /// Bytes pulled that the guest has not been told of.
+    taken: usize,
+    is_complete: bool,
+}
+
+#[derive(Debug)]
+pub(in crate::transport) struct Guest {
+    node: u64,
+    relay: u64,
+    in_flight: usize,
+}
+
+/// Why relays end early.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::transport) enum Loss {
+    Replica,
+    Messages,
+}
+
+impl Transport {
+    pub(super) fn relay(&mut self, exchange: Exchange, waiting: Box<Waiting>, node: u64) {
+        let admitted = &waiting.admitted;
+        let message = Message::Request {
+            relay: exchange.key().serial,
+            head: WireHead::new(&admitted.head),
+            principal: admitted.principal.as_ref().map(WirePrincipal::new),
+        };
+        self.send_message(Some(node), message, &admitted.body);
+        let id = match &admitted.work {
+            Work::Post(post) if !post.is_batch && post.messages[0].kind == Kind::Request => {
+                post.messages[0].id()
+            }
+            _ => None,
+        };
+        let id = id.map(|id| id.to_json());
+        let relay = Relay {
+            node,
+            request: Some(waiting),
+            id,
+            actions: VecDeque::new(),
+            taken: 0,
+            is_complete: false,
+        };
+        self.set_phase(exchange, Phase::Relayed(Box::new(relay)));
+        self.cluster().relays.insert(exchange.key().serial, exchange);
+    }
+
+    pub(super) fn relay_moved(&mut self, node: u64, serial: u64) {
+        if let Some((exchange, relay)) = self.find_relay(node, serial)
+            && let Some(waiting) = relay.request.take()
+        {
+            relay.is_complete = true;
+            self.search(exchange, waiting);
+        }
+    }
+
+    pub(super) fn relay_steps(
+        &mut self,
+        node: u64,
+        serial: u64,
+        steps: Vec<Step>,
+        mut bytes: Bytes,
+    ) {
+        let Some((exchange, relay)) = self.find_relay(node, serial) else {
+            return;
+        };
+        if let (Some(_), [Step::Abort]) = (&relay.request, &steps[..]) {
+            return self.lose_relay(exchange, Loss::Messages);
+        }
+        relay.request = None;
+        let size = bytes.len();
+        let mut take = |length: usize| bytes.split_to(length.min(bytes.len()));
+        for step in steps {
+            relay.is_complete |= matches!(step, Step::End | Step::Abort);
+            relay.actions.push_back(match step {
+                Step::Head { status, length, fields } => {
+                    Action::Head(ResponseHead::relayed(status, length, fields))
+                }
+                Step::Body(length) => Action::Body(take(length)),
+                Step::Events(length) => Action::Sse(Frame::relayed(take(length))),
+                Step::End => Action::End,
+                Step::Abort => Action::Abort,
+            });
+        }
+        self.counts.unsent_bytes += size - bytes.len();
+        self.wake(exchange);
+    }
+
+    pub(in crate::transport) fn pull_relay(&mut self, exchange: Exchange) -> Option<Action> {
+        let Phase::Relayed(relay) = &mut self.exchanges[exchange].phase else {
+            return None;
+        };
+        let action = relay.actions.pop_front()?;
+        self.counts.unsent_bytes -= size(&action);
+        relay.taken += size(&action);
+        if relay.taken >= WINDOW / 2 && !relay.is_complete {
+            let (node, bytes) = (relay.node, core::mem::take(&mut relay.taken));
+            self.send_message(
+                Some(node),
+                Message::Credit { relay: exchange.key().serial, bytes },
+                &[],
+            );
+        }
+        Some(action)
+    }
+
+    /// `exchange` has left the phase in which it was this relay.
+    pub(in crate::transport) fn end_relay(&mut self, exchange: Exchange, relay: &Relay) {
+        let serial = exchange.key().serial;
+        self.cluster().relays.remove(&serial);
+        self.counts.unsent_bytes -= relay.actions.iter().map(size).sum::<usize>();
+        if !relay.is_complete {
+            self.send_message(Some(relay.node), Message::Closed { relay: serial }, &[]);
+        }
+    }
+
+    /// Ends everything that goes to or comes from `node`.
+    pub(super) fn drop_relays(&mut self, node: u64, loss: Loss) {
+        let cluster = self.cluster();
+        let guests: Vec<u64> =
+            cluster.guests.range((node, 0)..=(node, u64::MAX)).map(|(key, _)| key.1).collect();
+        for serial in cluster.relays.keys().copied().collect::<Vec<_>>() {
+            if let Some((exchange, _)) = self.find_relay(node, serial) {
+                self.lose_relay(exchange, loss);
+            }
+        }
+        for relay in guests {
+            self.close_guest(node, relay);
+            self.send_message(
+                Some(node),
+                Message::Steps { relay, steps: Vec::from([Step::Abort]) },
+                &[],
+            );
+        }
+    }
+
+    /// A POST that was sent may have run, so it is never sent again.
+    pub(in crate::transport) fn lose_relay(&mut self, exchange: Exchange, loss: Loss) {
+        let Phase::Relayed(relay) = &mut self.exchanges[exchange].phase else {
+            return;
+        };
+        if relay.is_complete {
+            return;
+        }
+        let lost =
+            "contact with the replica that had this request was lost; it may or may not have run";
+        match (relay.request.take(), &relay.id) {
+            (Some(waiting), _) if matches!(waiting.admitted.work, Work::Post(_)) => {
+                self.refuse(exchange, waiting.admitted.refuse(Reason::Unavailable.because(lost)));
+            }
+            (Some(waiting), _) => self.search(exchange, waiting),
+            (None, id) => {
+                // While the replica lives, so does the call, and its client can resume.
+                let last = match id.as_ref().filter(|_| loss == Loss::Replica) {
+                    Some(id) => {
+                        let error = wire::error(Some(id.raw()), &Error::internal(lost));
+                        Vec::from([Action::Sse(Frame::message(None, error.into())), Action::End])
+                    }
+                    None => Vec::from([Action::Abort]),
+                };
+                self.counts.unsent_bytes += last.iter().map(size).sum::<usize>();
+                relay.actions.extend(last);
+                relay.is_complete = true;
+                let node = relay.node;
+                self.send_message(
+                    Some(node),
+                    Message::Closed { relay: exchange.key().serial },
+                    &[],
+                );
+                self.wake(exchange);
+            }
+        }
+    }
+
+    fn find_relay(&mut self, node: u64, serial: u64) -> Option<(Exchange, &mut Relay)> {
+        let exchange = *self.cluster().relays.get(&serial)?;
+        match &mut self.exchanges[exchange].phase {
+            Phase::Relayed(relay) if relay.node == node && !relay.is_complete => {
+                Some((exchange, relay))
+            }
+            _ => None,
+        }
+    }
+
+    /// Serves another replica's exchange, which is admitted again from its bytes.
+    pub(super) fn host(
+        &mut self,
+        node: u64,
+        relay: u64,
+        head: RequestHead,
+        principal: Option<Principal>,
+        body: Bytes,
+    ) {
+        self.close_guest(node, relay);
+        let mut state = ExchangeState::new(
+            Phase::Routing,
+            crate::admission::head::Cors::new(&head, self.settings()),
+        );
+        state.guest = Some(Box::new(Guest { node, relay, in_flight: 0 }));
+        let (mut admission, settings) = (Admission::new(head), self.settings());
+        admission.principal = principal;
+        let admitted = admission.begin(settings).and_then(|()| admission.push(body, settings));
+        let admitted = admitted.and_then(|()| admission.finish(settings));
+        if admitted.as_ref().is_ok_and(|admitted| self.subject_of(admitted).is_some()) {
+            return self.send_message(Some(node), Message::Moved { relay }, &[]);
+        }
+        let exchange = self.exchanges.insert(state);
+        self.cluster().guests.insert((node, relay), exchange);
+        match admitted {
+            Ok(admitted) => self.dispatch(exchange, admitted),
+            Err(refusal) => self.refuse(exchange, refusal),
+        }
+    }
+
+    /// Sends what one guest has ready. False if none is.
+    pub(super) fn serve_guest(&mut self) -> bool {
+        let Some(exchange) = self.cluster().ready_guests.pop_first() else {
+            return false;
+        };
+        let Some(&Guest { node, relay, in_flight }) =
+            self.exchanges.get(exchange).and_then(|it| it.guest.as_deref())
+        else {
+            return true;
+        };
+        let (mut steps, mut bytes) = (Vec::new(), Vec::new());
+        // The end goes with the last response, so a relay that has no end has had no response.
+        while (in_flight + bytes.len() < WINDOW || self.has_only_its_end(exchange))
+            && let Some(action) = self.poll_action(exchange)
+        {
+            write_step(action, &mut steps, &mut bytes);
+        }
+        if let Some(guest) = self.exchanges.get_mut(exchange).and_then(|it| it.guest.as_mut()) {
+            guest.in_flight += bytes.len();
+        }
+        if !steps.is_empty() {
+            self.send_message(Some(node), Message::Steps { relay, steps }, &bytes);
+        }
+        true
+    }
+
+    fn has_only_its_end(&self, exchange: Exchange) -> bool {
+        self.exchanges.get(exchange).is_some_and(|state| match state.phase {
+            Phase::Serving(stream) => self.streams[stream].is_spent(),
+            _ => true,
+        })
+    }
+
+    pub(super) fn credit_guest(&mut self, node: u64, relay: u64, bytes: usize) {
+        if let Some(&exchange) = self.cluster().guests.get(&(node, relay))
+            && let Some(guest) = &mut self.exchanges[exchange].guest
+        {
+            guest.in_flight = guest.in_flight.saturating_sub(bytes);
+            self.wake(exchange);
+        }
+    }
+
+    pub(super) fn close_guest(&mut self, node: u64, relay: u64) {
+        if let Some(&exchange) = self.cluster().guests.get(&(node, relay)) {
+            self.handle_http(self.now, exchange, HttpEvent::Closed);
+        }
+    }
+
+    pub(in crate::transport) fn forget_guest(&mut self, exchange: Exchange, guest: &Guest) {
+        self.cluster().guests.remove(&(guest.node, guest.relay));
+        self.cluster().ready_guests.remove(&exchange);
+    }
+}
+
+fn write_step(action: Action, steps: &mut Vec<Step>, bytes: &mut Vec<u8>) {
+    let length = size(&action);
+    let step = match action {
+        Action::Continue => return,
+        Action::Head(head) => Step::Head {
+            status: head.status(),
+            length: head.content_length(),
+            fields: head.into_fields(),
+        },
+        Action::Body(body) => {
+            bytes.extend_from_slice(&body);
+            Step::Body(length)
+        }
+        Action::Sse(frame) => {
+            frame.pieces().iter().for_each(|piece| bytes.extend_from_slice(piece));
+            match steps.pop_if(|last| matches!(last, Step::Events(_))) {
+                Some(Step::Events(before)) => Step::Events(before + length),
+                _ => Step::Events(length),
+            }
+        }
+        Action::End => Step::End,
+        Action::Abort => Step::Abort,
+    };
+    steps.push(step);
+}
+
+fn size(action: &Action) -> usize {
+    match action {
+        Action::Body(body) => body.len(),
+        Action::Sse(frame) => frame.pieces().iter().map(|piece| piece.len()).sum(),
+        Action::Continue | Action::Head(_) | Action::End | Action::Abort => 0,
+    }
+}
