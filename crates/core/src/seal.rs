@@ -5,7 +5,6 @@
 //! state's JSON. The associated data is the byte 1, then the canonical JSON of
 //! `[principal, method, target, arguments]`.
 
-use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -93,53 +92,7 @@ fn binding(request: &Request) -> Vec<u8> {
     data.extend_from_slice(names.as_bytes());
     data.pop();
     data.push(b',');
-    write_canonical(request.raw_arguments(), &mut data);
+    request.raw_arguments().write_canonical(&mut data);
     data.push(b']');
     data
-}
-
-/// A client may write its arguments differently when it retries: keys in another order, other
-/// escapes, `1.0` for `1`. All such spellings give the same bytes here.
-fn write_canonical(value: Raw<'_>, out: &mut Vec<u8>) {
-    if value.is_object() {
-        let mut members: Vec<_> =
-            value.members().map(|(key, value)| (scalar(key), value)).collect();
-        members.sort_by(|a, b| a.0.cmp(&b.0));
-        write_list(*b"{}", members, out, |(key, value), out| {
-            out.extend(key.into_iter().chain(*b":"));
-            write_canonical(value, out);
-        });
-    } else if value.is_array() {
-        write_list(*b"[]", value.items(), out, write_canonical);
-    } else {
-        out.extend(scalar(value));
-    }
-}
-
-fn write_list<T>(
-    [open, close]: [u8; 2],
-    items: Vec<T>,
-    out: &mut Vec<u8>,
-    write: impl Fn(T, &mut Vec<u8>),
-) {
-    out.push(open);
-    for (index, item) in items.into_iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        write(item, out);
-    }
-    out.push(close);
-}
-
-fn scalar(value: Raw<'_>) -> Vec<u8> {
-    if let Ok(text) = value.parse::<String>() {
-        Json::string(&text).as_bytes().to_vec()
-    } else if let Some(integer) = value.integer() {
-        format!("{integer}").into_bytes()
-    } else if let Ok(Ok(float)) = core::str::from_utf8(value.as_bytes()).map(str::parse::<f64>) {
-        format!("{float:e}").into_bytes()
-    } else {
-        value.as_bytes().to_vec()
-    }
 }

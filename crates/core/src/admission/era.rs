@@ -44,6 +44,12 @@ pub(super) fn header_is_modern(head: &RequestHead) -> bool {
         .any(|name| !Revision::parse(name).is_some_and(Revision::has_handshake))
 }
 
+/// For a request without a body, in which only the header can name a version.
+pub(super) fn check_version_known(head: &RequestHead, settings: &Settings) -> Result<(), Refusal> {
+    let unknown = head.values(VERSION_HEADER).find(|name| Revision::parse(name).is_none());
+    unknown.map_or(Ok(()), |name| Err(unsupported_version(name, settings)))
+}
+
 pub(super) fn required_session(head: &RequestHead) -> Result<SessionId, Refusal> {
     match head.single("mcp-session-id") {
         Ok(Some(id)) => SessionId::read(id).ok_or_else(SessionId::unknown),

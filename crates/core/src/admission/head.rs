@@ -54,6 +54,7 @@ pub(super) fn screen(head: &RequestHead, settings: &Settings) -> Result<Forms, R
             forms
         }
         "GET" | "DELETE" if has_sessions() && era::header_is_modern(head) => {
+            era::check_version_known(head, settings)?;
             return Err(wrong_method(head, POST_ONLY));
         }
         "GET" if has_sessions() => media::accept_for_get(head, settings.lenient_accept)?,

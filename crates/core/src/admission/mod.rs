@@ -54,7 +54,6 @@ enum Body {
 ///
 /// It comes from [`Event::Handoff`](crate::Event::Handoff) and goes to
 /// [`Transport::adopt`](crate::Transport::adopt).
-#[derive(Debug)]
 pub struct Admitted {
     pub(crate) head: RequestHead,
     pub(crate) principal: Option<Principal>,
@@ -180,6 +179,16 @@ impl Admitted {
             Work::Post(post) if !post.is_batch => post.messages[0].refuse(refusal),
             _ => refusal,
         }
+    }
+}
+
+/// Shows no body, since it can hold secrets.
+impl core::fmt::Debug for Admitted {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Admitted")
+            .field("head", &self.head)
+            .field("work", &self.work)
+            .finish_non_exhaustive()
     }
 }
 

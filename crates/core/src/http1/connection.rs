@@ -1,6 +1,7 @@
 //! The state of one HTTP/1.1 connection.
 
 use alloc::format;
+use core::fmt;
 use core::time::Duration;
 
 use bytes::BytesMut;
@@ -38,7 +39,6 @@ const LAST_CALL: Duration = Duration::from_millis(250);
 ///
 /// To choose a transport for each request, use [`poll_input`](Self::poll_input) and
 /// [`send`](Self::send) in place of `drive`.
-#[derive(Debug)]
 pub struct Connection {
     config: Config,
     now: Now,
@@ -48,7 +48,8 @@ pub struct Connection {
     reading: Reading,
     /// The request that has been given out, until its response has ended.
     pending: Option<Pending>,
-    has_served: bool,
+    /// When the last request was over.
+    served_at: Option<Instant>,
     peer_is_gone: bool,
     /// What is still to be given out.
     closed: bool,
@@ -122,7 +123,7 @@ impl Connection {
             output: Output::default(),
             reading: Reading::Head(HeadReader::default()),
             pending: None,
-            has_served: false,
+            served_at: None,
             peer_is_gone: false,
             closed: false,
             refusal: None,
@@ -330,9 +331,11 @@ impl Connection {
                 Reading::Head(_) if self.output.len() >= OUTPUT_BYTES => return Ok(None),
                 Reading::Head(reader) => {
                     let parsed = reader.read(&mut self.input, &self.config.0.limits)?;
-                    // A stray line break after a request does not start the time for a head.
-                    if parsed.is_none() && self.input.is_empty() && self.has_served {
-                        self.enter(Reading::Idle);
+                    // A stray line break after a request neither starts the time for a head nor
+                    // renews the idle time.
+                    if let (None, true, Some(at)) = (&parsed, self.input.is_empty(), self.served_at)
+                    {
+                        (self.reading, self.reading_since) = (Reading::Idle, at);
                     }
                     return Ok(parsed.map(|parsed| self.begin_request(parsed)));
                 }
@@ -391,7 +394,7 @@ impl Connection {
     }
 
     fn await_request(&mut self) {
-        self.has_served = true;
+        self.served_at = Some(self.now.instant());
         self.enter(if self.input.is_empty() {
             Reading::Idle
         } else {
@@ -454,5 +457,15 @@ impl Connection {
 
     fn limits(&self) -> &Limits {
         &self.config.0.limits
+    }
+}
+
+/// Shows none of the bytes, since they can hold tokens and session ids.
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection")
+            .field("reading", &self.reading)
+            .field("pending", &self.pending)
+            .finish_non_exhaustive()
     }
 }

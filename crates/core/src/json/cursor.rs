@@ -105,7 +105,7 @@ impl<'a> Raw<'a> {
         let entered = cursor.enter(b'{');
         core::iter::from_fn(move || {
             let key = entered.then(|| cursor.next_key())??;
-            Some((key, Raw(&self.0[cursor.skip().range()])))
+            Some((key, cursor.value()))
         })
     }
 
@@ -115,7 +115,7 @@ impl<'a> Raw<'a> {
         let mut items = Vec::new();
         if cursor.enter(b'[') {
             while cursor.has_next() {
-                items.push(Raw(&self.0[cursor.skip().range()]));
+                items.push(cursor.value());
             }
         }
         items
@@ -166,7 +166,7 @@ impl<'a> Cursor<'a> {
         while let Some(key) = self.next_key() {
             member(&key.string().unwrap_or_default(), self);
         }
-        self.at += 1;
+        self.leave();
         self.span_from(start)
     }
 
@@ -181,19 +181,31 @@ impl<'a> Cursor<'a> {
         self.span_from(start)
     }
 
-    fn enter(&mut self, bracket: u8) -> bool {
+    pub(super) fn enter(&mut self, bracket: u8) -> bool {
         let found = self.peek() == bracket;
         self.at += usize::from(found);
         found
     }
 
+    /// Passes over the closing bracket, and gives it.
+    pub(super) fn leave(&mut self) -> u8 {
+        self.at += 1;
+        self.text[self.at - 1]
+    }
+
+    /// Passes over the next value, and gives it.
+    pub(super) fn value(&mut self) -> Raw<'a> {
+        let text = self.text;
+        Raw(&text[self.skip().range()])
+    }
+
     /// Moves to the next item or key, or else to the closing bracket.
-    fn has_next(&mut self) -> bool {
+    pub(super) fn has_next(&mut self) -> bool {
         self.skip_while(|byte| matches!(byte, b',' | ..=b' '));
         !matches!(self.peek(), b']' | b'}')
     }
 
-    fn next_key(&mut self) -> Option<Raw<'a>> {
+    pub(super) fn next_key(&mut self) -> Option<Raw<'a>> {
         if !self.has_next() {
             return None;
         }

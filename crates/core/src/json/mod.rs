@@ -1,5 +1,6 @@
 //! JSON that stays as it was written.
 
+mod canonical;
 mod cursor;
 mod write;
 

@@ -1,13 +1,14 @@
 //! Reads the few fields of a message that the transport acts on.
 
 use alloc::format;
+use core::fmt;
 
 use super::{Error, key};
 use crate::json::{Cursor, Json, Raw, Span, Text};
 use crate::refusal::{Reason, Refusal};
 
 /// One JSON-RPC message, and where its fields lie.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Envelope {
     text: Json,
     fields: Fields,
@@ -197,6 +198,13 @@ impl Envelope {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Shows no params, since they can hold secrets.
+impl fmt::Debug for Envelope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Envelope").field("method", &self.method.as_str()).finish_non_exhaustive()
     }
 }
 

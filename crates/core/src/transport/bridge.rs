@@ -77,6 +77,7 @@ impl Transport {
         next.request = next.request.with_input(answers, round.state);
         next.rounds += 1;
         next.awaits_room = false;
+        next.restart_progress();
         let (stream, request) = (next.stream, next.request.clone());
         let call = self.calls.insert(next);
         self.streams[stream].calls.push(call);

@@ -28,6 +28,8 @@ pub(super) struct Call {
     pub(super) rounds: usize,
     pub(super) awaits_room: bool,
     progress: f64,
+    /// How far the client saw progress get in earlier rounds.
+    earlier_progress: f64,
 }
 
 /// What the call waits for.
@@ -53,7 +55,14 @@ impl Call {
             rounds: 0,
             awaits_room: false,
             progress: f64::NEG_INFINITY,
+            earlier_progress: f64::NEG_INFINITY,
         }
+    }
+
+    /// A handler may count from the start in each round, as it can for a modern client.
+    pub(super) fn restart_progress(&mut self) {
+        self.earlier_progress = self.earlier_progress.max(self.progress);
+        self.progress = f64::NEG_INFINITY;
     }
 }
 
@@ -135,7 +144,7 @@ impl Transport {
         let id = self.running(now, call)?;
         let stream = &mut self.streams[id];
         if !stream.is_open && !stream.is_batch && stream.forms == Forms::Both {
-            stream.forms = Forms::Json;
+            stream.keeps_json = true;
             stream.clocks.silence = None;
         }
         Ok(())
@@ -178,8 +187,9 @@ impl Transport {
             Content::Progress { done, .. } if !done.is_finite() || done <= call.progress => {
                 return Err(NotifyError::NotRising);
             }
-            Content::Progress { .. } => {
-                envelope.get(Field::ProgressToken).is_some_and(|it| it.is_id())
+            Content::Progress { done, .. } => {
+                done > call.earlier_progress
+                    && envelope.get(Field::ProgressToken).is_some_and(|it| it.is_id())
             }
             Content::Log { level, .. } => match self.streams[call.stream].session {
                 Some(session) => level >= self.sessions[session].terms.log_level,

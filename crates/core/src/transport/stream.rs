@@ -21,6 +21,8 @@ pub(super) struct Stream {
     pub(super) session: Option<SessionKey>,
     pub(super) revision: Revision,
     pub(super) forms: Forms,
+    /// Whether the application wants one JSON object, though the client would take a stream.
+    pub(super) keeps_json: bool,
     /// Whether the response has become an event stream. Until then its head is held back.
     pub(super) is_open: bool,
     pub(super) is_batch: bool,
@@ -72,6 +74,7 @@ impl Stream {
             session: None,
             revision,
             forms,
+            keeps_json: false,
             is_open: false,
             is_batch: false,
             has_requests: true,
@@ -92,7 +95,12 @@ impl Stream {
 
     /// Whether it can carry more than responses.
     pub(super) fn carries_events(&self) -> bool {
-        self.forms != Forms::Json && self.has_requests && self.is_reachable()
+        self.may_be_events() && !self.keeps_json && self.is_reachable()
+    }
+
+    /// Whether the client would take an event stream for an answer.
+    pub(super) fn may_be_events(&self) -> bool {
+        self.forms != Forms::Json && self.has_requests
     }
 
     /// Whether the server may close its connection and count on the client to resume.

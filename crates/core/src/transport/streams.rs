@@ -178,7 +178,7 @@ impl Transport {
             return self.retire(id);
         };
         // A request must get JSON or a stream, even if it was cancelled and nothing will follow.
-        if stream.is_open || (stream.unsent.is_empty() && stream.carries_events()) {
+        if stream.is_open || (stream.unsent.is_empty() && stream.may_be_events()) {
             // An id would only invite the client to resume.
             if !stream.is_open {
                 self.leave_session(id);
