@@ -74,6 +74,7 @@ pub(crate) enum Runtime {
     Tokio,
     Smol,
     Blocking,
+    Axum,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

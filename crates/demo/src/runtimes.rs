@@ -1,9 +1,13 @@
 //! One server, on any adapter.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::{io, thread};
 
+use axum::extract::ConnectInfo;
+use axum::serve::ListenerExt;
 use mcp_sansio_tokio::{Listener, Server};
+use mcp_sansio_tower::Endpoint;
 
 use crate::options::{Options, Runtime};
 
@@ -13,6 +17,7 @@ pub(crate) fn serve(options: &Options, server: &Server, listener: Listener) -> i
         Runtime::Tokio => on_tokio(threads, mcp_sansio_tokio::serve(server, listener)),
         Runtime::Smol => on_smol(threads, server, listener),
         Runtime::Blocking => mcp_sansio_blocking::serve(server, listener),
+        Runtime::Axum => on_tokio(threads, with_axum(server, listener)),
     }
 }
 
@@ -37,4 +42,25 @@ fn on_smol(threads: usize, server: &Server, listener: Listener) -> io::Result<()
         thread::spawn(move || smol::block_on(executor.run(std::future::pending::<()>())));
     }
     smol::block_on(executor.run(mcp_sansio_smol::serve(&executor, server, listener)))
+}
+
+async fn with_axum(server: &Server, listener: Listener) -> io::Result<()> {
+    mcp_sansio_tokio::start(server);
+    let endpoint =
+        Endpoint::new(server).peer_address(|it| Some(it.get::<ConnectInfo<SocketAddr>>()?.0));
+    let app = axum::Router::new()
+        .fallback_service(endpoint)
+        .into_make_service_with_connect_info::<SocketAddr>();
+    let listener = tokio::net::TcpListener::from_std(listener.into_std())?
+        .tap_io(|stream| drop(stream.set_nodelay(true)));
+    let stopping = server.clone();
+    let serving =
+        axum::serve(listener, app).with_graceful_shutdown(async move { stopping.stopping().await });
+    let serving = tokio::spawn(serving.into_future());
+    server.stopping().await;
+    // axum waits for every response to end, and a client that has stalled must not hold us up.
+    let limits = server.config().limits();
+    drop(tokio::time::timeout(limits.shutdown_time + limits.linger_time, serving).await);
+    server.stopped().await;
+    Ok(())
 }

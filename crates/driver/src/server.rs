@@ -145,6 +145,15 @@ impl Server {
         self.0.roster.shut_down(now);
     }
 
+    /// Waits until a [shutdown](Self::shutdown) has begun. For an accept loop of your own.
+    pub async fn stopping(&self) {
+        poll_fn(|cx| {
+            let _registered = self.0.roster.poll_fewer_than(cx, 0);
+            self.0.roster.shutdown_since().map_or(Poll::Pending, |_| Poll::Ready(()))
+        })
+        .await;
+    }
+
     /// Waits until a [shutdown](Self::shutdown) is complete. A stalled client cannot hold that up
     /// for longer than the limits on shutdown and lingering together.
     pub async fn stopped(&self) {
