@@ -107,5 +107,6 @@ pub use self::seed::Seed;
 pub use self::session::{QuestionId, SessionId};
 pub use self::time::{Instant, Now};
 pub use self::transport::{
-    CallId, CancelReason, CommandError, Event, Exchange, NotifyError, SessionEnd, Stats, Transport,
+    CallId, CancelReason, CommandError, Event, Exchange, NotifyError, SessionEnd, Stats,
+    SubscriptionId, Transport,
 };

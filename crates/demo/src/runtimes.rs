@@ -54,10 +54,10 @@ async fn with_axum(server: &Server, listener: Listener) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener.into_std())?
         .tap_io(|stream| drop(stream.set_nodelay(true)));
     let stopping = server.clone();
-    let serving =
-        axum::serve(listener, app).with_graceful_shutdown(async move { stopping.stopping().await });
+    let serving = axum::serve(listener, app)
+        .with_graceful_shutdown(async move { stopping.shutting_down().await });
     let serving = tokio::spawn(serving.into_future());
-    server.stopping().await;
+    server.shutting_down().await;
     // axum waits for every response to end, and a client that has stalled must not hold us up.
     let limits = server.config().limits();
     drop(tokio::time::timeout(limits.shutdown_time + limits.linger_time, serving).await);

@@ -10,7 +10,7 @@ use crate::blocking::unblock;
 use crate::cluster::{Backend, Port};
 use crate::handler::{AnyHandler, Boxed};
 use crate::runtime::ReadClocks;
-use crate::server::Server;
+use crate::server::{Server, WeakServer};
 
 pub(crate) type Verifier =
     Box<dyn Fn(&Server, Token) -> Boxed<Result<Principal, TokenError>> + Send + Sync>;
@@ -116,7 +116,9 @@ impl ServerBuilder {
                 (Seed::new(random), Box::new(|| (Instant::now(), SystemTime::now())) as ReadClocks)
             }
         };
-        Ok(Server::assemble(self, seed, read_clocks))
+        let server = Server::assemble(self, seed, read_clocks);
+        server.0.handler.attached(WeakServer(Arc::downgrade(&server.0)));
+        Ok(server)
     }
 }
 

@@ -143,8 +143,7 @@ impl Call {
         &self,
         command: fn(&mut Transport, Now, CallId) -> Result<(), CommandError>,
     ) -> Result<(), Ended> {
-        let now = self.server().now();
-        self.hub.run(|state| command(&mut state.transport, now, self.id)).map_err(|_| Ended)
+        self.hub.command(|transport, now| command(transport, now, self.id)).map_err(|_| Ended)
     }
 }
 

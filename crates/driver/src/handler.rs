@@ -7,6 +7,8 @@ use std::sync::Arc;
 use mcp_sansio::{Error, Filter, Json, Request, SessionEnd, SessionId};
 
 use crate::call::Call;
+use crate::server::WeakServer;
+use crate::subscription::Subscription;
 
 /// Answers MCP methods, for every adapter and every revision.
 ///
@@ -36,6 +38,12 @@ pub trait Handler: Send + Sync + 'static {
         ready(Ok(filter))
     }
 
+    /// Learns which server it belongs to, before anything else. For work outside a [`Call`].
+    fn attached(&self, _server: WeakServer) {}
+
+    /// Learns that a `subscriptions/listen` has been accepted. It must not block.
+    fn subscription_opened(&self, _subscription: Subscription) {}
+
     /// Learns that a session has begun. It must not block.
     fn session_opened(&self, _session: SessionId) {}
 
@@ -60,6 +68,8 @@ pub(crate) trait AnyHandler: Send + Sync {
     fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>>;
     fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>>;
     fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>>;
+    fn attached(&self, server: WeakServer);
+    fn subscription_opened(&self, subscription: Subscription);
     fn session_opened(&self, session: SessionId);
     fn session_ended(&self, session: SessionId, reason: SessionEnd);
 }
@@ -75,6 +85,14 @@ impl<H: Handler> AnyHandler for H {
 
     fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>> {
         Box::pin(async move { Handler::listen(&*self, request, filter).await })
+    }
+
+    fn attached(&self, server: WeakServer) {
+        Handler::attached(self, server);
+    }
+
+    fn subscription_opened(&self, subscription: Subscription) {
+        Handler::subscription_opened(self, subscription);
     }
 
     fn session_opened(&self, session: SessionId) {

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
 
 use mcp_sansio::{
-    Admitted, CallId, Error, Event, Exchange, Instant, Json, QuestionId, Stats, Transport,
+    Admitted, CallId, Error, Event, Exchange, Instant, Json, Now, QuestionId, Stats,
+    SubscriptionId, Transport,
 };
 use smallvec::SmallVec;
 
@@ -30,6 +31,8 @@ pub(crate) struct State {
     pub(crate) pullers: BTreeMap<Exchange, Waker>,
     /// Whoever waits for a call to end or to have room.
     watchers: BTreeMap<CallId, Vec<Waker>>,
+    /// Whoever waits for a subscription to end.
+    followers: BTreeMap<SubscriptionId, Vec<Waker>>,
     answers: BTreeMap<QuestionId, Answer>,
     /// Whoever runs the timer, and until when they sleep.
     pub(crate) timekeeper: Option<(Waker, Option<Instant>)>,
@@ -93,6 +96,25 @@ impl Hub {
         let mut inbox = Inbox::default();
         let result = self.run_into(&mut inbox, act);
         inbox.jobs.into_iter().for_each(Job::spawn);
+        result
+    }
+
+    /// Gives the transport a command, with the time.
+    pub(crate) fn command<T>(&self, command: impl FnOnce(&mut Transport, Now) -> T) -> T {
+        let now = self.server().now();
+        self.run(|state| command(&mut state.transport, now))
+    }
+
+    /// Gives a command that ends `call`, and wakes those who wait for that.
+    pub(crate) fn answer<T>(
+        &self,
+        call: CallId,
+        command: impl FnOnce(&mut Transport, Now) -> T,
+    ) -> T {
+        let now = self.server().now();
+        let (result, watchers) =
+            self.run(|state| (command(&mut state.transport, now), state.take_watchers(call)));
+        watchers.into_iter().for_each(Waker::wake);
         result
     }
 
@@ -175,6 +197,7 @@ impl State {
             transport,
             pullers: BTreeMap::new(),
             watchers: BTreeMap::new(),
+            followers: BTreeMap::new(),
             answers: BTreeMap::new(),
             timekeeper: None,
             backend: None,
@@ -189,14 +212,17 @@ impl State {
         if !self.transport.is_pending(call) {
             return Poll::Ready(());
         }
-        let watchers = self.watchers.entry(call).or_default();
-        if !watchers.iter().any(|waker| waker.will_wake(cx.waker())) {
-            watchers.push(cx.waker().clone());
-        }
-        Poll::Pending
+        wait_among(self.watchers.entry(call).or_default(), cx)
     }
 
-    pub(crate) fn take_watchers(&mut self, call: CallId) -> Vec<Waker> {
+    pub(crate) fn poll_unsubscribed(&mut self, cx: &Context<'_>, id: SubscriptionId) -> Poll<()> {
+        match self.transport.watch_subscription(id) {
+            Ok(()) => wait_among(self.followers.entry(id).or_default(), cx),
+            Err(_) => Poll::Ready(()),
+        }
+    }
+
+    fn take_watchers(&mut self, call: CallId) -> Vec<Waker> {
         self.watchers.remove(&call).unwrap_or_default()
     }
 
@@ -207,6 +233,9 @@ impl State {
             Event::Cancelled { call, .. } => {
                 wakers.extend(self.take_watchers(call));
                 return Some(event);
+            }
+            Event::SubscriptionEnded { subscription } => {
+                wakers.extend(self.followers.remove(&subscription).unwrap_or_default());
             }
             Event::Answer { question, outcome } => {
                 let slot = self.answers.get_mut(&question)?;
@@ -251,6 +280,13 @@ impl Drop for Inner {
             lock(&self.server.0.askers).remove(&address);
         }
     }
+}
+
+fn wait_among(wakers: &mut Vec<Waker>, cx: &Context<'_>) -> Poll<()> {
+    if !wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
+        wakers.push(cx.waker().clone());
+    }
+    Poll::Pending
 }
 
 /// Logs an event that starts no job, and tells the handler of it if that is its business.

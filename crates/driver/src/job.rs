@@ -3,14 +3,17 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, ready};
 
-use mcp_sansio::{CallId, Error, Event, Exchange, Filter, Json, Principal, Response, TokenError};
+use mcp_sansio::{
+    CallId, Error, Event, Exchange, Filter, Json, Principal, Request, Response, TokenError,
+};
 use tracing::Span;
 
 use crate::call::Call;
 use crate::handler::Boxed;
 use crate::hub::{self, Hub};
+use crate::subscription::Subscription;
 use crate::telemetry;
 
 /// It always answers, even if it panics or is dropped.
@@ -23,7 +26,7 @@ pub(crate) struct Job {
 enum Work {
     Call(CallId, Boxed<Result<Json, Error>>),
     Notification(CallId, Boxed<Result<(), Error>>),
-    Listen(CallId, Boxed<Result<Filter, Error>>),
+    Listen(CallId, Boxed<Result<Filter, Error>>, Request),
     Token(Exchange, Boxed<Result<Principal, TokenError>>),
     Route(Exchange, Boxed<Response>),
 }
@@ -42,7 +45,8 @@ impl Job {
                 Work::Notification(call, handler().notification(request)),
             ),
             Event::Listen { call, request, filter } => {
-                (telemetry::span(&request), Work::Listen(call, handler().listen(request, filter)))
+                let decision = handler().listen(request.clone(), filter);
+                (telemetry::span(&request), Work::Listen(call, decision, request))
             }
             Event::Token { exchange, token } => {
                 (Span::none(), Work::Token(exchange, server.verify(token)))
@@ -70,50 +74,31 @@ impl Job {
 
     /// Polls the work, or with no `cx` gives up on it, and passes on the answer if there is one.
     fn advance(&mut self, cx: Option<&mut Context<'_>>) -> Poll<()> {
-        let (hub, span) = (&self.hub, &self.span);
-        let failed = || Error::internal("the server failed while it handled the request");
-        let now = || hub.server().now();
-        let ended = match &mut self.work {
-            None => None,
+        let hub = &self.hub;
+        match &mut self.work {
+            None => {}
             Some(Work::Call(call, future)) => {
-                let outcome = std::task::ready!(step(future, cx)).unwrap_or_else(|| Err(failed()));
-                telemetry::outcome(span, outcome.as_ref());
-                let now = now();
-                Some(hub.run(|it| {
-                    (it.transport.respond(now, *call, outcome), it.take_watchers(*call)).1
-                }))
+                let outcome = ready!(step(future, cx)).unwrap_or_else(failed);
+                telemetry::outcome(&self.span, outcome.as_ref());
+                hub.answer(*call, |transport, now| transport.respond(now, *call, outcome).ok());
             }
             Some(Work::Notification(call, future)) => {
-                let (verdict, now) =
-                    (std::task::ready!(step(future, cx)).unwrap_or_else(|| Err(failed())), now());
-                Some(hub.run(|it| {
-                    (it.transport.answer_notification(now, *call, verdict), it.take_watchers(*call))
-                        .1
-                }))
+                let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
+                hub.answer(*call, |it, now| it.answer_notification(now, *call, verdict).ok());
             }
-            Some(Work::Listen(call, future)) => {
-                let (verdict, now) =
-                    (std::task::ready!(step(future, cx)).unwrap_or_else(|| Err(failed())), now());
-                Some(hub.run(|it| {
-                    (it.transport.answer_listen(now, *call, verdict), it.take_watchers(*call)).1
-                }))
+            Some(Work::Listen(call, future, request)) => {
+                let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
+                answer_listen(hub, *call, request, verdict);
             }
             Some(Work::Token(exchange, future)) => {
-                let (verdict, now) = (
-                    std::task::ready!(step(future, cx)).unwrap_or(Err(TokenError::Unavailable)),
-                    now(),
-                );
-                hub.run(|it| it.transport.answer_token(now, *exchange, verdict).ok());
-                None
+                let verdict = ready!(step(future, cx)).unwrap_or(Err(TokenError::Unavailable));
+                hub.command(|transport, now| transport.answer_token(now, *exchange, verdict).ok());
             }
             Some(Work::Route(exchange, future)) => {
-                let (response, now) =
-                    (std::task::ready!(step(future, cx)).unwrap_or(Response::empty(500)), now());
-                hub.run(|it| it.transport.answer_route(now, *exchange, response).ok());
-                None
+                let response = ready!(step(future, cx)).unwrap_or(Response::empty(500));
+                hub.command(|transport, now| transport.answer_route(now, *exchange, response).ok());
             }
-        };
-        ended.into_iter().flatten().for_each(Waker::wake);
+        }
         self.discard();
         Poll::Ready(())
     }
@@ -134,10 +119,10 @@ impl Future for Job {
         if self.advance(Some(cx)).is_ready() {
             return Poll::Ready(());
         }
-        if let Some(Work::Call(call, _) | Work::Notification(call, _) | Work::Listen(call, _)) =
+        if let Some(Work::Call(call, _) | Work::Notification(call, _) | Work::Listen(call, ..)) =
             self.work
         {
-            std::task::ready!(self.hub.run(|state| state.poll_ended(cx, call)));
+            ready!(self.hub.run(|state| state.poll_ended(cx, call)));
             telemetry::cancelled(&self.span);
             self.discard();
             return Poll::Ready(());
@@ -152,6 +137,22 @@ impl Drop for Job {
             let _ = self.advance(None);
         }
     }
+}
+
+fn answer_listen(hub: &Hub, call: CallId, request: &Request, verdict: Result<Filter, Error>) {
+    let accepted = verdict.as_ref().ok().cloned();
+    let id = hub.answer(call, |transport, now| {
+        let id = transport.subscription_of(call);
+        transport.answer_listen(now, call, verdict).ok().and(id)
+    });
+    if let Some((id, filter)) = id.zip(accepted) {
+        let opened = Subscription { hub: hub.clone(), id, request: request.clone(), filter };
+        contain(|| hub.server().0.handler.subscription_opened(opened));
+    }
+}
+
+fn failed<T>() -> Result<T, Error> {
+    Err(Error::internal("the server failed while it handled the request"))
 }
 
 /// `Ready(None)` if the future panicked, or is not to be polled.

@@ -23,6 +23,7 @@ mod listener;
 mod roster;
 mod runtime;
 mod server;
+mod subscription;
 mod telemetry;
 mod tools;
 
@@ -40,7 +41,8 @@ pub mod api {
     pub use crate::call::{Call, Ended};
     pub use crate::handler::Handler;
     pub use crate::listener::{Listener, Peer};
-    pub use crate::server::Server;
+    pub use crate::server::{Server, WeakServer};
+    pub use crate::subscription::Subscription;
     pub use crate::tools::{ToolError, Tools, text_result};
 }
 

@@ -31,6 +31,17 @@ const DRAIN_CHECK: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 pub struct Server(pub(crate) Arc<Shared>);
 
+/// A handle that does not keep its [`Server`] alive, so the server's own handler can hold it.
+#[derive(Clone, Debug)]
+pub struct WeakServer(pub(crate) Weak<Shared>);
+
+impl WeakServer {
+    /// The server, unless it has been dropped.
+    pub fn upgrade(&self) -> Option<Server> {
+        self.0.upgrade().map(Server)
+    }
+}
+
 pub(crate) struct Shared {
     config: Config,
     pub(crate) handler: Arc<dyn AnyHandler>,
@@ -145,10 +156,10 @@ impl Server {
         self.0.roster.shut_down(now);
     }
 
-    /// Waits until a [shutdown](Self::shutdown) has begun. For an accept loop of your own.
-    pub async fn stopping(&self) {
+    /// Waits until a [shutdown](Self::shutdown) has begun. A host then stops accepting.
+    pub async fn shutting_down(&self) {
         poll_fn(|cx| {
-            let _registered = self.0.roster.poll_fewer_than(cx, 0);
+            let _ = self.0.roster.poll_fewer_than(cx, 0);
             self.0.roster.shutdown_since().map_or(Poll::Pending, |_| Poll::Ready(()))
         })
         .await;
@@ -276,8 +287,7 @@ impl Server {
     }
 
     fn command<T>(&self, command: impl FnOnce(&mut Transport, Now) -> T) -> T {
-        let now = self.now();
-        Hub::shared(self).run(|state| command(&mut state.transport, now))
+        Hub::shared(self).command(command)
     }
 }
 

@@ -11,6 +11,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::call::Call;
 use crate::handler::{AnyHandler, Handler};
+use crate::server::WeakServer;
+use crate::subscription::Subscription;
 
 /// A [`Handler`] that answers `tools/list` and `tools/call`, and checks `Mcp-Param-*` headers.
 ///
@@ -118,6 +120,17 @@ impl Handler for Tools {
         match &self.otherwise {
             Some(handler) => handler.clone().listen(request, filter).await,
             None => Ok(filter),
+        }
+    }
+
+    fn attached(&self, server: WeakServer) {
+        let tools = self.by_name.values().map(|(_, handler)| handler);
+        tools.chain(&self.otherwise).for_each(|handler| handler.attached(server.clone()));
+    }
+
+    fn subscription_opened(&self, subscription: Subscription) {
+        if let Some(handler) = &self.otherwise {
+            handler.subscription_opened(subscription);
         }
     }
 

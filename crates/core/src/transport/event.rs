@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::{CallId, Exchange};
+use super::{CallId, Exchange, SubscriptionId};
 use crate::admission::Admitted;
 use crate::auth::Token;
 use crate::http::RequestHead;
@@ -84,6 +84,11 @@ pub enum Event {
         question: QuestionId,
         /// The client's result or error, or ours.
         outcome: Result<Json, Error>,
+    },
+    /// A subscription that was [watched](crate::Transport::watch_subscription) is over.
+    SubscriptionEnded {
+        /// The subscription.
+        subscription: SubscriptionId,
     },
     /// A session has begun, or has moved here from another replica.
     SessionOpened {

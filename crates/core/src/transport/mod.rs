@@ -33,6 +33,7 @@ use self::exchange::ExchangeState;
 use self::questions::Question;
 pub use self::stats::Stats;
 use self::stream::Stream;
+pub use self::subscriptions::SubscriptionId;
 use self::subscriptions::Topics;
 use crate::config::{Config, Limits, Settings};
 use crate::seed::Seed;

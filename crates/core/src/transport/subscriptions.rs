@@ -20,6 +20,10 @@ use crate::session::SessionKey;
 use crate::table::{Id, Key};
 use crate::time::Now;
 
+/// Names one `subscriptions/listen`, within one transport. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SubscriptionId(StreamId);
+
 /// An accepted `subscriptions/listen`.
 #[derive(Debug)]
 pub(super) struct Subscription {
@@ -27,7 +31,9 @@ pub(super) struct Subscription {
     /// The end of each notification, which holds the id.
     tag: Bytes,
     owner: Owner,
+    /// In order.
     topics: Vec<Topic>,
+    is_watched: bool,
 }
 
 /// Subscribers by topic and then by owner, so that a publish visits only those that match.
@@ -125,6 +131,47 @@ impl Transport {
         }
     }
 
+    /// The subscription that `call` opens once it is [accepted](Self::answer_listen). There is
+    /// none for `resources/subscribe`, whose changes go to its session.
+    pub fn subscription_of(&self, call: CallId) -> Option<SubscriptionId> {
+        let call = self.calls.get(call).filter(|call| matches!(call.duty, Duty::Listen))?;
+        (!call.request.revision().has_handshake()).then_some(SubscriptionId(call.stream))
+    }
+
+    /// Tells one subscription about a change, if it listens for it. It never waits.
+    pub fn publish_to_subscription(
+        &mut self,
+        now: Now,
+        id: SubscriptionId,
+        change: &Change,
+    ) -> Result<(), CommandError> {
+        self.now.advance_to(now);
+        if self.subscription(id)?.topics.binary_search(&change.topic).is_ok() {
+            self.send_to_subscription(id.0, change.untagged());
+        }
+        Ok(())
+    }
+
+    /// Ends a subscription with its closing result.
+    pub fn end_subscription(&mut self, now: Now, id: SubscriptionId) -> Result<(), CommandError> {
+        self.now.advance_to(now);
+        self.subscription(id)?;
+        self.close_subscription(id.0);
+        Ok(())
+    }
+
+    /// Asks for an [`Event::SubscriptionEnded`] when a subscription ends.
+    pub fn watch_subscription(&mut self, id: SubscriptionId) -> Result<(), CommandError> {
+        self.subscription(id).map(|subscription| subscription.is_watched = true)
+    }
+
+    fn subscription(&mut self, id: SubscriptionId) -> Result<&mut Subscription, CommandError> {
+        match self.streams.get_mut(id.0).map(|stream| &mut stream.purpose) {
+            Some(Purpose::Subscription(subscription)) => Ok(subscription),
+            _ => Err(CommandError::Ended),
+        }
+    }
+
     pub(super) fn deliver(&mut self, audience: &Audience, change: &Change) {
         let (mut for_streams, mut for_sessions) = (None, None);
         for subscriber in self.subscribers(audience, &change.topic) {
@@ -219,7 +266,8 @@ impl Transport {
             self.topics.add(topic.clone(), &owner, Subscriber::Stream(stream));
         }
         self.counts.subscriptions += 1;
-        let subscription = Subscription { tag: Change::tag(id.raw()), id, owner, topics };
+        let subscription =
+            Subscription { tag: Change::tag(id.raw()), id, owner, topics, is_watched: false };
         self.streams[stream].purpose = Purpose::Subscription(Box::new(subscription));
         self.streams[stream].clocks.calls = None;
         self.send(stream, ack.into());
@@ -260,6 +308,10 @@ impl Transport {
             self.topics.remove(topic, &subscription.owner, Subscriber::Stream(stream));
         }
         self.counts.subscriptions -= 1;
+        if subscription.is_watched {
+            self.events
+                .push_back(Event::SubscriptionEnded { subscription: SubscriptionId(stream) });
+        }
         Some(subscription)
     }
 }
