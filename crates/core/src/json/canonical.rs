@@ -45,7 +45,7 @@ fn write_value(cursor: &mut Cursor<'_>, out: &mut Vec<u8>) {
 }
 
 /// Each member is its key's place in `out`, and its end. They fill `out` from `start` on.
-fn sort_members(mut members: Vec<(Range<usize>, usize)>, start: usize, out: &mut Vec<u8>) {
+fn sort_members(mut members: Vec<(Range<usize>, usize)>, start: usize, out: &mut [u8]) {
     let key = |(key, _): &(Range<usize>, usize)| &out[key.clone()];
     if !members.is_sorted_by_key(key) {
         members.sort_by_key(key);
