@@ -182,9 +182,13 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn enter(&mut self, bracket: u8) -> bool {
-        let found = self.peek() == bracket;
-        self.at += usize::from(found);
-        found
+        // Not `at += usize::from(found)`: rustc 1.95 miscompiles a comparison that is both
+        // converted and branched on, when it optimises.
+        if self.peek() != bracket {
+            return false;
+        }
+        self.at += 1;
+        true
     }
 
     /// Passes over the closing bracket, and gives it.
