@@ -1,0 +1,5 @@
+//! The tables that are measured on whole servers.
+
+pub mod scale;
+pub mod size;
+pub mod speed;

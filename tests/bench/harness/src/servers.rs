@@ -1,0 +1,177 @@
+//! Builds and starts the servers, and reads what they use from `/proc`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::{fmt, fs};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use serde_json::json;
+
+use crate::Options;
+
+pub const MANIFEST: &str = "tests/bench/Cargo.toml";
+/// Linux reports CPU time in hundredths of a second, whatever its own tick.
+const TICK: f64 = 0.01;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Kind {
+    Tokio,
+    Smol,
+    Blocking,
+    Axum,
+    Rmcp,
+    TowerMcp,
+    /// A floor: bare hyper with a constant reply.
+    Hyper,
+    /// A floor: tokio and httparse with a constant reply.
+    Httparse,
+}
+
+/// How a server is started.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub sessions: bool,
+    pub threads: usize,
+    /// The command that starts it, such as one that pins it to a core.
+    pub wrapper: &'a [&'a str],
+    /// The text in a floor's constant reply.
+    pub text: &'a str,
+}
+
+/// A server's process, which ends when this is dropped.
+pub struct Server {
+    pub kind: Kind,
+    pub address: SocketAddr,
+    process: Child,
+}
+
+impl Kind {
+    pub const ADAPTERS: &[Self] = &[Self::Tokio, Self::Smol, Self::Blocking];
+
+    pub fn all() -> &'static [Self] {
+        Self::value_variants()
+    }
+
+    pub fn is_ours(self) -> bool {
+        !self.is_peer() && !self.is_floor()
+    }
+
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Rmcp | Self::TowerMcp)
+    }
+
+    pub fn is_floor(self) -> bool {
+        matches!(self, Self::Hyper | Self::Httparse)
+    }
+
+    /// One package at a time, so that cargo merges no features. Our workspace's profile is set
+    /// back to cargo's defaults, which the peers have too.
+    pub fn build(self, options: &Options) -> Result<()> {
+        let mut cargo = Command::new("cargo");
+        cargo.args(["build", "--quiet", "--release", "--target-dir"]).arg(self.dir(options));
+        cargo.env("CARGO_PROFILE_RELEASE_LTO", "false");
+        match self.is_ours() {
+            true => cargo
+                .args(["-p", "mcp-sansio-tests", "--bin", "fixture-server"])
+                .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16"),
+            false => cargo.args(["--manifest-path", MANIFEST, "-p", &self.program()]),
+        };
+        output(&mut cargo).map(drop)
+    }
+
+    pub fn start(self, options: &Options, setup: Setup<'_>) -> Result<Server> {
+        let mut command = Command::new(setup.wrapper[0]);
+        command
+            .args(&setup.wrapper[1..])
+            .arg(self.dir(options).join("release").join(self.program()));
+        if self.is_ours() {
+            command.args([
+                "--listen",
+                "127.0.0.1:0",
+                "--log",
+                "error",
+                "--runtime",
+                &self.to_string(),
+            ]);
+            command.args(["--threads", &setup.threads.to_string()]);
+            command.args(setup.sessions.then_some(["--handshake", "sessions"]).iter().flatten());
+        } else if setup.sessions {
+            command.arg("--sessions");
+        }
+        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let process = process.with_context(|| format!("cannot run {command:?}"))?;
+        let mut server = Server { kind: self, address: ([127, 0, 0, 1], 0).into(), process };
+
+        let mut input = server.process.stdin.take().context("it has a pipe")?;
+        if self.is_floor() {
+            let result = json!({ "content": [{ "type": "text", "text": setup.text }] });
+            input.write_all(
+                json!({ "jsonrpc": "2.0", "id": 1, "result": result }).to_string().as_bytes(),
+            )?;
+        }
+        drop(input);
+        let mut url = String::new();
+        BufReader::new(server.process.stdout.as_mut().context("it has a pipe")?)
+            .read_line(&mut url)?;
+        let address = url.split('/').nth(2).with_context(|| format!("{self} printed no URL"))?;
+        server.address = address.parse()?;
+        Ok(server)
+    }
+
+    pub fn program(self) -> String {
+        if self.is_ours() { "fixture-server".into() } else { format!("bench-{self}") }
+    }
+
+    fn dir(self, options: &Options) -> PathBuf {
+        if self.is_ours() { options.ours.clone() } else { options.dir.join("peers") }
+    }
+}
+
+impl Setup<'_> {
+    pub const PINNED: Self =
+        Self { sessions: false, threads: 1, wrapper: &["taskset", "-c", "0"], text: "hello" };
+    pub const SESSIONS: Self = Self { sessions: true, ..Self::PINNED };
+}
+
+impl Server {
+    /// Seconds of CPU so far, in all threads, the kernel's work for them included.
+    pub fn cpu(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
+        let (_, fields) = stat.rsplit_once(") ").context("stat names the program")?;
+        fields.split(' ').skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? * TICK)).sum()
+    }
+
+    /// Resident bytes. Unlike `status`, this file counts them exactly.
+    pub fn memory(&self) -> Result<f64> {
+        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.process.id()))?;
+        Ok(number_after(&rollup, "Rss:")? * 1024.0)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        drop(self.process.kill().and_then(|()| self.process.wait()));
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// Runs a command to its end, and gives what it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+pub fn number_after(text: &str, label: &str) -> Result<f64> {
+    let word = text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
+    Ok(word.with_context(|| format!("no {label:?} in {text}"))?.replace(',', "").parse()?)
+}
