@@ -76,6 +76,8 @@ impl Call {
             self.hub.run(|state| match state.transport.notify(now, self.id, notification) {
                 Err(NotifyError::Full(notification)) => {
                     unsent = Some(notification);
+                    // A host that has stopped pulling does not sleep in our code, and so does not report.
+                    self.hub.report(state);
                     state.poll_ended(cx, self.id).map(|()| Err(CommandError::Ended.into()))
                 }
                 sent => Poll::Ready(sent),

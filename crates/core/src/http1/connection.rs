@@ -22,7 +22,7 @@ const SKIPPED_BYTES: u64 = 64 * 1024;
 /// An input buffer that has been given more than this at once is freed when it is empty.
 const INPUT_KEPT: usize = 2048;
 /// At shutdown, a connection this recently used may have its next request on the way already.
-const LAST_CALL: Duration = Duration::from_millis(250);
+const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// One HTTP/1.1 connection: bytes in, requests out; actions in, bytes out.
 ///
@@ -439,7 +439,8 @@ impl Connection {
             Reading::Idle | Reading::Head(_)
                 if self.last_moment.is_some() && self.input.is_empty() =>
             {
-                LAST_CALL
+                // No client tries again on a connection that it has only just opened.
+                self.served_at.map_or(limits.linger_time, |_| LAST_CALL)
             }
             Reading::Idle => limits.idle_time,
             Reading::Head(_) => limits.head_time,
