@@ -1,0 +1,10 @@
+//! The product as its users meet it: whole programs, real sockets and another party's client.
+
+mod jwt;
+mod logs;
+mod rmcp_client;
+mod spans;
+mod startup;
+mod state_key;
+mod streams;
+mod support;

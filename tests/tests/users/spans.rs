@@ -1,0 +1,159 @@
+//! Each call has one span, as the OpenTelemetry semantic conventions for MCP describe it.
+
+use std::fmt::Debug;
+use std::io::Write;
+use std::net::TcpStream;
+use std::sync::{Mutex, Once};
+
+use mcp_sansio_blocking::{Call, Config, Error, Handshake, Json, Server, text_result};
+use mcp_sansio_testkit::wire::HttpRequest;
+use serde_json::{Value, json};
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id, Record};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::{Registry, prelude::*};
+
+use crate::support::{call, call_with, connect_to, exchange, text, until};
+
+/// The fields of the spans that have closed, from every test in this process.
+static CLOSED: Mutex<Vec<Value>> = Mutex::new(Vec::new());
+
+#[test]
+fn a_tool_call_has_the_conventional_name_and_attributes() {
+    let mut client = connect();
+    let port = client.local_addr().unwrap().port();
+    exchange(&mut client, &call("greet", json!({ "name": "a private argument" })));
+    let expected = json!({
+        "otel.name": "tools/call greet",
+        "otel.kind": "server",
+        "mcp.method.name": "tools/call",
+        "mcp.protocol.version": "2026-07-28",
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "greet",
+        "jsonrpc.request.id": "1",
+        "client.address": "127.0.0.1",
+        "client.port": port.to_string(),
+    });
+    assert_eq!(spans(port, 1), [expected]);
+}
+
+#[test]
+fn other_calls_name_their_target_and_their_failure() {
+    let mut client = connect();
+    let port = client.local_addr().unwrap().port();
+    let prompt = HttpRequest::modern("seven", "prompts/get", json!({ "name": "review" }));
+    let resource = HttpRequest::modern(1, "resources/read", json!({ "uri": "test://one" }));
+    let failed = |kind| json!({ "otel.status_code": "error", "error.type": kind });
+    let cases = [
+        (prompt.clone(), json!({ "otel.name": "prompts/get review", "gen_ai.tool.name": null })),
+        (prompt, json!({ "gen_ai.prompt.name": "review", "jsonrpc.request.id": "seven" })),
+        (resource, json!({ "otel.name": "resources/read", "mcp.resource.uri": "test://one" })),
+        (call("invalid", json!({})), failed("-32602")),
+        (call("invalid", json!({})), json!({ "rpc.response.status_code": "-32602" })),
+        (call("failing", json!({})), failed("tool_error")),
+        (call("panic", json!({})), failed("-32603")),
+    ];
+    for (before, (request, expected)) in cases.iter().enumerate() {
+        exchange(&mut client, request);
+        let span = &spans(port, before + 1)[before];
+        let differs = |(name, value): (&String, &Value)| span[name] != *value;
+        assert!(!expected.as_object().unwrap().iter().any(differs), "{expected} in {span}");
+    }
+}
+
+#[test]
+fn a_call_whose_client_leaves_is_marked_as_cancelled() {
+    let mut client = connect();
+    let port = client.local_addr().unwrap().port();
+    client.write_all(&call("endless", json!({})).to_bytes()).unwrap();
+    client.peek(&mut [0]).unwrap();
+    drop(client);
+    assert_eq!(spans(port, 1)[0]["error.type"], "cancelled");
+}
+
+#[test]
+fn a_call_in_a_session_shows_only_the_start_of_its_id() {
+    let mut client = connect();
+    let port = client.local_addr().unwrap().port();
+    let opened = exchange(&mut client, &HttpRequest::initialize("2025-11-25", json!({})));
+    let session = opened.header("mcp-session-id").unwrap();
+    let greet = HttpRequest::handshake(1, "tools/call", json!({ "name": "greet" }));
+    exchange(&mut client, &greet.session(session));
+
+    let span = &spans(port, 1)[0];
+    assert_eq!(span["mcp.protocol.version"], "2025-11-25");
+    let shown = span["mcp.session.id"].as_str().unwrap();
+    assert!(!shown.is_empty() && !shown.contains(session), "{shown} for {session}");
+}
+
+#[test]
+fn the_handler_runs_in_the_span_and_reads_traceparent() {
+    let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let request = call_with("greet", json!({ "_meta": { "traceparent": parent } }));
+    assert_eq!(text(&exchange(&mut connect(), &request)), format!("mcp_sansio::call {parent}"));
+}
+
+async fn handler(call: Call) -> Result<Json, Error> {
+    call.progress(1.0, None, None).await.ok();
+    match call.target().unwrap_or_default() {
+        "invalid" => Err(Error::invalid_params("no")),
+        "failing" => Ok(json!({ "content": [], "isError": true }).into()),
+        "panic" => panic!("as the test asks"),
+        "endless" => std::future::pending().await,
+        _ => {
+            let span = tracing::Span::current().metadata().unwrap().target();
+            let parent: Option<String> = call.meta("traceparent").and_then(|it| it.parse().ok());
+            Ok(text_result(&format!("{span} {}", parent.unwrap_or_default())))
+        }
+    }
+}
+
+fn connect() -> TcpStream {
+    static RECORD: Once = Once::new();
+    RECORD.call_once(|| tracing_subscriber::registry().with(Recorder).init());
+    let config = Config::builder("spans", "1").handshake(Handshake::Sessions).build().unwrap();
+    connect_to(Server::new(config, handler).unwrap())
+}
+
+/// Waits until the client on `port` has had exactly `count` spans.
+fn spans(port: u16, count: usize) -> Vec<Value> {
+    let (port, mut found) = (port.to_string(), Vec::new());
+    until("a span to close", || {
+        found = CLOSED.lock().unwrap().clone();
+        found.retain(|span| span["client.port"] == port);
+        found.len() >= count
+    });
+    assert_eq!(found.len(), count, "{found:?}");
+    found
+}
+
+struct Recorder;
+
+impl Layer<Registry> for Recorder {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, cx: Context<'_, Registry>) {
+        let mut fields = Fields(json!({}));
+        attributes.record(&mut fields);
+        cx.span(id).unwrap().extensions_mut().insert(fields);
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, cx: Context<'_, Registry>) {
+        values.record(cx.span(id).unwrap().extensions_mut().get_mut::<Fields>().unwrap());
+    }
+
+    fn on_close(&self, id: Id, cx: Context<'_, Registry>) {
+        let fields = cx.span(&id).unwrap().extensions_mut().remove::<Fields>().unwrap();
+        CLOSED.lock().unwrap().push(fields.0);
+    }
+}
+
+struct Fields(Value);
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0[field.name()] = value.into();
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+}

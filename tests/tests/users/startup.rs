@@ -1,0 +1,67 @@
+//! How the demo starts, or says why it cannot. The fixture server shares that code.
+
+use mcp_sansio_testkit::wire::HttpRequest;
+use mcp_sansio_tokio::Listener;
+use serde_json::json;
+
+use crate::support::{Program, RUNTIMES, call, fixture, text};
+
+#[test]
+fn it_binds_loopback_unless_told_otherwise() {
+    // Whether or not the port is free, the program names the address that it wanted.
+    match Program::start(&mut fixture()) {
+        Ok(server) => assert_eq!(server.url, "http://127.0.0.1:8080/mcp"),
+        Err(error) => assert!(error.contains("cannot listen on 127.0.0.1:8080"), "{error}"),
+    }
+    assert_eq!(Listener::localhost(0).unwrap().address().ip().to_string(), "127.0.0.1");
+}
+
+#[test]
+fn the_first_line_is_a_url_that_already_serves() {
+    for runtime in RUNTIMES {
+        let server = Program::fixture(&["--runtime", runtime]);
+        let port = server.connect().peer_addr().unwrap().port();
+        assert_eq!(server.url, format!("http://127.0.0.1:{port}/mcp"));
+        assert_eq!(text(&server.send(&call("echo", json!({ "text": "hello" })))), "hello");
+    }
+}
+
+#[test]
+fn health_and_readiness_need_no_token() {
+    for runtime in RUNTIMES {
+        let server = Program::fixture(&["--runtime", runtime, "--token=ada=open-sesame"]);
+        for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/other", 404), ("/mcp", 401)]
+        {
+            let response = server.send(&HttpRequest::new("GET", path));
+            assert_eq!(response.status(), status, "{path} on {runtime}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_flag_is_named_with_what_would_be_right() {
+    for (flags, hints) in [
+        ("--runtime=glommio", ["--runtime", "tokio, smol, blocking"]),
+        ("--handshake=yes", ["--handshake", "refuse, stateless, sessions"]),
+        ("--threads=0", ["--threads", "zero"]),
+        ("--keep-alive-ms=soon", ["--keep-alive-ms", "soon"]),
+        ("--token=ada", ["--token", "a name, \"=\" and a secret"]),
+        ("--issuer=https://issuer.example", ["required", "--token"]),
+        ("--token=ada=open-sesame --issuer=issuer.example", ["issuer.example", "https URL"]),
+        ("--allow-origin=app.example", ["allow_origin", "app.example"]),
+        ("--allow-host=https://mcp.example", ["allow_host", "https://mcp.example"]),
+    ] {
+        let started = Program::start(fixture().arg("--listen=127.0.0.1:0").args(flags.split(' ')));
+        let error = started.err().unwrap_or_else(|| panic!("{flags} was accepted"));
+        assert!(error.starts_with("error: "), "{flags}: {error}");
+        assert!(hints.iter().all(|hint| error.contains(hint)), "{flags}: {error}");
+    }
+}
+
+#[test]
+fn a_port_that_is_taken_is_named() {
+    let taken = Listener::localhost(0).unwrap();
+    let address = taken.address().to_string();
+    let error = Program::start(fixture().args(["--listen", &address])).err().unwrap();
+    assert!(error.starts_with(&format!("error: cannot listen on {address}: ")), "{error}");
+}
