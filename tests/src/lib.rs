@@ -1,0 +1,15 @@
+//! Compiles the Rust code in the README and in `docs/` as doctests.
+
+#[cfg(doctest)]
+mod pages {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/architecture.md")]
+    struct Architecture;
+    #[doc = include_str!("../../docs/deploying.md")]
+    struct Deploying;
+    #[doc = include_str!("../../docs/eras.md")]
+    struct Eras;
+    #[doc = include_str!("../../docs/scaling.md")]
+    struct Scaling;
+}
