@@ -1,0 +1,139 @@
+//! Our `Handler`, which picks the instance of rmcp's that serves each message.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::{fmt, io};
+
+use mcp_sansio_driver::api::{
+    Call, Error, Filter, Handler, HeaderBindings, Json, Request, SessionEnd, SessionId,
+    Subscription, WeakServer,
+};
+use rmcp::ServerHandler;
+use tokio::sync::OnceCell;
+
+use crate::conversation::Conversation;
+use crate::outlet::Caller;
+use crate::{convert, lock};
+
+/// A [`Handler`] that passes each message to an [`rmcp::ServerHandler`]. It needs tokio.
+///
+/// The handler finds in its context's extensions the [`http::request::Parts`], as under rmcp's own
+/// server, and also our [`Request`], which has the principal. As under rmcp, a cancelled call is
+/// told by its token and is not dropped.
+///
+/// A change that a peer announces goes to that peer's session. During a call without a session it
+/// goes to all who listen for it, or only to the caller's principal if there is one.
+///
+/// The transport answers `initialize`, `server/discover`, `ping`, `logging/setLevel` and
+/// `resources/unsubscribe` itself, so the handler's methods for those are never called.
+pub struct Bridge<H> {
+    make: Box<dyn Fn() -> io::Result<H> + Send + Sync>,
+    server: OnceLock<WeakServer>,
+    sessions: Mutex<HashMap<SessionId, Slot<H>>>,
+}
+
+/// It is filled at a session's first message, which is the first to tell of the client.
+type Slot<H> = Arc<OnceCell<Arc<Conversation<H>>>>;
+
+impl<H: ServerHandler> Bridge<H> {
+    /// Takes the function that rmcp's `StreamableHttpService::new` takes.
+    ///
+    /// It makes a handler for each session, and for each request that has none. So it should be
+    /// cheap, and what all clients share belongs behind an `Arc`.
+    pub fn new(make: impl Fn() -> io::Result<H> + Send + Sync + 'static) -> Self {
+        Self { make: Box::new(make), server: OnceLock::new(), sessions: Mutex::default() }
+    }
+
+    async fn conversation(&self, request: &Request) -> Result<Arc<Conversation<H>>, Error> {
+        let slot = request.session().and_then(|id| lock(&self.sessions).get(&id).cloned());
+        match slot {
+            Some(slot) => slot.get_or_try_init(async || self.start(request)).await.cloned(),
+            None => self.start(request),
+        }
+    }
+
+    fn start(&self, request: &Request) -> Result<Arc<Conversation<H>>, Error> {
+        let server = self.server.get().cloned();
+        Ok(Arc::new(Conversation::start(self.make()?, server, request)))
+    }
+
+    fn make(&self) -> Result<H, Error> {
+        (self.make)().map_err(|error| {
+            tracing::error!(%error, "cannot make an rmcp handler");
+            Error::internal("the server cannot make a handler")
+        })
+    }
+}
+
+impl<H: ServerHandler> Handler for Bridge<H> {
+    async fn call(&self, call: Call) -> Result<Json, Error> {
+        let conversation = self.conversation(&call).await?;
+        check_headers(conversation.handler(), &call)?;
+        conversation.request(convert::message(&call)?, Caller::Call(call)).await
+    }
+
+    async fn notification(&self, request: Request) -> Result<(), Error> {
+        let notification = convert::message(&request)?;
+        self.conversation(&request).await?.notify(notification, &request).await;
+        Ok(())
+    }
+
+    async fn listen(&self, request: Request, mut filter: Filter) -> Result<Filter, Error> {
+        if request.revision().has_handshake() {
+            let conversation = self.conversation(&request).await?;
+            conversation.request(convert::message(&request)?, Caller::Uri(request)).await?;
+            return Ok(filter);
+        }
+        let accepted = self.make()?.accepted_subscription_filter(&convert::filter(&filter));
+        let accepted = accepted.ok_or_else(|| Error::method_not_found(request.method()))?;
+        filter.retain(convert::is_among(&accepted));
+        Ok(filter)
+    }
+
+    fn attached(&self, server: WeakServer) {
+        self.server.get_or_init(|| server);
+    }
+
+    fn subscription_opened(&self, subscription: Subscription) {
+        let request = subscription.request();
+        let (Ok(conversation), Ok(listen)) = (self.start(request), convert::message(request))
+        else {
+            return subscription.end();
+        };
+        let subscription = Arc::new(subscription);
+        tokio::spawn(async move {
+            let caller = Caller::Subscription(subscription.clone());
+            tokio::select! {
+                _ = conversation.request(listen, caller) => subscription.end(),
+                () = subscription.ended() => {}
+            }
+        });
+    }
+
+    fn session_opened(&self, session: SessionId) {
+        lock(&self.sessions).insert(session, Slot::default());
+    }
+
+    fn session_ended(&self, session: SessionId, _: SessionEnd) {
+        let slot = lock(&self.sessions).remove(&session);
+        // The handler's destructor may run here, so the lock is released first.
+        drop(slot);
+    }
+}
+
+impl<H> fmt::Debug for Bridge<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bridge").field("sessions", &lock(&self.sessions).len()).finish()
+    }
+}
+
+fn check_headers(handler: &impl ServerHandler, request: &Request) -> Result<(), Error> {
+    let is_mirrored = request.method() == "tools/call" && !request.revision().has_handshake();
+    let Some(tool) = request.target().filter(|_| is_mirrored).and_then(|it| handler.get_tool(it))
+    else {
+        return Ok(());
+    };
+    HeaderBindings::from_schema(&convert::json(&tool.input_schema))
+        .map_err(|error| Error::internal(format!("in the tool's schema, {error}")))?
+        .verify(request)
+}
