@@ -35,14 +35,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let listener =
         TcpListener::from_std(listener.into_std())?.tap_io(|stream| drop(stream.set_nodelay(true)));
 
-    let (stop, stopping) = tokio::sync::oneshot::channel::<()>();
-    let serving = axum::serve(listener, app).with_graceful_shutdown(async { drop(stopping.await) });
+    let watched = server.clone();
+    let serving = axum::serve(listener, app)
+        .with_graceful_shutdown(async move { watched.shutting_down().await });
     let serving = tokio::spawn(serving.into_future());
 
     tokio::signal::ctrl_c().await?;
     // axum waits for every response to end, and only the server can end a subscription.
     server.shutdown();
-    drop(stop);
     server.stopped().await;
     // The last responses are on their way. A client that has stalled is not waited for.
     let _ = tokio::time::timeout(server.config().limits().linger_time, serving).await;
