@@ -1,0 +1,67 @@
+//! Settings are checked when they are built.
+
+use crate::prelude::*;
+
+#[test]
+fn a_setting_that_cannot_work_is_named_in_the_error() {
+    let resource = || Authorization::new("https://a.example/mcp");
+    for (builder, named) in [
+        (config().path("mcp"), "path"),
+        (config().path("/mcp?x"), "path"),
+        (config().route("/a b"), "route"),
+        (config().route("/mcp/"), "route"),
+        (config().allow_origin("*"), "allow_origin"),
+        (config().allow_origin("null"), "allow_origin"),
+        (config().allow_origin("://a.example"), "allow_origin"),
+        (config().allow_origin("h t://a.example"), "allow_origin"),
+        (config().allow_origin("https://"), "allow_origin"),
+        (config().allow_origin("https://*.example"), "allow_origin"),
+        (config().allow_origin("https://a.example/app"), "allow_origin"),
+        (config().allow_host("https://a.example"), "allow_host"),
+        (config().allow_host(""), "allow_host"),
+        (config().server_info(json!({ "name": "x" })), "server_info"),
+        (config().capabilities(json!([])), "capabilities"),
+        (config().keep_alive(Some(Duration::ZERO)), "keep_alive"),
+        (config().authorization(Authorization::new("a.example")), "Authorization::new"),
+        (config().authorization(Authorization::new("https://a/#x")), "Authorization::new"),
+        (config().authorization(resource().issuer("ftp://a")), "Authorization::issuer"),
+        (config().authorization(resource().scope("a b")), "Authorization::scope"),
+        (config().limits(|it| it.connections = 0), "limits.connections"),
+        (config().limits(|it| it.replay_time = Duration::ZERO), "limits.replay_time"),
+        (config().limits(|it| it.json_depth = 1025), "limits.json_depth"),
+        (config().limits(|it| it.head_fields = 10_001), "limits.head_fields"),
+        (config().limits(|it| it.head_bytes = usize::MAX), "limits.head_bytes"),
+        (config().limits(|it| it.body_bytes = usize::MAX), "limits.body_bytes"),
+        (config().limits(|it| it.gathering_bytes = 1), "limits.gathering_bytes"),
+    ] {
+        let error = builder.build().unwrap_err().to_string();
+        assert!(error.starts_with(&format!("{named}: ")), "{error}");
+    }
+}
+
+#[test]
+fn the_default_sizes_and_counts_are_the_documented_ones() {
+    const MIB: usize = 1 << 20;
+    let it = Limits::default();
+    assert_eq!((it.head_bytes, it.head_fields), (64 << 10, 100));
+    assert_eq!((it.body_bytes, it.json_depth, it.batch_messages), (4 * MIB, 128, 100));
+    assert_eq!((it.stream_bytes, it.sessions), (256 << 10, 100_000));
+    assert_eq!((it.replay_bytes, it.total_replay_bytes), (MIB, 256 * MIB));
+}
+
+#[test]
+fn a_config_can_be_the_start_of_another() {
+    let first = protected(config()).path("/v1/").build().unwrap();
+    let second = first.to_builder().limits(|limits| limits.connections = 3).build().unwrap();
+    assert_eq!((second.path(), second.requires_token()), ("/v1", true));
+    assert_eq!(second.limits().connections, 3);
+}
+
+#[test]
+fn the_longest_duration_means_never() {
+    let mut server =
+        Server::new(config().keep_alive(None).limits(|it| it.call_time = Duration::MAX));
+    let call = server.start(call());
+    server.advance(secs(100 * 365 * 24 * 3600));
+    assert!(server.transport.is_pending(call.id));
+}

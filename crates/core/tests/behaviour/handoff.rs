@@ -1,0 +1,93 @@
+//! A front transport for each connection, and one shared transport behind them.
+
+use crate::commands::{actions, now};
+use crate::prelude::*;
+
+fn front(config: &ConfigBuilder, seed: &mut Seed) -> Server {
+    Server::around(Transport::front(config.clone().build().unwrap(), seed.fork()))
+}
+
+fn hand_off(front: &mut Server, request: HttpRequest) -> Option<Admitted> {
+    front.send(request);
+    take!(front, Event::Handoff { admitted, .. } => *admitted).pop()
+}
+
+fn adopted_head(transport: &mut Transport, admitted: Option<Admitted>) -> ResponseHead {
+    let exchange = transport.adopt(now(), admitted.unwrap());
+    match actions(transport, exchange).remove(0) {
+        Action::Head(head) => head,
+        other => panic!("{other:?} came first"),
+    }
+}
+
+#[test]
+fn a_front_hands_off_exactly_what_needs_shared_state() {
+    let stateless = Client::new(JUNE);
+    let in_session = Client { session: Some(format!("1-{}", "0".repeat(32))), ..Client::new(JUNE) };
+    let patient = config().cancel_sessionless_on_disconnect(false);
+    for (config, request, is_handed_off) in [
+        (with_sessions(), call(), false),
+        (with_sessions(), in_session.call().without("Accept"), false),
+        (patient.clone(), call(), false),
+        (config(), initialize(JUNE), false),
+        (config(), stateless.call(), false),
+        (config(), subscribe_to_tools(), true),
+        (config(), stateless.answer(&json!({ "id": 1 }), json!({})), true),
+        (patient, stateless.call(), true),
+        (with_sessions(), initialize(JUNE), true),
+        (with_sessions(), in_session.call(), true),
+        (with_sessions(), in_session.listen(), true),
+        (with_sessions(), in_session.delete(), true),
+    ] {
+        let mut front = front(&config, &mut Seed::new([1; 32]));
+        let admitted = hand_off(&mut front, request.clone());
+        assert_eq!(admitted.is_some(), is_handed_off, "{request:?}");
+        assert!(admitted.is_none_or(|it| it.address().is_none() && front.transport.is_idle()));
+    }
+}
+
+#[test]
+fn an_adopted_request_keeps_its_principal_and_its_cors_grant() {
+    let config = protected(with_sessions()).allow_origin("https://app.example");
+    let mut seed = Seed::new([1; 32]);
+    let mut front = front(&config, &mut seed);
+    let mut shared = Server::around(Transport::new(config.build().unwrap(), seed.fork()));
+    let request = bearer(initialize(JUNE), "ann").header("Origin", "https://app.example");
+
+    let head = adopted_head(&mut shared.transport, hand_off(&mut front, request));
+
+    let header = |name| head.headers().find(|it| it.0 == name).map(|it| it.1.to_owned());
+    assert_eq!(header("access-control-allow-origin").unwrap(), "https://app.example");
+    let client = Client { session: header("mcp-session-id"), ..Client::new(JUNE) };
+    for (token, status) in [("ann", 200), ("bob", 404)] {
+        let admitted = hand_off(&mut front, client.with_token(token).ping());
+        assert_eq!(adopted_head(&mut shared.transport, admitted).status(), status);
+    }
+}
+
+#[test]
+fn a_sessionless_answer_is_addressed_to_the_front_that_asked() {
+    let (config, mut seed) = (config().ask_sessionless_clients(true), Seed::new([1; 32]));
+    let (mut asker, mut other) = (front(&config, &mut seed), front(&config, &mut seed));
+    let client = Client::new(JUNE);
+    assert_eq!(asker.transport.address(), None);
+    let question = asker.reply(client.call(), Ok(ask().into())).last();
+    other.reply(client.call(), Ok(ask().into()));
+
+    let admitted = hand_off(&mut other, client.answer(&question, json!({})));
+
+    let address = admitted.as_ref().and_then(Admitted::address);
+    assert!(address.is_some() && address != other.transport.address());
+    assert_eq!(address, asker.transport.address());
+    assert_eq!(asker.act(|transport, _| adopted_head(transport, admitted)).status(), 202);
+    assert!(matches!(asker.events[..], [Event::Request { .. }]));
+}
+
+#[test]
+fn a_stopped_transport_refuses_what_it_adopts() {
+    let mut shared = Server::new(config());
+    shared.shutdown();
+    shared.advance(secs(25));
+    let admitted = hand_off(&mut front(&config(), &mut Seed::new([1; 32])), subscribe_to_tools());
+    assert_eq!(adopted_head(&mut shared.transport, admitted).status(), 503);
+}

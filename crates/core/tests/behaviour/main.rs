@@ -1,0 +1,43 @@
+//! What the core does with each input, on virtual time and through its public API alone.
+
+mod client;
+mod harness;
+
+mod authorization;
+mod batches;
+mod bridge;
+mod commands;
+mod config;
+mod conformance_page;
+mod cors;
+mod eras;
+mod formats;
+mod handoff;
+mod head_checks;
+mod http1;
+mod input;
+mod limits;
+mod listeners;
+mod message_checks;
+mod mirrors;
+mod questions;
+mod replies;
+mod results;
+mod resume;
+mod sealed_state;
+mod session_limits;
+mod sessions;
+mod shutdown;
+mod subscriptions;
+
+/// What nearly every test needs.
+mod prelude {
+    pub(crate) use std::time::Duration;
+
+    pub(crate) use mcp_sansio::serde_json::Value;
+    pub(crate) use mcp_sansio::*;
+    pub(crate) use mcp_sansio_testkit::wire::{HttpRequest, HttpResponse, SseFrame};
+
+    pub(crate) use crate::client::*;
+    pub(crate) use crate::harness::*;
+}

@@ -1,0 +1,202 @@
+//! `subscriptions/listen`.
+
+use crate::prelude::*;
+
+const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+
+/// Subscribes, and lets `decide` answer for the application.
+fn decided(
+    server: &mut Server,
+    filter: Value,
+    decide: impl FnOnce(&mut Filter) -> Result<(), Error>,
+) -> Conn {
+    let conn = server.send(subscribe(filter));
+    let (call, mut filter) =
+        only(take!(server, Event::Listen { call, filter, .. } => (call, filter)));
+    let verdict = decide(&mut filter).map(|()| filter);
+    server.act(|transport, now| transport.answer_listen(now, call, verdict)).unwrap();
+    conn
+}
+
+fn honoured(server: &Server, conn: Conn) -> Value {
+    server.response(conn).messages()[0]["params"]["notifications"].take()
+}
+
+#[test]
+fn a_subscription_is_acknowledged_and_then_hears_only_what_it_asked_for() {
+    let mut server = Server::new(config());
+    let conns = [
+        json!({ "toolsListChanged": true, "promptsListChanged": false }),
+        json!({ "promptsListChanged": true, "resourcesListChanged": true }),
+        json!({ "toolsListChanged": true, "resourceSubscriptions": ["a:1", "a:1"] }),
+    ]
+    .map(|filter| server.serve(subscribe(filter)));
+    for change in [Change::tools(), Change::prompts(), Change::resources()] {
+        server.publish(change);
+    }
+    server.publish(Change::resource("a:1"));
+    server.publish(Change::resource("a:2"));
+
+    let stories = ["ack, tools", "ack, prompts, resources", "ack, tools, updated a:1"];
+    assert_eq!(conns.map(|conn| server.story(conn)), stories);
+    assert_eq!((server.stats().subscriptions, server.stats().streams), (3, 3));
+}
+
+#[test]
+fn every_message_is_tagged_with_its_own_subscriptions_id() {
+    let mut server = Server::new(config());
+    let filter = json!({ "notifications": { "toolsListChanged": true } });
+    let ids = [json!(1), json!("1"), json!("\u{2028}")];
+    let conns = ids
+        .clone()
+        .map(|id| server.serve(HttpRequest::modern(id, "subscriptions/listen", filter.clone())));
+    server.publish(Change::tools());
+    server.shutdown();
+
+    for (conn, id) in conns.into_iter().zip(ids) {
+        let [ack, change, last] = server.response(conn).messages().try_into().unwrap();
+        for body in [&ack["params"], &change["params"], &last["result"]] {
+            assert_eq!(body["_meta"][SUBSCRIPTION_ID], id);
+        }
+        assert_eq!((&last["id"], &last["result"]["resultType"]), (&id, &json!("complete")));
+    }
+}
+
+#[test]
+fn only_what_the_capabilities_offer_is_honoured() {
+    let offered = json!({ "tools": { "listChanged": true }, "resources": { "subscribe": false } });
+    let mut server = Server::new(config().capabilities(offered));
+    let conn = server.serve(subscribe(json!({
+        "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true,
+        "resourceSubscriptions": ["a:1"], "x/unknown": true,
+    })));
+    server.publish(Change::prompts());
+
+    assert_eq!(honoured(&server, conn), json!({ "toolsListChanged": true }));
+    assert_eq!(server.story(conn), "ack");
+}
+
+#[test]
+fn a_subscription_with_nothing_honoured_gets_its_closing_result() {
+    let response = Server::new(config()).fetch(subscribe(json!({ "x/unknown": true })));
+    assert_eq!(response.story(), "ack, result, end");
+}
+
+#[test]
+fn the_application_can_refuse_a_uri_or_the_whole_subscription() {
+    let mut server = Server::new(config());
+    let uris = json!({ "resourceSubscriptions": ["a:open", "a:secret"] });
+    let narrowed = decided(&mut server, uris.clone(), |filter| {
+        filter.retain(|topic| *topic != Topic::Resource("a:secret".into()));
+        Ok(())
+    });
+    let refused = decided(&mut server, uris, |_| Err(Error::invalid_params("no")));
+    server.publish(Change::resource("a:secret"));
+
+    assert_eq!(honoured(&server, narrowed), json!({ "resourceSubscriptions": ["a:open"] }));
+    assert_eq!([server.story(narrowed), server.story(refused)], ["ack", "200 error -32602"]);
+}
+
+#[test]
+fn the_application_can_honour_an_extensions_key() {
+    let mut server = Server::new(config());
+    let conn = decided(&mut server, json!({ "x/jobs": [7] }), |filter| {
+        assert_eq!(filter.extension("x/jobs"), Some(&json!([7]).into()));
+        filter.honour("x/jobs");
+        filter.honour("x/unasked");
+        Ok(())
+    });
+    let params = json!({ "job": 7, "_meta": { "a": 1, SUBSCRIPTION_ID: "forged" } });
+    server.publish(Change::extension("x/jobs", "x/done", params).unwrap());
+
+    assert_eq!(honoured(&server, conn), json!({ "x/jobs": [7] }));
+    let params = json!({ "job": 7, "_meta": { "a": 1, SUBSCRIPTION_ID: "s" } });
+    assert_eq!(server.response(conn).last()["params"], params);
+}
+
+#[test]
+fn a_malformed_filter_is_invalid_params() {
+    let mut server = Server::new(config());
+    for filter in [
+        json!(null),
+        json!([]),
+        json!({ "toolsListChanged": "yes" }),
+        json!({ "resourceSubscriptions": [1] }),
+    ] {
+        server.expect(subscribe(filter), BAD_PARAMS);
+    }
+}
+
+#[test]
+fn a_change_for_one_principal_reaches_nobody_else() {
+    let mut server = Server::new(protected(config()));
+    let conns =
+        ["ann", "bob", "cat", "bob"].map(|it| server.serve(bearer(subscribe_to_tools(), it)));
+    server.publish_to(Audience::Principal("bob".into()), Change::tools());
+    assert_eq!(conns.map(|conn| server.story(conn)), ["ack", "ack, tools", "ack", "ack, tools"]);
+}
+
+#[test]
+fn a_quiet_subscription_gets_keep_alives_and_has_no_deadline() {
+    let mut server = Server::new(config().limits(|limits| limits.call_time = secs(10)));
+    let conn = server.serve(subscribe_to_tools());
+    server.advance(secs(45));
+    assert_eq!(server.story(conn), "ack, comment, comment, comment");
+}
+
+#[test]
+fn a_subscription_is_forgotten_when_its_client_leaves() {
+    let mut server = Server::new(config());
+    let [leaving, staying] = [(); 2].map(|()| server.serve(subscribe_to_tools()));
+    server.disconnect(leaving);
+    server.publish(Change::tools());
+
+    assert_eq!(server.stats().subscriptions, 1);
+    assert_eq!(server.story(staying), "ack, tools");
+}
+
+#[test]
+fn a_subscriber_that_falls_behind_is_ended_and_holds_up_nobody() {
+    let mut server = Server::new(config().limits(|limits| limits.stream_bytes = 1000));
+    let [slow, fast] = [(); 2].map(|()| server.serve(subscribe_to_tools()));
+    server.stall(slow, true);
+    (0..1000).for_each(|_| server.publish(Change::tools()));
+    assert!(server.stats().unsent_bytes < 1500);
+    server.stall(slow, false);
+
+    assert!(server.story(slow).ends_with("tools, result, end"));
+    assert_eq!(server.response(fast).messages().len(), 1001);
+}
+
+#[test]
+fn the_application_can_feed_watch_and_end_one_subscription() {
+    let mut server = Server::new(config());
+    let (other, conn) = (server.serve(subscribe_to_tools()), server.send(subscribe_to_tools()));
+    let [Event::Listen { call, .. }] = server.events[..] else { panic!("{:?}", server.events) };
+    let id = server.transport.subscription_of(call).unwrap();
+    assert_eq!(server.transport.watch_subscription(id), Err(CommandError::Ended));
+    server.accept_all();
+
+    server.act(|transport, now| {
+        transport.watch_subscription(id).unwrap();
+        for change in [Change::tools(), Change::prompts()] {
+            transport.publish_to_subscription(now, id, &change).unwrap();
+        }
+        let ended = [(); 2].map(|()| transport.end_subscription(now, id));
+        assert_eq!(ended, [Ok(()), Err(CommandError::Ended)]);
+    });
+
+    assert_eq!([server.story(conn), server.story(other)], ["ack, tools, result, end", "ack"]);
+    server.disconnect(other);
+    assert_eq!(take!(server, Event::SubscriptionEnded { subscription } => subscription), [id]);
+}
+
+#[test]
+fn no_other_call_names_a_subscription() {
+    let (mut server, client) = joined(with_sessions(), JUNE);
+    server.send(client.request("resources/subscribe", json!({ "uri": "a:1" })));
+    let listen = only(take!(server, Event::Listen { call, .. } => call));
+    for call in [listen, server.start(call()).id] {
+        assert_eq!(server.transport.subscription_of(call), None);
+    }
+}
