@@ -7,7 +7,7 @@ pub fn print(title: &str, columns: &[&str], rows: &[Vec<String>]) {
     println!(
         "### {title}\n\n| {} |\n|---|{}",
         columns.join(" | "),
-        "--:|".repeat(columns.len() - 1)
+        "---|".repeat(columns.len() - 1)
     );
     rows.iter().for_each(|row| println!("| {} |", row.join(" | ")));
     println!();

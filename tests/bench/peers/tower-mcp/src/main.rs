@@ -9,9 +9,6 @@ use serde::Deserialize;
 use tower_mcp::extract::{Context, Json};
 use tower_mcp::{CallToolResult, HttpTransport, McpRouter, SubscriptionLimits, ToolBuilder};
 
-/// Progress is dropped once 64 reports wait, so the handler must give way sooner.
-const BURST: u32 = 32;
-
 #[derive(Deserialize, JsonSchema)]
 struct Echo {
     text: String,
@@ -39,9 +36,8 @@ async fn count(
 ) -> tower_mcp::Result<CallToolResult> {
     for step in 1..=to {
         context.report_progress(step.into(), Some(to.into()), None).await;
-        if step % BURST == 0 {
-            tokio::task::yield_now().await;
-        }
+        // It sends one report each time that the handler gives way, and drops those past 64.
+        tokio::task::yield_now().await;
     }
     Ok(CallToolResult::text("done"))
 }
