@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { connect, HANDSHAKE, MODERN } from "./support/clients.mjs";
 import { load, plainClients } from "./support/load.mjs";
 import { fixture, RUNTIMES, until } from "./support/process.mjs";
-import { toolCall, untilStat } from "./support/wire.mjs";
+import { stats, toolCall, untilStat } from "./support/wire.mjs";
 
 const statusOf = async (path, url) => (await fetch(new URL(path, url))).status;
 
@@ -64,9 +64,10 @@ const CHECKS = {
   },
 
   async "a client that has stopped reading cannot keep the process alive"(t, runtime) {
-    const server = await fixture(t, { runtime, "shutdown-ms": 3000 });
+    const server = await fixture(t, { runtime, "shutdown-ms": 1000 });
     const flood = toolCall("count", { to: 100_000, message: "x".repeat(100_000) });
     const unread = await fetch(server.url, flood);
+    await until("a backlog", async () => (await stats(server.url)).bufferedBytes > 100_000);
 
     server.stop();
 

@@ -57,7 +57,10 @@ export function launch(t, program, args, { env, cwd, signal = "SIGKILL" } = {}) 
       running[stream] += text;
     });
   }
-  t.after(() => running.stop(signal));
+  t.after(() => {
+    if (!t.passed && running.stderr) t.diagnostic(`${program}: ${running.stderr.slice(-2000)}`);
+    return running.stop(signal);
+  });
   return running;
 }
 
