@@ -1,0 +1,199 @@
+//! Runs a script, and after each operation compares what handlers do with what clients have done.
+//!
+//! The model knows the rules of the protocol and the server's limits, and nothing of its state.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_sansio_driver::api::Limits;
+use mcp_sansio_testkit::sim::{Exchange, Op, Script, Sim, State};
+
+use super::faults::Faults;
+use super::puppet::{Key, LARGE, Puppet};
+use super::world::{World, principal};
+
+/// What a connection and its pipe hold, beyond the stream's own limit.
+const CONNECTION_BYTES: usize = 64 * 1024 + 4096;
+/// What a relay between two replicas holds.
+const RELAY_BYTES: usize = 128 * 1024;
+/// The wait for a takeover, and then for a new holder that crashes at once to be missed.
+const LONGEST_WAIT: Duration = Duration::from_secs(5 + 4);
+
+pub(crate) struct Model {
+    pub world: World,
+    pub limits: Limits,
+    pub sim: Sim,
+    pub puppet: Puppet,
+    /// The lines that are stalled or held, and the exchanges that have been under way on one.
+    slow_lines: BTreeSet<u8>,
+    pub slowed: BTreeSet<usize>,
+    /// Calls that a client has certainly cancelled before they ended.
+    pub cancelled: BTreeSet<Key>,
+    pub faults: Faults,
+    /// The exchanges that were under way when a replica crashed, or began just after.
+    pub crashed: BTreeSet<usize>,
+    last_crash: Option<Duration>,
+    /// How many bytes each exchange had received when the tools last changed for everyone.
+    pub before_last_change: Vec<usize>,
+    /// The situations that have come up, so that a test can tell that it is not idle.
+    pub seen: BTreeSet<String>,
+}
+
+/// Checks every property of one run, and gives the situations that came up.
+pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
+    let puppet = Puppet::default();
+    let mut model = Model {
+        world,
+        limits: world.config().limits().clone(),
+        sim: world.sim(&puppet),
+        puppet,
+        slow_lines: BTreeSet::new(),
+        slowed: BTreeSet::new(),
+        cancelled: BTreeSet::new(),
+        faults: Faults::default(),
+        crashed: BTreeSet::new(),
+        last_crash: None,
+        before_last_change: Vec::new(),
+        seen: BTreeSet::new(),
+    };
+    script.ops().iter().for_each(|op| model.apply(op));
+    // Where there is room, clients come back for all they are owed. Elsewhere they stay stuck.
+    if !world.is_tight {
+        let flow = (0..4).map(|line| Op::Flow { line });
+        let resume = (0..4).map(|line| Op::Resume { line, server: line });
+        let millis = if world.replicas > 1 { 4500 } else { 500 };
+        let again = resume.chain([Op::Wait { millis }]);
+        flow.chain([Op::Mend]).chain(again.clone()).chain(again).for_each(|op| model.apply(&op));
+        model.check_listeners();
+    }
+    model.sim.finish();
+    model.check_listeners();
+    model.check_exchanges();
+    assert!(model.live().is_empty(), "a handler outlived every deadline");
+    drop(model.sim);
+    assert_eq!(Arc::strong_count(&model.puppet.0), 1, "a server outlived its process");
+    model.seen
+}
+
+impl Model {
+    fn apply(&mut self, op: &Op) {
+        match op {
+            Op::Stall { line, .. } | Op::Hold { line, .. } => drop(self.slow_lines.insert(*line)),
+            Op::Flow { line } => drop(self.slow_lines.remove(line)),
+            Op::Crash { .. } => self.last_crash = Some(self.sim.elapsed()),
+            Op::Publish { server, uri, principal } if self.sim.server(*server).is_some() => {
+                self.puppet.log().published.push((uri.clone(), principal.clone()));
+                if (uri, principal) == (&None, &None) {
+                    self.before_last_change =
+                        self.sim.exchanges().iter().map(|it| it.received().len()).collect();
+                }
+            }
+            _ => {}
+        }
+        self.faults.note(op);
+        let (was_live, before, began) =
+            (self.live(), self.sim.exchanges().len(), self.sim.elapsed());
+        let is_open = |it: &Exchange| it.state() == State::Open;
+        let was_open: Vec<bool> = self.sim.exchanges().iter().map(is_open).collect();
+        self.sim.apply(op);
+
+        let is_near_crash = self.last_crash.is_some_and(|at| {
+            matches!(op, Op::Crash { .. })
+                || (self.faults.lag && began < at + Duration::from_millis(200))
+        });
+        for (index, exchange) in self.sim.exchanges().iter().enumerate() {
+            if was_open.get(index) != Some(&false) {
+                let is_slow =
+                    line(exchange.op()).is_some_and(|line| self.slow_lines.contains(&line));
+                self.slowed.extend(is_slow.then_some(index));
+                self.crashed.extend(is_near_crash.then_some(index));
+            }
+            let is_late = exchange.began() + LONGEST_WAIT < self.sim.elapsed()
+                && !(self.world.is_tight || self.slowed.contains(&index));
+            match (exchange.op(), status(exchange)) {
+                (Op::Answer { .. }, Some(400)) => self.check_refused_answer(index),
+                (Op::Send { .. }, _) | (_, Some(_)) => {}
+                (_, None) => assert!(!(is_open(exchange) && is_late), "{index} waits too long"),
+            }
+        }
+        self.check_handlers();
+        if let (Op::Cancel { id, .. }, Some(202)) =
+            (op, self.sim.exchanges().get(before).and_then(status))
+            && (self.world.replicas == 1 || self.faults.sessions_stayed())
+        {
+            self.check_cancel(before, *id, was_live);
+        }
+    }
+
+    fn live(&self) -> Vec<Key> {
+        self.puppet.log().runs.iter().filter(|(_, run)| run.is_live).map(|(key, _)| *key).collect()
+    }
+
+    fn check_handlers(&mut self) {
+        let live = self.live();
+        let replicas = usize::from(self.world.replicas);
+        assert!(live.len() <= self.limits.calls * replicas, "{live:?} are more than limits.calls");
+        let log = self.puppet.log();
+        for key @ (index, _) in live {
+            let exchange = &self.sim.exchanges()[index];
+            let is_tied = exchange.revision() == "2026-07-28"
+                || (exchange.session().is_none() && self.world.cancels_sessionless());
+            let is_open = exchange.state() == State::Open;
+            assert!(is_open || !is_tied, "{key:?} runs on after its disconnect");
+
+            let runs = log.runs.range((index, 0)..(index + 1, 0));
+            let sent: usize = runs.map(|(_, run)| run.bytes).sum();
+            let unread = sent.saturating_sub(exchange.received().len());
+            let relay = if replicas > 1 { RELAY_BYTES + LARGE } else { 0 };
+            let room = relay + CONNECTION_BYTES + self.limits.stream_bytes + 2 * LARGE;
+            assert!(!is_open || unread <= room, "{key:?} is {unread} bytes ahead of its client");
+            if is_open && unread > CONNECTION_BYTES {
+                self.seen.insert("a sender waits".into());
+            }
+        }
+    }
+
+    fn check_cancel(&mut self, cancel: usize, id: u64, was_live: Vec<Key>) {
+        let (session, log) = (self.sim.exchanges()[cancel].session(), self.puppet.log());
+        for key in was_live {
+            let run = &log.runs[&key];
+            if key.1 == id && session.is_some() && run.session.as_deref() == session {
+                assert!(!run.is_live, "{key:?} runs on after it was cancelled");
+                self.cancelled.insert(key);
+                self.seen.insert("a call is cancelled".into());
+            }
+        }
+    }
+
+    fn check_refused_answer(&self, answer: usize) {
+        let answer = &self.sim.exchanges()[answer];
+        let Some(first) = answer.about().filter(|_| !self.faults.partition) else { return };
+        let messages = self.messages(first);
+        let question = messages.iter().find(|it| it["id"] == answer.message()["id"]).unwrap();
+        if let Ok(key) = serde_json::from_value::<Key>(question["params"]["from"].clone()) {
+            let asking = self.puppet.log().runs[&key].asking;
+            let is_awaited = asking.is_some_and(|number| question["params"]["number"] == number);
+            let was_asked = is_same_caller(answer, &self.sim.exchanges()[first]);
+            assert!(!(is_awaited && was_asked), "the answer that {key:?} waits for was refused");
+        }
+    }
+}
+
+pub(crate) fn status(exchange: &Exchange) -> Option<u16> {
+    exchange.response().map(|response| response.status())
+}
+
+pub(crate) fn is_same_caller(a: &Exchange, b: &Exchange) -> bool {
+    a.session() == b.session() && principal(a.token()) == principal(b.token())
+}
+
+fn line(op: &Op) -> Option<u8> {
+    match *op {
+        Op::Call { line, .. }
+        | Op::Batch { line, .. }
+        | Op::Listen { line, .. }
+        | Op::Resume { line, .. } => Some(line),
+        _ => None,
+    }
+}
