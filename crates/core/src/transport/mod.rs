@@ -183,6 +183,9 @@ impl Transport {
             for stream in self.streams.ids().collect::<Vec<_>>() {
                 self.end_listening(stream);
             }
+            for exchange in self.exchanges.ids().collect::<Vec<_>>() {
+                self.drain_relay(exchange);
+            }
             self.hand_over();
         }
     }

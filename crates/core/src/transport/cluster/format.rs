@@ -85,6 +85,10 @@ pub(super) enum Message {
         relay: u64,
         bytes: usize,
     },
+    /// I am shutting down, so end this if it is a listener.
+    Draining {
+        relay: u64,
+    },
     /// My client has gone.
     Closed {
         relay: u64,

@@ -106,6 +106,7 @@ impl Transport {
             Message::Moved { relay } => self.relay_moved(from, relay),
             Message::Steps { relay, steps } => self.relay_steps(from, relay, steps, bytes),
             Message::Credit { relay, bytes } => self.credit_guest(from, relay, bytes),
+            Message::Draining { relay } => self.end_guest_listener(from, relay),
             Message::Closed { relay } => self.close_guest(from, relay),
         }
     }

@@ -18,7 +18,7 @@ use crate::message::{Error, Kind, wire};
 use crate::refusal::Reason;
 use crate::table::Id;
 use crate::transport::exchange::{ExchangeState, Phase};
-use crate::transport::{Exchange, Transport};
+use crate::transport::{Exchange, Life, Transport};
 
 /// The bytes that a guest may send ahead of what its client has taken.
 const WINDOW: usize = 128 * 1024;
@@ -76,6 +76,20 @@ impl Transport {
         };
         self.set_phase(exchange, Phase::Relayed(Box::new(relay)));
         self.cluster().relays.insert(exchange.key().serial, exchange);
+        if self.life != Life::Serving {
+            self.drain_relay(exchange);
+        }
+    }
+
+    /// Only the other replica knows whether this is a listener, and can end it without a loss.
+    pub(in crate::transport) fn drain_relay(&mut self, exchange: Exchange) {
+        if let Phase::Relayed(relay) = &self.exchanges[exchange].phase {
+            self.send_message(
+                Some(relay.node),
+                Message::Draining { relay: exchange.key().serial },
+                &[],
+            );
+        }
     }
 
     pub(super) fn relay_moved(&mut self, node: u64, serial: u64) {
@@ -284,6 +298,14 @@ impl Transport {
         {
             guest.in_flight = guest.in_flight.saturating_sub(bytes);
             self.wake(exchange);
+        }
+    }
+
+    pub(super) fn end_guest_listener(&mut self, node: u64, relay: u64) {
+        if let Some(&exchange) = self.cluster().guests.get(&(node, relay))
+            && let Phase::Serving(stream) = self.exchanges[exchange].phase
+        {
+            self.end_listening(stream);
         }
     }
 
