@@ -57,6 +57,7 @@ pub(crate) struct Inbox {
     pub(crate) handoff: Option<Box<Admitted>>,
 }
 
+type Events = SmallVec<[Event; 1]>;
 type Wakers = SmallVec<[Waker; 4]>;
 
 impl Hub {
@@ -120,7 +121,7 @@ impl Hub {
 
     /// Acts on the transport. Waking, logging and handlers all wait until the lock is released.
     pub(crate) fn run_into<T>(&self, inbox: &mut Inbox, act: impl FnOnce(&mut State) -> T) -> T {
-        let (mut wakers, mut events) = (Wakers::new(), SmallVec::<[Event; 1]>::new());
+        let (mut wakers, mut events) = (Wakers::new(), Events::new());
         let result = {
             let state = &mut *lock(self.0.state());
             let totals = &self.server().0.totals;
@@ -128,7 +129,9 @@ impl Hub {
             state.transport.set_outside_load(calls, gathering_bytes);
             let result = act(state);
             while let Some(event) = state.transport.poll_event() {
-                events.extend(state.deliver(event, &mut wakers));
+                if let Some(event) = state.deliver(event, &mut wakers) {
+                    events.push(event);
+                }
             }
             state.find_wakers(&mut wakers);
             match self.is_shared() {
@@ -137,14 +140,20 @@ impl Hub {
             }
             result
         };
-        wakers.into_iter().for_each(Waker::wake);
-        for event in events {
+        if !wakers.is_empty() || !events.is_empty() {
+            self.follow_up(inbox, &mut wakers, &mut events);
+        }
+        result
+    }
+
+    fn follow_up(&self, inbox: &mut Inbox, wakers: &mut Wakers, events: &mut Events) {
+        wakers.drain(..).for_each(Waker::wake);
+        for event in events.drain(..) {
             match event {
                 Event::Handoff { admitted, .. } => inbox.handoff = Some(admitted),
                 event => inbox.jobs.extend(Job::start(self, event)),
             }
         }
-        result
     }
 
     /// Brings the server's totals up to date. A connection does so only before it sleeps, so a
@@ -250,9 +259,13 @@ impl State {
 
     fn find_wakers(&mut self, wakers: &mut Wakers) {
         while let Some(exchange) = self.transport.poll_ready() {
-            wakers.extend(self.pullers.remove(&exchange));
+            if let Some(puller) = self.pullers.remove(&exchange) {
+                wakers.push(puller);
+            }
         }
-        wakers.extend(self.backend.take_if(|_| self.transport.has_backend_work()));
+        if let Some(backend) = self.backend.take_if(|_| self.transport.has_backend_work()) {
+            wakers.push(backend);
+        }
         if let Some((_, until)) = &self.timekeeper
             && let Some(deadline) = self.transport.poll_timeout()
             && until.is_none_or(|until| deadline < until)

@@ -61,10 +61,13 @@ pub(super) fn screen(head: &RequestHead, settings: &Settings) -> Result<Forms, R
         "DELETE" if has_sessions() => Forms::Json,
         _ => return Err(wrong_method(head, methods(settings))),
     };
-    let declared =
-        head.header("content-length").and_then(|it| str::from_utf8(it).ok()?.parse::<u64>().ok());
-    check_length(declared.map_or(0, |length| length.try_into().unwrap_or(usize::MAX)), settings)?;
     Ok(forms)
+}
+
+pub(super) fn declared_length(head: &RequestHead) -> usize {
+    let length =
+        head.header("content-length").and_then(|it| str::from_utf8(it).ok()?.parse::<u64>().ok());
+    length.map_or(0, |length| length.try_into().unwrap_or(usize::MAX))
 }
 
 pub(super) fn check_length(length: usize, settings: &Settings) -> Result<(), Refusal> {

@@ -5,6 +5,8 @@ use alloc::format;
 use crate::http::{RequestHead, split};
 use crate::refusal::{Quoted, Reason, Refusal};
 
+const JSON: &[u8] = b"application/json";
+
 /// The forms of reply that a client takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Forms {
@@ -39,7 +41,9 @@ pub(super) fn accept_for_get(head: &RequestHead, lenient: bool) -> Result<Forms,
 
 pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
     let is_json = |value: &[u8]| {
-        split(value, b';').next().is_some_and(|name| name.eq_ignore_ascii_case(b"application/json"))
+        value.split_at_checked(JSON.len()).is_some_and(|(name, rest)| {
+            name.eq_ignore_ascii_case(JSON) && matches!(rest.trim_ascii_start(), [] | [b';', ..])
+        })
     };
     let mut types = head.values("content-type").peekable();
     if types.peek().is_none() || !types.all(is_json) {
@@ -56,10 +60,12 @@ pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
 /// Whether `Accept` covers JSON, and event streams. For each, the most specific range that
 /// matches decides (RFC 9110, 12.5.1).
 fn covered(head: &RequestHead) -> [bool; 2] {
-    const RANGES: [[&[u8]; 3]; 2] = [
-        [b"*/*", b"application/*", b"application/json"],
-        [b"*/*", b"text/*", b"text/event-stream"],
-    ];
+    const RANGES: [[&[u8]; 3]; 2] =
+        [[b"*/*", b"application/*", JSON], [b"*/*", b"text/*", b"text/event-stream"]];
+    // Every official client writes it so.
+    if matches!(head.single("accept"), Ok(Some(b"application/json, text/event-stream"))) {
+        return [true, true];
+    }
     let mut best = [None, None];
     for item in head.list("accept") {
         let mut parts = split(item, b';');

@@ -39,6 +39,7 @@ pub(crate) struct Admission {
     pub(crate) principal: Option<Principal>,
     /// Known once the head has passed every check.
     forms: Option<Forms>,
+    declared: usize,
     body: Body,
     pub(crate) is_complete: bool,
 }
@@ -82,12 +83,15 @@ pub(crate) struct Post {
 impl Admission {
     pub(crate) fn new(head: RequestHead) -> Self {
         let body = Body::Piece(Bytes::new());
-        Self { head, principal: None, forms: None, body, is_complete: false }
+        Self { head, principal: None, forms: None, declared: 0, body, is_complete: false }
     }
 
     /// Runs the checks on the head that follow authentication.
     pub(crate) fn begin(&mut self, settings: &Settings) -> Result<(), Refusal> {
-        self.forms = Some(head::screen(&self.head, settings)?);
+        let forms = head::screen(&self.head, settings)?;
+        self.declared = head::declared_length(&self.head);
+        head::check_length(self.declared, settings)?;
+        self.forms = Some(forms);
         Ok(())
     }
 
@@ -103,11 +107,24 @@ impl Admission {
     }
 
     pub(crate) fn push(&mut self, more: Bytes, settings: &Settings) -> Result<(), Refusal> {
-        head::check_length(self.len().saturating_add(more.len()), settings)?;
+        let length = self.len().saturating_add(more.len());
+        head::check_length(length, settings)?;
+        // A declared length is believed once a good part of it has come.
+        let believed = self.declared.min(length.saturating_mul(32)).max(length);
         match &mut self.body {
             Body::Piece(piece) if piece.is_empty() => *piece = more,
-            Body::Piece(piece) => self.body = Body::Gathered([&piece[..], &more].concat()),
-            Body::Gathered(body) => body.extend_from_slice(&more),
+            Body::Piece(piece) => {
+                let mut body = Vec::with_capacity(believed);
+                body.extend_from_slice(piece);
+                body.extend_from_slice(&more);
+                self.body = Body::Gathered(body);
+            }
+            Body::Gathered(body) => {
+                if body.capacity() < length {
+                    body.reserve(believed - body.len());
+                }
+                body.extend_from_slice(&more);
+            }
         }
         Ok(())
     }

@@ -7,7 +7,6 @@ use core::any::Any;
 use core::{fmt, str};
 
 use bytes::Bytes;
-use smallvec::SmallVec;
 
 /// The method, target and header fields of a request.
 ///
@@ -17,7 +16,9 @@ pub struct RequestHead {
     text: Bytes,
     method: Part,
     target: Part,
-    fields: SmallVec<[(Part, Part); 10]>,
+    fields: Vec<(Part, Part)>,
+    /// Has a bit for the length of each name, so that most lookups of an absent one end at once.
+    name_lengths: u32,
     context: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -49,7 +50,12 @@ impl RequestHead {
             .into_iter()
             .map(|(name, value)| (append(name.as_ref()), append(value.as_ref().trim_ascii())))
             .collect();
-        Self { text: text.into(), method, target, fields, context: None }
+        Self::from_parts(text.into(), method, target, fields)
+    }
+
+    fn from_parts(text: Bytes, method: Part, target: Part, fields: Vec<(Part, Part)>) -> Self {
+        let name_lengths = fields.iter().fold(0, |bits, (name, _)| bits | 1 << (name.len % 32));
+        Self { text, method, target, fields, name_lengths, context: None }
     }
 
     /// Notes where the parts of `parsed` lie in `text`. The caller then hands over those bytes.
@@ -68,7 +74,7 @@ impl RequestHead {
         let fields = parsed.headers.iter();
         let fields =
             fields.map(|field| (part(field.name.as_bytes()), value(field.value))).collect();
-        move |text| Self { text, method, target, fields, context: None }
+        move |text| Self::from_parts(text, method, target, fields)
     }
 
     /// Attaches what the host knows about the request, such as the peer's address.
@@ -112,12 +118,15 @@ impl RequestHead {
 
     pub(crate) fn values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         let wanted = name.as_bytes();
-        self.fields
-            .iter()
-            .filter(move |(name, _)| {
-                name.len as usize == wanted.len() && self.bytes(*name).eq_ignore_ascii_case(wanted)
-            })
-            .map(|&(_, value)| self.bytes(value))
+        let may_exist = self.name_lengths & 1 << (wanted.len() % 32) != 0;
+        let mut fields = if may_exist { self.fields.iter() } else { [].iter() };
+        core::iter::from_fn(move || {
+            let is_wanted = |name: &[u8]| name.eq_ignore_ascii_case(wanted);
+            let found = fields.find(|(name, _)| {
+                name.len as usize == wanted.len() && is_wanted(self.bytes(*name))
+            });
+            found.map(|&(_, value)| self.bytes(value))
+        })
     }
 
     /// The value of a field that may appear once at most.
@@ -135,7 +144,8 @@ impl RequestHead {
     }
 
     pub(crate) fn lists(&self, name: &str, item: &str) -> bool {
-        self.list(name).any(|found| found.eq_ignore_ascii_case(item.as_bytes()))
+        self.header(name).is_some()
+            && self.list(name).any(|found| found.eq_ignore_ascii_case(item.as_bytes()))
     }
 
     /// The authority of an absolute target, which outranks `Host` (RFC 9112, 3.2.2).

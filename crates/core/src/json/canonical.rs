@@ -28,7 +28,7 @@ fn write_value(cursor: &mut Cursor<'_>, out: &mut Vec<u8>) {
     } else if cursor.enter(b'{') {
         out.push(b'{');
         let mut members = Vec::new();
-        while let Some(key) = cursor.next_key() {
+        while let Some((key, _)) = cursor.next_key() {
             out.extend((out.len() > start).then_some(b','));
             let at = out.len();
             write_scalar(key, out);

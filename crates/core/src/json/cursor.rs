@@ -3,6 +3,7 @@
 use alloc::borrow::Cow;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::num::NonZeroU32;
 use core::ops::Range;
 use core::str;
 
@@ -104,7 +105,7 @@ impl<'a> Raw<'a> {
         let mut cursor = Cursor::new(self);
         let entered = cursor.enter(b'{');
         core::iter::from_fn(move || {
-            let key = entered.then(|| cursor.next_key())??;
+            let (key, _) = entered.then(|| cursor.next_key())??;
             Some((key, cursor.value()))
         })
     }
@@ -123,7 +124,7 @@ impl<'a> Raw<'a> {
 
     /// Whether arrays and objects nest more than `limit` deep.
     pub(crate) fn is_deeper_than(self, limit: usize) -> bool {
-        if self.0.len() / 2 <= limit {
+        if memchr::memchr2_iter(b'{', b'[', self.0).nth(limit).is_none() {
             return false;
         }
         let mut cursor = Cursor::new(self);
@@ -136,12 +137,13 @@ impl<'a> Raw<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
     start: u32,
-    end: u32,
+    /// No value is empty.
+    end: NonZeroU32,
 }
 
 impl Span {
     pub(super) fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
+        self.start as usize..self.end.get() as usize
     }
 }
 
@@ -163,8 +165,11 @@ impl<'a> Cursor<'a> {
         if !self.enter(b'{') {
             return self.skip();
         }
-        while let Some(key) = self.next_key() {
-            member(&key.string().unwrap_or_default(), self);
+        while let Some((key, has_escapes)) = self.next_key() {
+            match has_escapes {
+                false => member(&key.0[1..key.0.len() - 1], self),
+                true => member(&key.string().unwrap_or_default(), self),
+            }
         }
         self.leave();
         self.span_from(start)
@@ -174,7 +179,7 @@ impl<'a> Cursor<'a> {
     pub(crate) fn skip(&mut self) -> Span {
         let start = self.at;
         match self.peek() {
-            b'"' => self.skip_string(),
+            b'"' => drop(self.skip_string()),
             b'{' | b'[' => self.skip_nested(),
             _ => self.skip_while(|byte| !matches!(byte, b',' | b']' | b'}' | ..=b' ')),
         }
@@ -209,27 +214,29 @@ impl<'a> Cursor<'a> {
         !matches!(self.peek(), b']' | b'}')
     }
 
-    pub(super) fn next_key(&mut self) -> Option<Raw<'a>> {
+    /// The next key, and whether it has escapes.
+    pub(super) fn next_key(&mut self) -> Option<(Raw<'a>, bool)> {
         if !self.has_next() {
             return None;
         }
         let start = self.at;
-        self.skip_string();
+        let has_escapes = self.skip_string();
         let key = Raw(&self.text[start..self.at]);
         self.skip_while(|byte| matches!(byte, b':' | ..=b' '));
-        Some(key)
+        Some((key, has_escapes))
     }
 
-    fn skip_string(&mut self) {
+    /// Says whether the string has escapes.
+    fn skip_string(&mut self) -> bool {
+        let mut has_escapes = false;
         self.at += 1;
         loop {
-            let rest = &self.text[self.at..];
-            let stop = memchr::memchr2(b'"', b'\\', rest).expect("valid JSON closes its strings");
-            self.at += stop + 1;
-            match rest[stop] {
-                b'"' => return,
-                _ => self.at += 1,
+            self.at += find_quote_or_backslash(&self.text[self.at..]);
+            if self.leave() == b'"' {
+                return has_escapes;
             }
+            self.at += 1;
+            has_escapes = true;
         }
     }
 
@@ -267,6 +274,28 @@ impl<'a> Cursor<'a> {
 
     fn span_from(&self, start: usize) -> Span {
         let offset = |at: usize| u32::try_from(at).expect("a message is smaller than 4 GiB");
-        Span { start: offset(start), end: offset(self.at) }
+        Span {
+            start: offset(start),
+            end: NonZeroU32::new(offset(self.at)).unwrap_or(NonZeroU32::MIN),
+        }
     }
+}
+
+/// Most strings are short, and end within a few words, before `memchr` would have started.
+fn find_quote_or_backslash(text: &[u8]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // Sets the top bit of the first byte that is `byte`, and perhaps of later ones.
+    let matches = |word: u64, byte: u8| {
+        let differences = word ^ (ONES * u64::from(byte));
+        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+    };
+    let mut at = 0;
+    while let Some(&word) = text[at..].first_chunk().filter(|_| at < 64) {
+        let word = u64::from_le_bytes(word);
+        match matches(word, b'"') | matches(word, b'\\') {
+            0 => at += 8,
+            found => return at + found.trailing_zeros() as usize / 8,
+        }
+    }
+    at + memchr::memchr2(b'"', b'\\', &text[at..]).expect("valid JSON closes its strings")
 }
