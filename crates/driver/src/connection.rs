@@ -144,6 +144,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Future for Connection<S> {
                 None => this.wake_up(),
             }
         }
+        // Input that never runs dry must not put off the deadlines.
+        this.http.handle_timeout(this.link.now);
         cx.waker().wake_by_ref();
         Poll::Pending
     }

@@ -35,3 +35,10 @@ async fn a_stream_that_buffers_is_flushed_and_then_closed() {
     timeout(PATIENCE, talk).await.unwrap();
     assert_eq!(reader.take().unwrap().json()["result"]["tools"], json!([]));
 }
+
+/// Input that never runs dry must not put off the deadlines.
+#[tokio::test]
+async fn a_client_that_never_stops_sending_is_dropped() {
+    let endless = tokio::io::join(tokio::io::repeat(0), tokio::io::sink());
+    timeout(PATIENCE, serve_connection(&server(), endless, Peer::unknown())).await.unwrap();
+}

@@ -232,7 +232,8 @@ impl Connection {
                 pending.is_chunked = is_stream && !pending.framing.is_http10;
                 pending.framing.keeps_alive &= self.last_moment.is_none()
                     && (pending.is_chunked || !is_stream)
-                    && (pending.can_skip_body || !is_early);
+                    // A body that was too slow to read is too slow to skip (RFC 9110, 15.5.9).
+                    && (!is_early || (pending.can_skip_body && head.status() != 408));
                 self.output.head(&head, pending.framing, self.now.since_unix_epoch());
                 self.frees_input |= is_stream;
             }

@@ -13,6 +13,7 @@ use crate::wire::HttpRequest;
 checks! {
     a_trickled_head_gets_408 [http1],
     a_trickled_body_gets_408,
+    a_408_ends_the_connection [http1],
     a_silent_socket_is_dropped [http1],
     an_idle_connection_is_dropped [http1],
     a_client_that_never_closes_is_dropped [http1],
@@ -44,6 +45,16 @@ fn a_trickled_body_gets_408(adapter: &Adapter) {
     client.write(&HttpRequest::post(vec![b' '; 100_000]).head_bytes());
     assert_eq!(client.trickle(b' ').status(), 408);
     assert!(start.elapsed() >= SHORT, "it was cut off early");
+}
+
+/// Other refusals keep the connection by skipping a small body, which would take as long again.
+fn a_408_ends_the_connection(adapter: &Adapter) {
+    let host = adapter.start_limited(|limits| limits.body_time = SHORT);
+    let mut client = host.connect();
+    client.write(&call("echo", json!({})).head_bytes());
+    let response = client.response();
+    assert_eq!((response.status(), response.header("connection")), (408, Some("close")));
+    assert_eq!(client.wait_for_close(), None);
 }
 
 fn a_silent_socket_is_dropped(adapter: &Adapter) {
