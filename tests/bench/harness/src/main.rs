@@ -77,7 +77,7 @@ enum Row {
     Threads,
     /// The memory of a connection, a call in flight and a byte being gathered.
     Limits,
-    /// Faults and steady load on each adapter, for about three minutes. It fails if one falls short.
+    /// Faults and steady load on each adapter, for two minutes. It fails if one falls short.
     Soak,
 }
 

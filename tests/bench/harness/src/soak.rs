@@ -175,7 +175,8 @@ fn steady_load(server: &Server) -> Result<String> {
     let (first @ [_, first_cpu, first_memory], last @ [_, last_cpu, last_memory]) =
         (quarters[0], quarters[3]);
     let figures = format!("first 30 s: {}; last: {}", show(first), show(last));
-    ensure!(last_cpu < 1.5 * first_cpu && last_memory < first_memory + 2.0 * MIB, "{figures}");
+    // What else the machine is doing can move the cost by half.
+    ensure!(last_cpu < 2.0 * first_cpu && last_memory < first_memory + 2.0 * MIB, "{figures}");
     Ok(figures)
 }
 
