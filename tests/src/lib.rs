@@ -6,10 +6,16 @@ mod pages {
     struct Readme;
     #[doc = include_str!("../../docs/architecture.md")]
     struct Architecture;
+    #[doc = include_str!("../../docs/conformance.md")]
+    struct Conformance;
     #[doc = include_str!("../../docs/deploying.md")]
     struct Deploying;
+    #[doc = include_str!("../../docs/embedding.md")]
+    struct Embedding;
     #[doc = include_str!("../../docs/eras.md")]
     struct Eras;
     #[doc = include_str!("../../docs/scaling.md")]
     struct Scaling;
+    #[doc = include_str!("../../docs/writing-an-adapter.md")]
+    struct WritingAnAdapter;
 }
