@@ -99,6 +99,7 @@ pub use self::http::{Action, Frame, HttpEvent, RequestHead, Response, ResponseHe
 pub use self::json::{Json, JsonError};
 pub use self::message::{
     Audience, Change, Error, Filter, InputRequired, LogLevel, Notification, Request, Topic,
+    text_result,
 };
 pub use self::refusal::{Reason, Refusal};
 pub use self::revision::Revision;

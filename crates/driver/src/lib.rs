@@ -33,7 +33,7 @@ pub mod api {
         Audience, Authorization, Change, Config, ConfigBuilder, ConfigError, Error, Filter,
         Handshake, HeaderBindings, InputRequired, Json, JsonError, Limits, LogLevel, Notification,
         Principal, Request, RequestHead, Response, Revision, SchemaError, SessionEnd, SessionId,
-        StateKey, Stats, Token, TokenError, Topic, json, serde_json,
+        StateKey, Stats, Token, TokenError, Topic, json, serde_json, text_result,
     };
 
     pub use crate::blocking::{BlockingCall, blocking};
@@ -43,7 +43,7 @@ pub mod api {
     pub use crate::listener::{Listener, Peer};
     pub use crate::server::{Server, WeakServer};
     pub use crate::subscription::Subscription;
-    pub use crate::tools::{ToolError, Tools, text_result};
+    pub use crate::tools::{ToolError, Tools};
 }
 
 /// What an adapter implements and calls.

@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 use mcp_sansio::{
     Error, Filter, HeaderBindings, Json, Request, SchemaError, SessionEnd, SessionId,
 };
-use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::call::Call;
 use crate::handler::{AnyHandler, Handler};
@@ -84,7 +83,10 @@ impl Tools {
     }
 
     fn list(&self) -> Json {
-        let list = || encode(&Member("tools", &self.definitions));
+        let list = || {
+            Json::encode(&BTreeMap::from([("tools", &self.definitions)]))
+                .expect("JSON always serialises")
+        };
         self.list.get_or_init(list).clone()
     }
 }
@@ -147,30 +149,4 @@ impl fmt::Debug for Tools {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.by_name.keys()).finish()
     }
-}
-
-/// The result of a tool that gives one piece of text.
-pub fn text_result(text: &str) -> Json {
-    struct Block<'a>(&'a str);
-    impl Serialize for Block<'_> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.collect_map([("type", "text"), ("text", self.0)])
-        }
-    }
-    encode(&Member("content", [Block(text)]))
-}
-
-/// An object with one member.
-struct Member<T>(&'static str, T);
-
-impl<T: Serialize> Serialize for Member<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut object = serializer.serialize_map(Some(1))?;
-        object.serialize_entry(self.0, &self.1)?;
-        object.end()
-    }
-}
-
-fn encode(value: &impl Serialize) -> Json {
-    Json::encode(value).expect("strings and JSON always serialise")
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub(crate) use self::cursor::{Cursor, Raw, Span};
-pub(crate) use self::write::{Object, join, one_line};
+pub(crate) use self::write::{Object, around_string, enclose, join, one_line};
 
 /// One valid JSON value, kept as text.
 ///

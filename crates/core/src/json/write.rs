@@ -7,6 +7,9 @@ use serde::Serialize;
 
 use super::{Json, Raw};
 
+/// From this size on, a buffer is worth keeping.
+const LARGE: usize = 32 * 1024;
+
 /// An object being written.
 pub(crate) struct Object(Vec<u8>);
 
@@ -80,6 +83,58 @@ impl Object {
 /// Joins pieces that make valid JSON, in one allocation.
 pub(crate) fn join(pieces: &[&[u8]]) -> Json {
     Json::assembled(pieces.concat())
+}
+
+/// Puts text around `object`, whose closing brace `after` replaces.
+///
+/// A large object stays in its buffer, since fresh memory costs more than the copy does.
+pub(crate) fn enclose(before: &[&[u8]], object: Json, after: &[&[u8]]) -> Json {
+    let added: usize = before.iter().chain(after).map(|piece| piece.len()).sum();
+    let kept = object.0.len() - 1;
+    let mut text;
+    if kept < LARGE {
+        text = Vec::with_capacity(kept + added);
+        before.iter().for_each(|piece| text.extend_from_slice(piece));
+        text.extend_from_slice(&object.0[..kept]);
+    } else {
+        text = Vec::from(object.0);
+        text.truncate(kept);
+        text.reserve_exact(added);
+        text.splice(..0, before.concat());
+    }
+    after.iter().for_each(|piece| text.extend_from_slice(piece));
+    Json::assembled(text)
+}
+
+/// Puts text around `string`, written as a JSON string.
+///
+/// serde_json looks at one byte at a time, so it gets only the blocks that have something to escape.
+pub(crate) fn around_string(before: &[u8], string: &str, after: &[u8]) -> Json {
+    const BLOCK: usize = 4096;
+    let length = before.len() + string.len() + r#""""#.len() + after.len();
+    // A large one will get escapes or be enclosed, and should not have to move for that.
+    let mut text = Vec::with_capacity(if length < LARGE { length } else { length * 2 });
+    text.extend_from_slice(before);
+    text.push(b'"');
+    let mut rest = string;
+    while !rest.is_empty() {
+        let end =
+            (BLOCK.min(rest.len())..).find(|&end| rest.is_char_boundary(end)).unwrap_or(rest.len());
+        let block;
+        (block, rest) = rest.split_at(end);
+        // With no early exit, this loop is vectorised.
+        match block.bytes().fold(false, |found, byte| found | matches!(byte, ..b' ' | b'"' | b'\\'))
+        {
+            false => text.extend_from_slice(block.as_bytes()),
+            true => {
+                let quoted = Json::string(block);
+                text.extend_from_slice(&quoted.0[1..quoted.0.len() - 1]);
+            }
+        }
+    }
+    text.push(b'"');
+    text.extend_from_slice(after);
+    Json::assembled(text)
 }
 
 /// The same JSON text with nothing in it that any client takes for the end of a line.

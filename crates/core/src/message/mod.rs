@@ -21,6 +21,7 @@ pub(crate) use self::notification::Content;
 pub use self::notification::{LogLevel, Notification};
 pub use self::request::Request;
 pub(crate) use self::request::{Client, Parts};
+pub use self::result::text_result;
 
 /// The keys of `_meta` that the protocol reserves.
 pub(crate) mod key {

@@ -2,70 +2,89 @@
 
 use super::{Error, Request, downgrade, key, wire};
 use crate::config::Description;
-use crate::json::{Json, Object, Raw, join};
+use crate::json::{Json, Object, Raw, enclose};
 
-/// What the transport needs to know about a result, found in one pass.
-pub(crate) struct Outline<'a> {
-    result: Raw<'a>,
-    result_type: Option<Raw<'a>>,
-    meta: Option<Raw<'a>>,
+/// The result of a tool that gives one piece of text.
+pub fn text_result(text: &str) -> Json {
+    crate::json::around_string(br#"{"content":[{"type":"text","text":"#, text, b"}]}")
+}
+
+/// A result, and what the transport needs to know about it, found in one pass.
+pub(crate) struct Outline {
+    pub(crate) result: Json,
+    result_type: Option<ResultType>,
+    meta: Option<Json>,
     has_ttl: bool,
     has_cache_scope: bool,
 }
 
-impl<'a> Outline<'a> {
-    pub(crate) fn of(result: &'a Json) -> Result<Self, Error> {
-        let result = result.raw();
-        if !result.is_object() {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ResultType {
+    Complete,
+    InputRequired,
+    Other,
+}
+
+impl Outline {
+    pub(crate) fn of(result: Json) -> Result<Self, Error> {
+        if !result.raw().is_object() {
             return Err(Error::internal("the server's result is not a JSON object"));
         }
-        let mut outline =
-            Self { result, result_type: None, meta: None, has_ttl: false, has_cache_scope: false };
-        for (key, value) in result.members() {
+        let (mut result_type, mut meta, mut has_ttl, mut has_cache_scope) =
+            (None, None, false, false);
+        for (key, value) in result.raw().members() {
             match &*key.string().unwrap_or_default() {
-                b"resultType" => outline.result_type = Some(value),
-                b"_meta" => outline.meta = Some(value),
-                b"ttlMs" => outline.has_ttl = true,
-                b"cacheScope" => outline.has_cache_scope = true,
+                b"resultType" if value.is_text("complete") => {
+                    result_type = Some(ResultType::Complete)
+                }
+                b"resultType" if value.is_text("input_required") => {
+                    result_type = Some(ResultType::InputRequired)
+                }
+                b"resultType" => result_type = Some(ResultType::Other),
+                b"_meta" => meta = Some(value.to_json()),
+                b"ttlMs" => has_ttl = true,
+                b"cacheScope" => has_cache_scope = true,
                 _ => {}
             }
         }
-        Ok(outline)
+        Ok(Self { result, result_type, meta, has_ttl, has_cache_scope })
     }
 
     pub(crate) fn asks_for_input(&self) -> bool {
-        self.result_type.is_some_and(|name| name.is_text("input_required"))
+        self.result_type == Some(ResultType::InputRequired)
     }
 
     /// The JSON-RPC response to `request`, whose id is `id`.
-    pub(crate) fn response(&self, id: Raw<'_>, request: &Request, server: &Description) -> Json {
+    pub(crate) fn response(self, id: Raw<'_>, request: &Request, server: &Description) -> Json {
         if !request.revision().has_handshake() {
             return self.modern(id, request.envelope().method.as_bytes(), server);
         }
-        let plain = (self.result_type.is_some() || self.has_ttl || self.has_cache_scope)
-            .then(|| Object::copy(self.result, &["resultType", "ttlMs", "cacheScope"]).finish());
-        let result = plain.as_ref().map_or(self.result, Json::raw);
-        let older = downgrade::result(request.method(), result, request.revision());
-        wire::result(id, older.as_ref().map_or(result, Json::raw))
+        let result = match self.result_type.is_some() || self.has_ttl || self.has_cache_scope {
+            true => {
+                Object::copy(self.result.raw(), &["resultType", "ttlMs", "cacheScope"]).finish()
+            }
+            false => self.result,
+        };
+        wire::result(
+            id,
+            downgrade::result(request.method(), result.raw(), request.revision()).unwrap_or(result),
+        )
     }
 
-    /// Adds what 2026-07-28 demands and the handler left out, with one copy of the result.
-    pub(crate) fn modern(&self, id: Raw<'_>, method: &[u8], server: &Description) -> Json {
-        let is_complete = self.result_type.is_none_or(|name| name.is_text("complete"));
-        let is_cached = is_complete && is_cacheable(method);
+    /// Adds what 2026-07-28 demands and the handler left out.
+    pub(crate) fn modern(self, id: Raw<'_>, method: &[u8], server: &Description) -> Json {
+        let is_cached =
+            matches!(self.result_type, None | Some(ResultType::Complete)) && is_cacheable(method);
         let when = |wanted: bool, text: &'static [u8]| if wanted { text } else { b"" };
-
-        let rest = self.meta.map(|_| Object::copy(self.result, &["_meta"]).finish());
-        let members = wire::inside(rest.as_ref().map_or(self.result, Json::raw));
-        let meta = self.meta.filter(|meta| meta.is_object()).unwrap_or(Raw::EMPTY_OBJECT);
-        let is_named = self.meta.is_some() && meta.get(key::SERVER_INFO).is_some();
-        let meta = wire::inside(meta);
-        join(&[
-            wire::RESPONSE_START,
-            id.as_bytes(),
-            br#","result":{"#,
-            members,
-            when(!members.is_empty(), b","),
+        let result = match self.meta {
+            Some(_) => Object::copy(self.result.raw(), &["_meta"]).finish(),
+            None => self.result,
+        };
+        let meta = self.meta.as_ref().map(Json::raw).filter(|meta| meta.is_object());
+        let is_named = meta.is_some_and(|meta| meta.get(key::SERVER_INFO).is_some());
+        let meta = meta.map_or(&[][..], wire::inside);
+        let after = [
+            when(!wire::inside(result.raw()).is_empty(), b","),
             when(self.result_type.is_none(), br#""resultType":"complete","#),
             when(is_cached && !self.has_ttl, br#""ttlMs":0,"#),
             when(is_cached && !self.has_cache_scope, br#""cacheScope":"private","#),
@@ -74,7 +93,8 @@ impl<'a> Outline<'a> {
             when(!meta.is_empty() && !is_named, b","),
             if is_named { b"" } else { &server.identity },
             b"}}}",
-        ])
+        ];
+        enclose(&wire::before_result(id), result, &after)
     }
 }
 

@@ -1,12 +1,14 @@
 //! The JSON-RPC envelopes that we send.
 
 use super::Error;
-use crate::json::{Json, Object, Raw, join};
+use crate::json::{Json, Object, Raw, enclose};
 
-pub(crate) const RESPONSE_START: &[u8] = br#"{"jsonrpc":"2.0","id":"#;
+pub(crate) fn result(id: Raw<'_>, result: Json) -> Json {
+    enclose(&before_result(id), result, &[b"}}"])
+}
 
-pub(crate) fn result(id: Raw<'_>, result: Raw<'_>) -> Json {
-    join(&[RESPONSE_START, id.as_bytes(), br#","result":"#, result.as_bytes(), b"}"])
+pub(crate) fn before_result(id: Raw<'_>) -> [&[u8]; 3] {
+    [br#"{"jsonrpc":"2.0","id":"#, id.as_bytes(), br#","result":"#]
 }
 
 pub(crate) fn error(id: Option<Raw<'_>>, error: &Error) -> Json {

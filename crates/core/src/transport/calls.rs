@@ -205,16 +205,15 @@ impl Transport {
 
     /// Ends a request with a result or an error, or starts a round of input.
     pub(super) fn conclude(&mut self, call: CallId, outcome: Result<Json, Error>) {
-        if let Err(error) = outcome.and_then(|result| self.succeed(call, &result)) {
+        if let Err(error) = outcome.and_then(|result| self.succeed(call, result)) {
             self.fail(call, error);
         }
     }
 
-    fn succeed(&mut self, call: CallId, result: &Json) -> Result<(), Error> {
-        let sealed;
+    fn succeed(&mut self, call: CallId, result: Json) -> Result<(), Error> {
         let mut outline = Outline::of(result)?;
         if outline.asks_for_input() {
-            let request = self.calls[call].request.clone();
+            let (request, result) = (self.calls[call].request.clone(), &outline.result);
             if !request.envelope().takes_input() {
                 return Err(Error::internal(
                     "the server asked for input, which only tools/call, prompts/get and resources/read can do",
@@ -224,8 +223,7 @@ impl Transport {
             if request.revision().has_handshake() {
                 return self.begin_round(call, result, questions);
             }
-            sealed = self.seal_state(&request, result);
-            outline = Outline::of(&sealed)?;
+            outline = Outline::of(self.seal_state(&request, result))?;
         }
         let request = &self.calls[call].request;
         let id = request.envelope().get(Field::Id).expect("a request has an id");

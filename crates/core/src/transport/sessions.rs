@@ -65,7 +65,7 @@ impl Transport {
             Ok(terms) => {
                 let result = self.settings().description.initialize_result(terms.revision);
                 match self.open_session(terms) {
-                    Ok(session) => (wire::result(id, result.raw()), session),
+                    Ok(session) => (wire::result(id, result), session),
                     Err(refusal) => return self.refuse(exchange, message.refuse(refusal)),
                 }
             }

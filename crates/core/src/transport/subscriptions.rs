@@ -293,7 +293,7 @@ impl Transport {
     pub(super) fn close_subscription(&mut self, stream: StreamId) {
         if let Some(subscription) = self.leave_topics(stream) {
             let result = Object::new().raw("_meta", meta(&subscription.id).raw()).finish();
-            let outline = Outline::of(&result).expect("the result is an object");
+            let outline = Outline::of(result).expect("the result is an object");
             let response = outline.modern(subscription.id.raw(), b"", &self.settings().description);
             self.queue(stream, response.into());
         }
