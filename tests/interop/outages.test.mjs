@@ -55,6 +55,18 @@ for (const handshake of ["sessions", "stateless"]) {
   });
 }
 
+test("a listener that a replica relays does not hold up its shutdown", async (t) => {
+  const { servers, replicas } = await joined(t, "sessions");
+  const headers = { Accept: "text/event-stream", ...(await openSession(servers[0])) };
+  const listener = await fetch(servers[1], { headers });
+
+  replicas[1].stop();
+
+  // Our patience is shorter than the time that running calls get.
+  await until("the process to end", () => !replicas[1].isAlive());
+  assert.deepEqual([listener.status, messagesIn(await listener.text())], [200, []]);
+});
+
 test("idle sessions keep their subscriptions through a rolling restart", async (t) => {
   const { url, replicas } = await joined(t, "sessions");
   const peers = [await connect(t, HANDSHAKE, url), await connect(t, OLD_SDK, url)];
