@@ -85,3 +85,14 @@ fn a_crash_breaks_calls_off_and_a_restart_serves_again() {
     assert_eq!(states, [State::Broken, State::Broken, State::Open]);
     assert_eq!(sim.server(0).unwrap().stats().calls, 1);
 }
+
+#[test]
+fn a_relayed_listener_ends_when_its_replica_shuts_down() {
+    let config = Config::builder("test", "1").handshake(Handshake::Sessions).build().unwrap();
+    let mut sim = Sim::replicated(2, move || Server::builder(config.clone(), |_: Call| pending()));
+    let listen = r#"{"listen":{"client":0,"line":0,"server":1,"uris":[]}}"#;
+    run(&mut sim, &[START, listen, r#"{"shutdown":{"server":1}} {"wait":{"millis":3000}}"#]);
+
+    assert_eq!(sim.exchanges().last().unwrap().state(), State::Complete);
+    assert!(sim.server(1).is_none());
+}

@@ -2,7 +2,7 @@
 //!
 //! The model knows the rules of the protocol and the server's limits, and nothing of its state.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +33,8 @@ pub(crate) struct Model {
     pub faults: Faults,
     /// The exchanges that were under way when a replica crashed, or began just after.
     pub crashed: BTreeSet<usize>,
+    /// For each session whose DELETE has been answered, how many exchanges had begun by then.
+    deleted: BTreeMap<String, usize>,
     last_crash: Option<Duration>,
     /// How many bytes each exchange had received when the tools last changed for everyone.
     pub before_last_change: Vec<usize>,
@@ -53,6 +55,7 @@ pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
         cancelled: BTreeSet::new(),
         faults: Faults::default(),
         crashed: BTreeSet::new(),
+        deleted: BTreeMap::new(),
         last_crash: None,
         before_last_change: Vec::new(),
         seen: BTreeSet::new(),
@@ -111,7 +114,19 @@ impl Model {
             }
             let is_late = exchange.began() + LONGEST_WAIT < self.sim.elapsed()
                 && !(self.world.is_tight || self.slowed.contains(&index));
+            let session = exchange.session().unwrap_or_default();
+            let is_deleted = self.deleted.get(session).is_some_and(|&from| from <= index);
+            // A deletion that is not yet in the record is lost with its replica.
+            let may_return = self.faults.crash
+                || self.faults.partition
+                || (self.faults.loss && self.faults.shutdown);
             match (exchange.op(), status(exchange)) {
+                (Op::Call { .. } | Op::Listen { .. }, Some(200)) if is_deleted && !may_return => {
+                    panic!("{index} got into a deleted session");
+                }
+                (Op::Delete { .. }, Some(200)) => {
+                    self.deleted.entry(session.into()).or_insert(self.sim.exchanges().len());
+                }
                 (Op::Answer { .. }, Some(400)) => self.check_refused_answer(index),
                 (Op::Send { .. }, _) | (_, Some(_)) => {}
                 (_, None) => assert!(!(is_open(exchange) && is_late), "{index} waits too long"),

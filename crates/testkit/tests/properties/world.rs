@@ -78,7 +78,14 @@ impl World {
             Handshake::Refuse => workload.revisions(&["2026-07-28", "2026-07-28", "2025-11-25"]),
             _ => workload,
         };
-        let workload = if self.replicas > 1 { workload.faults() } else { workload };
+        // Races between replicas need a lag on every link, and waits no longer than that.
+        let lag = (1..60_u64)
+            .prop_map(|millis| (0..3).map(|server| Op::Lag { server, millis }).collect());
+        let moment = (0..150_u64).prop_map(|millis| vec![Op::Wait { millis }]);
+        let workload = match self.replicas {
+            1 => workload,
+            _ => workload.faults().also(10, lag).also(10, moment),
+        };
         if self.has_tokens { workload.tokens(&TOKENS) } else { workload }
     }
 }
