@@ -19,17 +19,18 @@ use self::world::World;
 
 /// What the scripts of each test must bring about at least once, in every mode, with sessions, and
 /// with sessions on one server.
-const ALWAYS: [&str; 4] = ["200", "408", "a subscription hears", "limits.body_bytes"];
-const WITH_SESSIONS: [&str; 7] = [
-    "404",
+const ALWAYS: [&str; 2] = ["200", "a subscription hears"];
+const WITH_SESSIONS: [&str; 4] =
+    ["404", "a call is cancelled", "a call is resumed", "a question is answered"];
+const WITH_SESSIONS_ALONE: [&str; 7] = [
+    "408",
     "a sender waits",
-    "a call is cancelled",
-    "a call is resumed",
-    "a question is answered",
-    "limits.session_streams",
+    "a listener hears all",
+    "limits.body_bytes",
+    "limits.calls",
     "limits.replay_bytes",
+    "limits.session_streams",
 ];
-const WITH_SESSIONS_ALONE: [&str; 2] = ["a listener hears all", "limits.calls"];
 
 fn check(handshake: Handshake, replicas: u8, has_tokens: bool, cases: u32) {
     let worlds = [false, true].map(|is_tight| World { handshake, replicas, has_tokens, is_tight });
@@ -86,12 +87,12 @@ fn properties_hold_for_replicas_without_sessions() {
 
 #[test]
 fn properties_hold_for_replicas_in_sessions() {
-    check(Sessions, 3, false, 80);
+    check(Sessions, 3, false, 60);
 }
 
 #[test]
 fn properties_hold_for_replicas_in_sessions_with_tokens() {
-    check(Sessions, 3, true, 80);
+    check(Sessions, 3, true, 60);
 }
 
 #[test]

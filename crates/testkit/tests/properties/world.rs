@@ -82,9 +82,14 @@ impl World {
         let lag = (1..60_u64)
             .prop_map(|millis| (0..3).map(|server| Op::Lag { server, millis }).collect());
         let moment = (0..150_u64).prop_map(|millis| vec![Op::Wait { millis }]);
+        let lost_change = (0..3_u8, 0..4_u8, 0..3_u8).prop_map(|(client, line, server)| {
+            let listen = Op::Listen { client, line, server, uris: Vec::new() };
+            let publish = Op::Publish { server: server + 1, uri: None, principal: None };
+            vec![listen, Op::Lose { server, messages: 1 }, publish]
+        });
         let workload = match self.replicas {
             1 => workload,
-            _ => workload.faults().also(10, lag).also(10, moment),
+            _ => workload.faults().also(10, lag).also(10, moment).also(4, lost_change),
         };
         if self.has_tokens { workload.tokens(&TOKENS) } else { workload }
     }
