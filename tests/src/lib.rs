@@ -16,6 +16,8 @@ mod pages {
     struct Eras;
     #[doc = include_str!("../../docs/scaling.md")]
     struct Scaling;
+    #[doc = include_str!("../../docs/testing.md")]
+    struct Testing;
     #[doc = include_str!("../../docs/writing-an-adapter.md")]
     struct WritingAnAdapter;
 }
