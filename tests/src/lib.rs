@@ -6,6 +6,8 @@ mod pages {
     struct Readme;
     #[doc = include_str!("../../docs/architecture.md")]
     struct Architecture;
+    #[doc = include_str!("../../docs/configuration.md")]
+    struct Configuration;
     #[doc = include_str!("../../docs/conformance.md")]
     struct Conformance;
     #[doc = include_str!("../../docs/deploying.md")]
