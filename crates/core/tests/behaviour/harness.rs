@@ -352,6 +352,9 @@ impl Drop for Server {
         for conn in 0..self.sockets.len() {
             self.touch(Conn(conn), |socket, _| socket.connection.receive_error());
         }
+        // Sessions last longest, and their end would hide bytes that were miscounted.
+        self.advance(secs(2 * 3600));
+        assert_eq!(self.stats().buffered_bytes(), 0, "some bytes were never freed");
         self.advance(secs(48 * 3600));
         let mut left = self.stats();
         left.refusals = 0;

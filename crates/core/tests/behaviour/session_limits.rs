@@ -179,6 +179,17 @@ fn a_log_past_replay_bytes_cannot_be_resumed_across_its_gap() {
 }
 
 #[test]
+fn a_replayed_message_counts_once_against_replay_bytes() {
+    let (mut server, client) = joined(with_sessions(), NOVEMBER);
+    let call = server.start(client.call());
+    (0..3).for_each(|_| server.notify(&call, sized(100)));
+    for id in server.response(call.conn).ids() {
+        server.expect(client.resume(&id), OK);
+        assert_eq!((server.stats().replay_bytes, server.stats().unsent_bytes), (300, 0));
+    }
+}
+
+#[test]
 fn what_a_finished_call_never_sent_counts_against_replay_bytes() {
     let (mut server, client) = limited(|it| it.replay_bytes = 200);
     let call = server.start(client.call());
