@@ -98,6 +98,7 @@ fn a_body_that_trickles_past_body_time_gets_408() {
 
     assert_eq!(server.response(conn).verdict(), refused(408));
     server.response(conn).says("limits.body_time");
+    assert_eq!(server.status(conn), Status::Lingering);
 }
 
 #[test]

@@ -115,3 +115,17 @@ fn structured_content_and_its_schema_are_objects_for_a_handshake_era_client() {
     let listed = older(NOVEMBER, "tools/list", json!({ "tools": [tool("array"), tool("object")] }));
     assert_eq!(listed["tools"], json!([{ "name": "t" }, tool("object")]));
 }
+
+#[test]
+fn a_text_result_keeps_its_text_wherever_an_escape_or_a_wide_character_falls() {
+    let mut server = Server::new(config());
+    for length in (0..=9).chain(62..=66).chain(4093..=4097).chain([40_000]) {
+        for special in ["", "\"", "\\", "\n", "\u{1f}", "😀"] {
+            let text = format!("{}{special}y", "x".repeat(length));
+            for request in [call(), Client::new(MARCH).call()] {
+                let reply = server.reply(request, Ok(text_result(&text))).json();
+                assert_eq!(reply["result"]["content"], json!([{ "type": "text", "text": text }]));
+            }
+        }
+    }
+}
