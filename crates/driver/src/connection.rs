@@ -53,10 +53,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Passes requests one way and actions the other, until neither side has more.
     fn exchange(&mut self, cx: &mut Context<'_>, jobs_are_due: &mut bool) {
         loop {
-            while self.http.wants_actions()
-                && let Some(action) = self.link.next_action()
-            {
-                self.http.send(self.link.now, action);
+            if self.http.wants_actions() {
+                let (http, now) = (&mut self.http, self.link.now);
+                self.link.pull(None, |action| {
+                    http.send(now, action);
+                    http.wants_actions()
+                });
             }
             match self.http.poll_input() {
                 Some(Input::Head(head)) => self.link.begin(head),

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 use mcp_sansio::{Action, Exchange, HttpEvent, Instant, Now, RequestHead};
 
 use crate::hub::{Hub, Inbox, State};
+use crate::job::Job;
 use crate::listener::Peer;
 use crate::runtime::Alarm;
 use crate::server::Server;
@@ -89,7 +90,7 @@ impl Link {
     /// The next step of the response. This is also what runs the request's handler and timers.
     pub fn poll_action(&mut self, cx: &mut Context<'_>) -> Poll<Action> {
         loop {
-            if let Some(action) = self.next_action() {
+            if let Some(action) = self.pull_one(None) {
                 return Poll::Ready(action);
             }
             self.wake_up();
@@ -103,7 +104,7 @@ impl Link {
     /// Moves the request's handler to a task of its own. For a host that stops polling while its
     /// client is slow.
     pub fn spawn_handlers(&mut self) {
-        self.inbox.jobs.drain(..).for_each(crate::job::Job::spawn);
+        self.inbox.jobs.drain(..).for_each(Job::spawn);
     }
 
     pub(crate) fn begin(&mut self, mut head: RequestHead) {
@@ -111,10 +112,6 @@ impl Link {
         let (hub, now) = (self.front.get_or_insert_with(|| Hub::front(&self.server)), self.now);
         let exchange = hub.run_into(&mut self.inbox, |state| state.transport.open(now, head));
         self.exchange = Some((hub.clone(), exchange));
-    }
-
-    pub(crate) fn next_action(&mut self) -> Option<Action> {
-        self.pull(None)
     }
 
     /// Reads the clock, and acts on what has come due.
@@ -151,13 +148,9 @@ impl Link {
         let had_jobs = !jobs.is_empty();
         jobs.retain_mut(|job| Pin::new(job).poll(cx).is_pending());
         let is_foreign =
-            |job: &mut crate::job::Job| self.front.as_ref().is_none_or(|front| !job.runs_on(front));
-        jobs.extract_if(.., is_foreign).for_each(crate::job::Job::spawn);
+            |job: &mut Job| self.front.as_ref().is_none_or(|front| !job.runs_on(front));
+        jobs.extract_if(.., is_foreign).for_each(Job::spawn);
         had_jobs
-    }
-
-    pub(crate) fn has_jobs(&self) -> bool {
-        !self.inbox.jobs.is_empty()
     }
 
     /// Arranges to be woken. It is ready if there is something to do after all, perhaps with an
@@ -174,7 +167,7 @@ impl Link {
         if self.server.0.roster.shutdown_since().is_some() != self.is_shutting_down {
             return Poll::Ready(None);
         }
-        if let Some(action) = wants_actions.then(|| self.pull(Some(cx.waker()))).flatten() {
+        if let Some(action) = wants_actions.then(|| self.pull_one(Some(cx.waker()))).flatten() {
             return Poll::Ready(Some(action));
         }
         self.deadline = None;
@@ -196,26 +189,42 @@ impl Link {
         self.alarm.poll(cx, &self.server, deadline).map(|()| None)
     }
 
-    fn pull(&mut self, waker: Option<&Waker>) -> Option<Action> {
-        let action = self.on_exchange(|state, exchange| {
-            let action = state.transport.poll_action(exchange);
-            match (&action, waker) {
-                (None, Some(waker)) => drop(state.pullers.insert(exchange, waker.clone())),
-                (Some(Action::End | Action::Abort), _) => drop(state.pullers.remove(&exchange)),
-                _ => {}
+    /// Gives `take` actions for as long as it returns true. If they run out first, `waker` is
+    /// woken by the next.
+    pub(crate) fn pull(&mut self, waker: Option<&Waker>, mut take: impl FnMut(Action) -> bool) {
+        let has_ended = self.on_exchange(|state, exchange| {
+            while let Some(action) = state.transport.poll_action(exchange) {
+                let is_last = matches!(action, Action::End | Action::Abort);
+                if is_last {
+                    state.pullers.remove(&exchange);
+                }
+                if !take(action) || is_last {
+                    return is_last;
+                }
             }
-            action
-        })?;
-        if let Some(Action::End | Action::Abort) = action {
+            if let Some(waker) = waker {
+                state.pullers.insert(exchange, waker.clone());
+            }
+            false
+        });
+        if has_ended == Some(true) {
             self.end_exchange();
         }
-        action
+    }
+
+    fn pull_one(&mut self, waker: Option<&Waker>) -> Option<Action> {
+        let mut pulled = None;
+        self.pull(waker, |action| {
+            pulled = Some(action);
+            false
+        });
+        pulled
     }
 
     /// A job that is left has been cancelled, or its deadline has passed. It gets its last poll.
     fn end_exchange(&mut self) {
         (self.exchange, self.deadline, self.is_parked) = (None, None, false);
-        if self.has_jobs() {
+        if !self.inbox.jobs.is_empty() {
             self.run_jobs(&mut Context::from_waker(Waker::noop()));
             self.inbox.jobs.clear();
         }
