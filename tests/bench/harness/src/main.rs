@@ -59,6 +59,8 @@ enum Row {
     Session,
     /// A 1 MiB `echo`.
     Large,
+    /// The same with a line break to escape every 72 bytes.
+    Lines,
     /// Progress events, 1,000 a call.
     Progress,
     /// The memory of an idle `subscriptions/listen` stream.
@@ -77,6 +79,8 @@ enum Row {
     Threads,
     /// The memory of a connection, a call in flight and a byte being gathered.
     Limits,
+    /// A call that one replica relays to another. It needs `valkey-server` and `valkey-cli`.
+    Relay,
     /// Faults and steady load on each adapter, for two minutes. It fails if one falls short.
     Soak,
 }
@@ -92,6 +96,7 @@ fn main() -> Result<()> {
             Row::Echo => rows::speed::echo,
             Row::Session => rows::speed::session,
             Row::Large => rows::speed::large,
+            Row::Lines => rows::speed::lines,
             Row::Progress => rows::speed::progress,
             Row::IdleStreams => rows::size::idle_streams,
             Row::IdleSessions => rows::size::idle_sessions,
@@ -101,6 +106,7 @@ fn main() -> Result<()> {
             Row::FanOut => rows::scale::fan_out,
             Row::Threads => rows::scale::threads,
             Row::Limits => rows::size::limits,
+            Row::Relay => rows::relay::measure,
             Row::Soak => soak::run,
         };
         measure(&options)?;

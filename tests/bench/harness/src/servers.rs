@@ -45,7 +45,7 @@ pub struct Setup<'a> {
 pub struct Server {
     pub kind: Kind,
     pub address: SocketAddr,
-    process: Child,
+    pub process: Child,
 }
 
 impl Kind {

@@ -24,12 +24,20 @@ pub fn session(options: &Options) -> Result<()> {
 }
 
 pub fn large(options: &Options) -> Result<()> {
-    let text = &(prose((1 << 20) - 3) + "END");
+    echo_text(options, "1 MiB `echo`, 4 connections", &(prose((1 << 20) - 3) + "END"))
+}
+
+pub fn lines(options: &Options) -> Result<()> {
+    let text = (prose(71) + "\n").repeat((1 << 20) / 72) + &prose(37) + "END";
+    echo_text(options, "1 MiB `echo` of short lines, 4 connections", &text)
+}
+
+fn echo_text(options: &Options, title: &str, text: &str) -> Result<()> {
     let servers = start(options, Setup { text, ..Setup::PINNED }, |_| true)?;
     let requests = vec![call("echo", json!({ "text": text }))];
     let load =
         |server| Load { server, requests: requests.clone(), connections: FEW, text, events: 0 };
-    compare(options, "1 MiB `echo`, 4 connections", servers.iter().map(load).collect())
+    compare(options, title, servers.iter().map(load).collect())
 }
 
 pub fn progress(options: &Options) -> Result<()> {

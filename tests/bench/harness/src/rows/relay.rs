@@ -1,0 +1,78 @@
+//! What a session's call costs when it arrives at a replica that does not hold the session.
+
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use crate::Options;
+use crate::load::{Load, alternate};
+use crate::servers::{Kind, Server, Setup, number_after, output};
+use crate::table::{self, digits, time};
+
+pub fn measure(options: &Options) -> Result<()> {
+    let mut rows = Vec::new();
+    for kind in options.choose(&[Kind::Tokio], Kind::is_ours)? {
+        let valkey = start_valkey(kind)?;
+        let url = format!("MCP_VALKEY_URL=redis://{}", valkey.address);
+        let setup = Setup { wrapper: &["env", &url, "taskset", "-c", "0"], ..Setup::SESSIONS };
+        let (holder, other) = (kind.start(options, setup)?, kind.start(options, setup)?);
+        for (name, server) in [("The holder", &holder), ("Another replica", &other)] {
+            let load = Load { server, ..Load::echo_in_sessions(&holder)? };
+            let alone = Load { connections: 1, requests: load.requests.clone(), ..load };
+            let round_trip = 1.0 / alternate(options, &[alone])?[0].rate;
+
+            // All three are read over the same calls, so the load's own figure gives their count.
+            let read = || {
+                Ok::<_, anyhow::Error>([
+                    server.cpu()?,
+                    holder.cpu()? + other.cpu()?,
+                    valkey.cpu()?,
+                    commands(&valkey)?,
+                ])
+            };
+            let before = read()?;
+            let cpu = alternate(options, &[load])?[0].cpu;
+            let after = read()?;
+            let each = |at: usize| (after[at] - before[at]) / ((after[0] - before[0]) / cpu);
+            rows.push(vec![
+                name.into(),
+                time(each(1)),
+                time(each(2)),
+                digits(each(3)),
+                time(round_trip),
+            ]);
+        }
+    }
+    let columns = [
+        "It arrives at",
+        "Replicas' CPU",
+        "Valkey's CPU",
+        "Commands",
+        "Round trip, one connection",
+    ];
+    table::print(
+        "Small `echo` in a session, with two replicas and Valkey on one core",
+        &columns,
+        &rows,
+    );
+    Ok(())
+}
+
+fn start_valkey(kind: Kind) -> Result<Server> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let mut command = Command::new("taskset");
+    command.args(["-c", "0", "valkey-server", "--bind", "127.0.0.1", "--save", "", "--port"]);
+    let mut process = command.arg(address.port().to_string()).stdout(Stdio::piped()).spawn()?;
+    let log = BufReader::new(process.stdout.as_mut().context("it has a pipe")?);
+    let ready = log.lines().map_while(Result::ok).find(|line| line.contains("Ready to accept"));
+    let valkey = Server { kind, address, process };
+    ready.map(|_| valkey).context("valkey-server did not start; is it on PATH?")
+}
+
+fn commands(valkey: &Server) -> Result<f64> {
+    let port = valkey.address.port().to_string();
+    let info = output(Command::new("valkey-cli").args(["-p", &port, "info", "stats"]))?;
+    number_after(&info, "total_commands_processed:")
+}
