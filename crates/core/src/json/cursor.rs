@@ -228,16 +228,20 @@ impl<'a> Cursor<'a> {
 
     /// Says whether the string has escapes.
     fn skip_string(&mut self) -> bool {
-        let mut has_escapes = false;
         self.at += 1;
-        loop {
-            self.at += find_quote_or_backslash(&self.text[self.at..]);
-            if self.leave() == b'"' {
-                return has_escapes;
-            }
+        self.at += find_quote_or_backslash(&self.text[self.at..]);
+        if self.peek() == b'"' {
             self.at += 1;
-            has_escapes = true;
+            return false;
         }
+        // From here on only quotation marks matter, and whether an odd run of backslashes hides them.
+        let rest = &self.text[self.at..];
+        let is_end =
+            |&at: &usize| rest[..at].iter().rev().take_while(|&&it| it == b'\\').count() % 2 == 0;
+        self.at += 1 + memchr::memchr_iter(b'"', rest)
+            .find(is_end)
+            .expect("valid JSON closes its strings");
+        true
     }
 
     fn skip_nested(&mut self) {

@@ -108,33 +108,38 @@ pub(crate) fn enclose(before: &[&[u8]], object: Json, after: &[&[u8]]) -> Json {
 
 /// Puts text around `string`, written as a JSON string.
 ///
-/// serde_json looks at one byte at a time, so it gets only the blocks that have something to escape.
+/// serde_json would look at one byte at a time, which is most of the cost of a large result.
 pub(crate) fn around_string(before: &[u8], string: &str, after: &[u8]) -> Json {
-    const BLOCK: usize = 4096;
     let length = before.len() + string.len() + r#""""#.len() + after.len();
     // A large one will get escapes or be enclosed, and should not have to move for that.
     let mut text = Vec::with_capacity(if length < LARGE { length } else { length * 2 });
     text.extend_from_slice(before);
     text.push(b'"');
-    let mut rest = string;
-    while !rest.is_empty() {
-        let end =
-            (BLOCK.min(rest.len())..).find(|&end| rest.is_char_boundary(end)).unwrap_or(rest.len());
-        let block;
-        (block, rest) = rest.split_at(end);
-        // With no early exit, this loop is vectorised.
-        match block.bytes().fold(false, |found, byte| found | matches!(byte, ..b' ' | b'"' | b'\\'))
-        {
-            false => text.extend_from_slice(block.as_bytes()),
-            true => {
-                let quoted = Json::string(block);
-                text.extend_from_slice(&quoted.0[1..quoted.0.len() - 1]);
-            }
+    let mut rest = string.as_bytes();
+    while let Some(at) = find_unquotable(rest) {
+        text.extend_from_slice(&rest[..at]);
+        match rest[at] {
+            b'\n' => text.extend_from_slice(br"\n"),
+            b'\r' => text.extend_from_slice(br"\r"),
+            b'\t' => text.extend_from_slice(br"\t"),
+            byte @ (b'"' | b'\\') => text.extend_from_slice(&[b'\\', byte]),
+            control => text.extend_from_slice(alloc::format!("\\u{control:04x}").as_bytes()),
         }
+        rest = &rest[at + 1..];
     }
-    text.push(b'"');
-    text.extend_from_slice(after);
+    for piece in [rest, b"\"", after] {
+        text.extend_from_slice(piece);
+    }
     Json::assembled(text)
+}
+
+fn find_unquotable(text: &[u8]) -> Option<usize> {
+    let is_unquotable = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
+    // With no early exit, the loop over a block is vectorised.
+    let is_plain =
+        |block: &&[u8; 16]| !block.iter().fold(false, |found, it| found | is_unquotable(it));
+    let plain = text.as_chunks().0.iter().take_while(is_plain).count() * 16;
+    text[plain..].iter().position(is_unquotable).map(|at| plain + at)
 }
 
 /// The same JSON text with nothing in it that any client takes for the end of a line.
