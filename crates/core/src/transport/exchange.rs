@@ -28,7 +28,6 @@ pub(super) struct ExchangeState {
 
 /// An exchange moves down this list, and may skip any step.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "every exchange starts as the large variant")]
 pub(super) enum Phase {
     /// The token or the body is awaited.
     Admitting(Admission),
