@@ -66,11 +66,13 @@ limits! {
     /// that Kubernetes allows.
     shutdown_time: Duration = Duration::from_secs(25),
 
-    /// Open connections; past it, an adapter waits to accept. 16,384.
+    /// Open connections; past it, an adapter waits to accept. 16,384 take about 90 MiB on an
+    /// async adapter.
     connections: usize = 16_384,
-    /// Calls in flight; past it, 503. 16,384, one for each connection.
+    /// Calls in flight; past it, 503. 16,384, one for each connection, add about 30 MiB.
     calls: usize = 16_384,
-    /// Bytes of all unfinished bodies together; past it, 503. 256 MiB.
+    /// Bytes of all unfinished bodies together; past it, 503. 256 MiB is 64 of the largest.
+    /// It counts what has arrived. Address space for the rest of a body may be reserved ahead.
     gathering_bytes: usize = 256 * MIB,
     /// Unsent bytes of one stream; past it, a sender waits and a listener is ended. 256 KiB keeps
     /// a fast socket busy.

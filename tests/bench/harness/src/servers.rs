@@ -67,16 +67,12 @@ impl Kind {
         matches!(self, Self::Hyper | Self::Httparse)
     }
 
-    /// One package at a time, so that cargo merges no features. Our workspace's profile is set
-    /// back to cargo's defaults, which the peers have too.
+    /// One package at a time, so that cargo merges no features.
     pub fn build(self, options: &Options) -> Result<()> {
         let mut cargo = Command::new("cargo");
         cargo.args(["build", "--quiet", "--release", "--target-dir"]).arg(self.dir(options));
-        cargo.env("CARGO_PROFILE_RELEASE_LTO", "false");
         match self.is_ours() {
-            true => cargo
-                .args(["-p", "mcp-sansio-tests", "--bin", "fixture-server"])
-                .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16"),
+            true => cargo.args(["-p", "mcp-sansio-tests", "--bin", "fixture-server"]),
             false => cargo.args(["--manifest-path", MANIFEST, "-p", &self.program()]),
         };
         output(&mut cargo).map(drop)
