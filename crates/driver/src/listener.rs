@@ -19,6 +19,12 @@ pub struct Listener {
 
 impl Listener {
     /// Listens on 127.0.0.1, which only this machine can reach. Port 0 picks a free one.
+    ///
+    /// ```
+    /// let listener = mcp_sansio_driver::api::Listener::localhost(0)?;
+    /// assert_eq!(listener.address().ip().to_string(), "127.0.0.1");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn localhost(port: u16) -> io::Result<Self> {
         Self::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))
     }

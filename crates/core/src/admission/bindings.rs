@@ -133,7 +133,7 @@ impl Binding {
             };
             if found.next().is_some() {
                 let message = format!("the argument '{key}' is repeated");
-                return Err(Error::new(Error::INVALID_REQUEST, message));
+                return Err(Error::invalid_message(message));
             }
             value = first;
         }

@@ -90,12 +90,13 @@ impl Envelope {
         fields.read(&mut Cursor::new(text.raw()), TOP, &mut repeated);
         let mut envelope =
             Self { text, fields, kind: Kind::Response, method: Text::default(), target: None };
-        if let Some(name) = repeated {
+        let classified = envelope.classify();
+        if let Some(name) = repeated.or_else(|| envelope.repeated_param()) {
             // A gateway could read one of the two while we read the other.
             let refusal = Reason::InvalidMessage.because(format!("the key '{name}' is repeated"));
             return Err(refusal.for_id(envelope.id().filter(|_| name != "id")));
         }
-        match envelope.classify() {
+        match classified {
             Ok(()) => Ok(envelope),
             Err(fault) => Err(envelope.refuse(Reason::InvalidMessage.because(fault))),
         }
@@ -156,6 +157,19 @@ impl Envelope {
     pub(crate) fn refuse(&self, refusal: Refusal) -> Refusal {
         let answers = self.get(Field::Result).or(self.get(Field::Error)).is_some();
         refusal.for_id(self.id().filter(|_| !answers || self.get(Field::Method).is_some()))
+    }
+
+    /// Looks among the params that the transport reads for only one method.
+    fn repeated_param(&self) -> Option<&'static str> {
+        let names: &[&str] = match self.method.as_bytes() {
+            b"initialize" => &["protocolVersion", "capabilities", "clientInfo"],
+            b"subscriptions/listen" => &["notifications"],
+            b"logging/setLevel" => &["level"],
+            b"notifications/cancelled" => &["requestId"],
+            _ => return None,
+        };
+        let params = self.get(Field::Params)?;
+        names.iter().copied().find(|name| params.all(name).nth(1).is_some())
     }
 
     fn classify(&mut self) -> Result<(), &'static str> {

@@ -20,6 +20,8 @@ struct Inner {
     message: String,
     data: Option<Json>,
     scope: Option<String>,
+    /// It is one of the transport's own checks, which a handler has only run.
+    is_invalid_message: bool,
 }
 
 impl Error {
@@ -35,7 +37,13 @@ impl Error {
 
     /// An error with any code. MCP reserves -32000 to -32099.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self(Box::new(Inner { code, message: message.into(), data: None, scope: None }))
+        Self(Box::new(Inner {
+            code,
+            message: message.into(),
+            data: None,
+            scope: None,
+            is_invalid_message: false,
+        }))
     }
 
     /// -32601: the server has no such method.
@@ -89,6 +97,16 @@ impl Error {
     /// The attached data.
     pub fn data(&self) -> Option<&Json> {
         self.0.data.as_ref()
+    }
+
+    pub(crate) fn invalid_message(message: String) -> Self {
+        let mut error = Self::new(Self::INVALID_REQUEST, message);
+        error.0.is_invalid_message = true;
+        error
+    }
+
+    pub(crate) fn is_invalid_message(&self) -> bool {
+        self.0.is_invalid_message
     }
 
     pub(crate) fn scope(&self) -> Option<&str> {

@@ -260,7 +260,7 @@ impl Transport {
         let reason = match error.code() {
             _ if !is_modern => None,
             Error::METHOD_NOT_FOUND => Some(Reason::UnknownMethod),
-            Error::INVALID_REQUEST => Some(Reason::InvalidMessage),
+            _ if error.is_invalid_message() => Some(Reason::InvalidMessage),
             Error::HEADER_MISMATCH => Some(Reason::HeaderMismatch),
             Error::MISSING_CAPABILITY => Some(Reason::MissingCapability),
             Error::UNSUPPORTED_VERSION => Some(Reason::UnsupportedVersion),

@@ -79,6 +79,18 @@ fn a_repeated_key_that_the_transport_reads_is_refused() {
         response.says("repeated");
         assert_eq!(response.json()["id"].as_u64(), id, "{more}");
     }
+    for (method, key) in [
+        ("initialize", "protocolVersion"),
+        ("initialize", "capabilities"),
+        ("initialize", "clientInfo"),
+        ("subscriptions/listen", "notifications"),
+        ("logging/setLevel", "level"),
+        ("notifications/cancelled", "requestId"),
+    ] {
+        let body =
+            with(&format!(r#""params":{{"{key}":1,"{key}":2}}"#)).replace("tools/call", method);
+        server.expect(HttpRequest::post(body), INVALID).says("repeated");
+    }
     server.expect(HttpRequest::post(with(r#""params":{"other":1,"other":2}"#)), OK);
 }
 

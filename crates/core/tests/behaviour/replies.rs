@@ -225,7 +225,7 @@ fn a_handlers_error_gets_its_status_and_the_code_of_the_revision() {
         (Error::new(7, "x").with_data(json!([1])), (200, 7), (200, 7)),
         (Error::resource_not_found("a:b"), BAD_PARAMS, (200, -32002)),
         (Error::method_not_found("x"), (404, -32601), (200, -32601)),
-        (Error::new(-32600, "x"), INVALID, (200, -32600)),
+        (Error::new(-32600, "x"), (200, -32600), (200, -32600)),
         (Error::new(-32022, "x"), UNSUPPORTED, (200, -32022)),
     ] {
         for (request, verdict) in [(call(), modern), (Client::new(NOVEMBER).call(), older)] {
