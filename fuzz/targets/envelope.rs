@@ -1,4 +1,4 @@
-//! Any bytes as a body: the transport reads what `serde_json::Value` reads, and sends it back whole.
+//! Any bytes as a body: the transport reads what `serde_json::Value` reads, and can echo it.
 
 #![no_main]
 

@@ -55,7 +55,8 @@ impl Default for Allowance {
 }
 
 impl Exchange {
-    /// The header in which each request gives its index in [`Sim::exchanges`](super::Sim::exchanges).
+    /// The header in which each request gives its index in
+    /// [`Sim::exchanges`](super::Sim::exchanges).
     pub const HEADER: &str = "X-Exchange";
 
     pub(super) fn new(op: &Op, client: Client, line: Option<u8>) -> Self {

@@ -2,7 +2,8 @@
 //!
 //! The server is the real one: your [`Handler`](mcp_sansio_driver::api::Handler), the driver and
 //! the core. Only the clock, the entropy, the tasks and the connections are simulated. Give a
-//! [`Sim`] each [`Op`] by hand, or let a [`Workload`] make up [`Script`]s and shrink one that fails.
+//! [`Sim`] each [`Op`] by hand, or let a [`Workload`] make up [`Script`]s and shrink one that
+//! fails.
 //!
 //! ```
 //! use std::time::Duration;
@@ -62,8 +63,8 @@ const TURNS: usize = 10_000_000;
 /// Servers, clients and a clock.
 ///
 /// Clients call `/mcp` on `localhost`. A handler may wait for whatever its
-/// [`Call`](mcp_sansio_driver::api::Call) offers, and for channels and locks that need no runtime. A
-/// blocking function runs to its end while all else stands still.
+/// [`Call`](mcp_sansio_driver::api::Call) offers, and for channels and locks that need no runtime.
+/// A blocking function runs to its end while all else stands still.
 ///
 /// # Panics
 ///

@@ -45,7 +45,7 @@ impl Model {
             }
             match exchange.op() {
                 Op::Call { .. } | Op::Batch { .. } => self.check_calls(index, &mut seen),
-                // Whoever ends a listener does so in good order, unless its client or the backend fails.
+                // A listener ends in good order, unless its client or the backend fails.
                 Op::Listen { .. } if status(exchange) == Some(200) && !self.faults.loss => {
                     let may_break = self.slowed.contains(&index) || self.crashed.contains(&index);
                     assert!(
