@@ -32,6 +32,10 @@ impl Backlog {
         self.sent_bytes + self.waiting_bytes
     }
 
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = &Payload> {
+        self.waiting.iter().map(|(_, payload)| payload)
+    }
+
     pub(crate) fn waiting_bytes(&self) -> usize {
         self.waiting_bytes
     }

@@ -128,7 +128,7 @@ impl Transport {
             self.counts.gathering_bytes -= admission.len();
             self.exchanges[exchange].proceed = false;
         } else if let Phase::Relayed(relay) = &before {
-            self.end_relay(exchange, relay);
+            self.end_relay(relay);
         }
         before
     }

@@ -18,11 +18,14 @@ impl Transport {
         admitted: &Admitted,
         session: SessionKey,
     ) {
-        let last_event = admitted.head.header("last-event-id").filter(|id| !id.is_empty());
-        // A listener from before a takeover starts anew. It is told that it may have missed changes.
+        let mut last_event = admitted.head.header("last-event-id").filter(|id| !id.is_empty());
+        // A listener from before a takeover starts anew. It is told that it may have missed changes
+        // each time that it comes so, since it may have read nothing on its last attempt.
         let epoch = self.sessions[session].epoch;
         let is_obsolete = |id: EventId| id.stream.is_listener && id.stream.epoch < epoch;
-        let last_event = last_event.filter(|id| !EventId::read(id).is_some_and(is_obsolete));
+        if last_event.take_if(|id| EventId::read(id).is_some_and(is_obsolete)).is_some() {
+            self.resynchronise_session(session);
+        }
         let from = match last_event.map(|id| self.claim_stream(session, id)).transpose() {
             Ok(from) => from,
             Err(refusal) => return self.refuse(exchange, refusal),

@@ -120,13 +120,18 @@ impl Transport {
         }
     }
 
+    /// The same for one session, but for what waits for its listener already.
     pub(super) fn resynchronise_session(&mut self, key: SessionKey) {
         let session = &self.sessions[key];
+        let queued: BTreeSet<&Bytes> = session.backlog().waiting().map(|it| &it.shared).collect();
         let uris = session.terms.uris.iter().cloned().map(Topic::Resource);
-        let topics: Vec<Topic> =
-            Topic::LISTS.into_iter().map(|(list, _)| list).chain(uris).collect();
+        let topics = Topic::LISTS.into_iter().map(|(list, _)| list).chain(uris);
+        let changes: Vec<Change> = topics
+            .filter_map(|topic| Change::of(&topic))
+            .filter(|change| !queued.contains(&Payload::from(change.message()).shared))
+            .collect();
         let audience = Audience::Session(session.id);
-        for change in topics.iter().filter_map(Change::of) {
+        for change in changes {
             self.deliver(&audience, &change);
         }
     }

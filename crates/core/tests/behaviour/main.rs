@@ -2,6 +2,7 @@
 
 mod client;
 mod harness;
+mod replica;
 
 mod authorization;
 mod batches;
@@ -21,6 +22,7 @@ mod listeners;
 mod message_checks;
 mod mirrors;
 mod questions;
+mod replicas;
 mod replies;
 mod results;
 mod resume;

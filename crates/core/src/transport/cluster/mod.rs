@@ -43,8 +43,7 @@ pub(super) struct Cluster {
     next_tick: Option<Instant>,
     next_heartbeat: Option<Instant>,
     /// From when on a peer's silence, or a record's absence, means something.
-    sure_of_silence: Option<Instant>,
-    sure_of_absence: Option<Instant>,
+    sure_from: Option<Instant>,
     commands: VecDeque<Command>,
     /// The size of the messages among `commands`.
     command_bytes: usize,
@@ -57,9 +56,10 @@ pub(super) struct Cluster {
     /// Where sessions were last found.
     hints: BTreeMap<SessionId, u64>,
 
-    /// Our exchanges that others serve, by their serial.
+    /// Our exchanges that others serve, by their relay's number.
     relays: BTreeMap<u64, Exchange>,
-    /// Others' exchanges that we serve, by their node and serial.
+    relays_opened: u64,
+    /// Others' exchanges that we serve, by their node and that number.
     guests: BTreeMap<(u64, u64), Exchange>,
     pub(super) ready_guests: BTreeSet<Exchange>,
 
@@ -139,6 +139,7 @@ impl Transport {
             self.send_message(None, Message::Leaving, &[]);
             let cluster = self.cluster();
             (cluster.backend, cluster.next_tick) = (Backend::Left, None);
+            self.drop_peers();
         }
     }
 
@@ -172,7 +173,7 @@ impl Transport {
         cluster.next_tick = Some(now.after(TICK));
         // If this process was paused, it is not the others who have been silent.
         if due + HEARTBEAT < now.instant() {
-            cluster.sure_of_silence = Some(now.after(SILENCE));
+            cluster.sure_from = Some(now.after(SILENCE));
         }
         if cluster.backend == Backend::Up {
             if cluster.next_heartbeat.is_none_or(|at| at <= now.instant()) {
@@ -191,10 +192,9 @@ impl Transport {
     fn connected(&mut self) {
         let now = self.now;
         let cluster = self.cluster();
-        let was_down = core::mem::replace(&mut cluster.backend, Backend::Up) != Backend::Starting;
+        cluster.backend = Backend::Up;
         cluster.next_tick = Some(now.after(TICK));
-        cluster.sure_of_silence = Some(now.after(SILENCE));
-        cluster.sure_of_absence = Some(if was_down { now.after(SILENCE) } else { now.instant() });
+        cluster.sure_from = Some(now.after(SILENCE));
         self.save_all();
         self.beat();
         self.resynchronise();

@@ -158,14 +158,14 @@ impl Transport {
     /// Whether `node` has certainly been silent for too long.
     pub(super) fn is_gone(&self, node: u64) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| {
-            !cluster.peers.contains_key(&node) && self.has_passed(cluster.sure_of_silence)
+            !cluster.peers.contains_key(&node) && self.has_passed(cluster.sure_from)
         })
     }
 
     pub(super) fn drop_silent_peers(&mut self) {
         let now = self.now.instant();
         let cluster = self.cluster();
-        let is_sure = cluster.sure_of_silence.is_some_and(|at| at <= now);
+        let is_sure = cluster.sure_from.is_some_and(|at| at <= now);
         let silent =
             cluster.peers.iter().filter(|(_, peer)| is_sure && peer.heard_at + SILENCE <= now);
         let silent: Vec<u64> = silent.map(|(&node, _)| node).collect();

@@ -16,7 +16,6 @@ use crate::http::{Action, Frame, HttpEvent, RequestHead, ResponseHead};
 use crate::json::Json;
 use crate::message::{Error, Kind, wire};
 use crate::refusal::Reason;
-use crate::table::Id;
 use crate::transport::exchange::{ExchangeState, Phase};
 use crate::transport::{Exchange, Life, Transport};
 
@@ -26,6 +25,8 @@ const WINDOW: usize = 128 * 1024;
 #[derive(Debug)]
 pub(in crate::transport) struct Relay {
     node: u64,
+    /// A request that is sent again gets a new one, so that no step of the first attempt reaches it.
+    number: u64,
     /// Until the response begins.
     request: Option<Box<Waiting>>,
     /// The id of the request, if there is just one.
@@ -52,9 +53,10 @@ pub(in crate::transport) enum Loss {
 
 impl Transport {
     pub(super) fn relay(&mut self, exchange: Exchange, waiting: Box<Waiting>, node: u64) {
-        let admitted = &waiting.admitted;
+        self.cluster().relays_opened += 1;
+        let (number, admitted) = (self.cluster().relays_opened, &waiting.admitted);
         let message = Message::Request {
-            relay: exchange.key().serial,
+            relay: number,
             head: WireHead::new(&admitted.head),
             principal: admitted.principal.as_ref().map(WirePrincipal::new),
         };
@@ -68,6 +70,7 @@ impl Transport {
         let id = id.map(|id| id.to_json());
         let relay = Relay {
             node,
+            number,
             request: Some(waiting),
             id,
             actions: VecDeque::new(),
@@ -75,7 +78,7 @@ impl Transport {
             is_complete: false,
         };
         self.set_phase(exchange, Phase::Relayed(Box::new(relay)));
-        self.cluster().relays.insert(exchange.key().serial, exchange);
+        self.cluster().relays.insert(number, exchange);
         if self.life != Life::Serving {
             self.drain_relay(exchange);
         }
@@ -84,16 +87,12 @@ impl Transport {
     /// Only the other replica knows whether this is a listener, and can end it without a loss.
     pub(in crate::transport) fn drain_relay(&mut self, exchange: Exchange) {
         if let Phase::Relayed(relay) = &self.exchanges[exchange].phase {
-            self.send_message(
-                Some(relay.node),
-                Message::Draining { relay: exchange.key().serial },
-                &[],
-            );
+            self.send_message(Some(relay.node), Message::Draining { relay: relay.number }, &[]);
         }
     }
 
-    pub(super) fn relay_moved(&mut self, node: u64, serial: u64) {
-        if let Some((exchange, relay)) = self.find_relay(node, serial)
+    pub(super) fn relay_moved(&mut self, node: u64, number: u64) {
+        if let Some((exchange, relay)) = self.find_relay(node, number)
             && let Some(waiting) = relay.request.take()
         {
             relay.is_complete = true;
@@ -104,11 +103,11 @@ impl Transport {
     pub(super) fn relay_steps(
         &mut self,
         node: u64,
-        serial: u64,
+        number: u64,
         steps: Vec<Step>,
         mut bytes: Bytes,
     ) {
-        let Some((exchange, relay)) = self.find_relay(node, serial) else {
+        let Some((exchange, relay)) = self.find_relay(node, number) else {
             return;
         };
         if let (Some(_), [Step::Abort]) = (&relay.request, &steps[..]) {
@@ -142,22 +141,18 @@ impl Transport {
         relay.taken += size(&action);
         if relay.taken >= WINDOW / 2 && !relay.is_complete {
             let (node, bytes) = (relay.node, core::mem::take(&mut relay.taken));
-            self.send_message(
-                Some(node),
-                Message::Credit { relay: exchange.key().serial, bytes },
-                &[],
-            );
+            let credit = Message::Credit { relay: relay.number, bytes };
+            self.send_message(Some(node), credit, &[]);
         }
         Some(action)
     }
 
-    /// `exchange` has left the phase in which it was this relay.
-    pub(in crate::transport) fn end_relay(&mut self, exchange: Exchange, relay: &Relay) {
-        let serial = exchange.key().serial;
-        self.cluster().relays.remove(&serial);
+    /// An exchange has left the phase in which it was this relay.
+    pub(in crate::transport) fn end_relay(&mut self, relay: &Relay) {
+        self.cluster().relays.remove(&relay.number);
         self.counts.unsent_bytes -= relay.actions.iter().map(size).sum::<usize>();
         if !relay.is_complete {
-            self.send_message(Some(relay.node), Message::Closed { relay: serial }, &[]);
+            self.send_message(Some(relay.node), Message::Closed { relay: relay.number }, &[]);
         }
     }
 
@@ -166,8 +161,8 @@ impl Transport {
         let cluster = self.cluster();
         let guests: Vec<u64> =
             cluster.guests.range((node, 0)..=(node, u64::MAX)).map(|(key, _)| key.1).collect();
-        for serial in cluster.relays.keys().copied().collect::<Vec<_>>() {
-            if let Some((exchange, _)) = self.find_relay(node, serial) {
+        for number in cluster.relays.keys().copied().collect::<Vec<_>>() {
+            if let Some((exchange, _)) = self.find_relay(node, number) {
                 self.lose_relay(exchange, loss);
             }
         }
@@ -208,19 +203,15 @@ impl Transport {
                 self.counts.unsent_bytes += last.iter().map(size).sum::<usize>();
                 relay.actions.extend(last);
                 relay.is_complete = true;
-                let node = relay.node;
-                self.send_message(
-                    Some(node),
-                    Message::Closed { relay: exchange.key().serial },
-                    &[],
-                );
+                let (node, closed) = (relay.node, Message::Closed { relay: relay.number });
+                self.send_message(Some(node), closed, &[]);
                 self.wake(exchange);
             }
         }
     }
 
-    fn find_relay(&mut self, node: u64, serial: u64) -> Option<(Exchange, &mut Relay)> {
-        let exchange = *self.cluster().relays.get(&serial)?;
+    fn find_relay(&mut self, node: u64, number: u64) -> Option<(Exchange, &mut Relay)> {
+        let exchange = *self.cluster().relays.get(&number)?;
         match &mut self.exchanges[exchange].phase {
             Phase::Relayed(relay) if relay.node == node && !relay.is_complete => {
                 Some((exchange, relay))

@@ -171,10 +171,11 @@ impl Transport {
         });
     }
 
-    /// A store that has restarted is empty until each replica has written its records again.
+    /// A store that has restarted is empty until each replica has written its records again. One
+    /// that has just connected cannot know whether that has happened.
     fn consider_absence(&mut self, id: SessionId) {
         let is_sure = self.cluster.as_ref().is_some_and(|cluster| {
-            self.has_passed(cluster.sure_of_absence)
+            self.has_passed(cluster.sure_from)
                 && !cluster.chores.contains_key(&id)
                 && !cluster.peers.values().any(|peer| peer.is_restoring)
         });

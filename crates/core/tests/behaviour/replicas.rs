@@ -1,0 +1,73 @@
+//! Races between replicas, step by step. The simulator's properties cover the rest.
+
+use crate::prelude::*;
+use crate::replica::{PEER, Replica};
+
+const SESSION: &str = "1-00112233445566778899aabbccddeeff";
+
+fn client() -> Client {
+    Client { session: Some(SESSION.into()), ..Client::new(JUNE) }
+}
+
+fn record(holder: u64) -> String {
+    let terms = json!({
+        "epoch": 0, "revision": JUNE, "capabilities": "{}", "log_level": "info", "uris": ["a:1"],
+    });
+    format!("1{holder:016x}{terms}")
+}
+
+#[test]
+fn a_get_that_is_relayed_again_takes_no_step_of_its_first_attempt() {
+    let mut replica = Replica::new(with_sessions());
+    let mine = json!({ "mine": { "session": SESSION } }).to_string();
+    let attempt = |replica: &mut Replica| {
+        replica.hear(&mine, "");
+        let request: Value = replica.sent().pop().unwrap().parse().unwrap();
+        request["request"]["relay"].clone()
+    };
+    let conn = replica.server.send(client().listen());
+    replica.find_record(Some(&record(PEER)));
+    let first = attempt(&mut replica);
+    replica.hear(r#""missed""#, "");
+    let second = attempt(&mut replica);
+
+    for (relay, status) in [(first, 503), (second, 200)] {
+        let head = json!({ "head": { "status": status, "length": 0, "fields": [] } });
+        let steps = json!({ "steps": { "relay": relay, "steps": [head, "end"] } });
+        replica.hear(&steps.to_string(), "");
+    }
+
+    assert_eq!(replica.server.story(conn), "200");
+}
+
+#[test]
+fn a_listener_from_before_a_takeover_is_told_of_everything_once_on_each_attempt() {
+    let mut replica = Replica::new(with_sessions());
+    let first = replica.server.send(client().resume("1.g.0.1.5"));
+    replica.find_record(Some(&record(0)));
+    replica.allow_swap();
+    replica.server.disconnect(first);
+
+    let second = replica.server.send(client().resume("1.g.0.1.5"));
+
+    for conn in [first, second] {
+        assert_eq!(replica.server.story(conn), "comment, tools, prompts, resources, updated a:1");
+    }
+}
+
+#[test]
+fn a_replica_that_has_just_started_gives_others_time_to_restore_a_record() {
+    let mut replica = Replica::new(with_sessions());
+    let conn = replica.server.send(client().ping());
+    replica.find_record(None);
+    assert_eq!(replica.server.story(conn), "nothing");
+
+    replica.server.advance(secs(3));
+    for command in replica.commands() {
+        if let cluster::Command::Read { ticket, .. } = command {
+            replica.report(cluster::Report::Read { ticket, value: None });
+        }
+    }
+
+    assert_eq!(replica.server.response(conn).verdict(), refused(404));
+}
