@@ -73,3 +73,17 @@ pub(crate) fn run(
 pub(crate) fn probe(connection: &mut Connection, names: &Names) -> RedisResult<()> {
     redis::cmd("EVAL").arg((SWAP, 1, names.record("probe"), "", 1, 1, "")).exec(connection)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Names;
+
+    /// Replicas of different versions find each other, and their records, under these.
+    #[test]
+    fn the_names_of_format_1_stay() {
+        let names = Names { prefix: "shop".into(), database: 2 };
+        assert_eq!(names.everyone(), "shop:2:all");
+        assert_eq!(names.node(0xab), "shop:2:node:00000000000000ab");
+        assert_eq!(names.record("1-ff"), "shop:session:1-ff");
+    }
+}

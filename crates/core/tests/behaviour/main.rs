@@ -22,6 +22,7 @@ mod listeners;
 mod message_checks;
 mod mirrors;
 mod questions;
+mod replica_formats;
 mod replicas;
 mod replies;
 mod results;
