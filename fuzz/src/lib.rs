@@ -57,7 +57,7 @@ impl Endpoint {
     /// The next request for the application.
     pub fn call(&mut self) -> Option<(CallId, Request)> {
         std::iter::from_fn(|| self.transport.poll_event()).find_map(|event| match event {
-            Event::Request { call, request } => Some((call, request)),
+            Event::Request { call, request, .. } => Some((call, request)),
             _ => None,
         })
     }

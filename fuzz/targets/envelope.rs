@@ -107,12 +107,12 @@ fn serve(
     let mut requests = Vec::new();
     while let Some(event) = endpoint.transport.poll_event() {
         match event {
-            Event::Request { call, request } => {
+            Event::Request { call, request, .. } => {
                 let result = answer(&mut endpoint, call, &request);
                 endpoint.transport.respond(now(), call, Ok(result)).unwrap();
                 requests.push(request);
             }
-            Event::Notification { call, request } => {
+            Event::Notification { call, request, .. } => {
                 endpoint.transport.answer_notification(now(), call, Ok(())).unwrap();
                 requests.push(request);
             }

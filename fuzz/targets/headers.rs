@@ -99,13 +99,13 @@ fn serve(endpoint: &mut Endpoint) -> bool {
     let (transport, mut was_served) = (&mut endpoint.transport, false);
     while let Some(event) = transport.poll_event() {
         match event {
-            Event::Token { exchange, token } => {
+            Event::Token { exchange, token, .. } => {
                 let verdict = token.matches("secret").then(|| Principal::new("ada"));
                 transport
                     .answer_token(now(), exchange, verdict.ok_or(TokenError::Invalid))
                     .unwrap();
             }
-            Event::Request { call, request } => {
+            Event::Request { call, request, .. } => {
                 let outcome = CALL.1.verify(&request).map(|()| json!({}).into());
                 was_served = outcome.is_ok();
                 transport.respond(now(), call, outcome).unwrap();

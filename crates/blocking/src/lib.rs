@@ -26,7 +26,7 @@ use std::io::{self, Read, Write};
 use std::task::{Context, Poll, ready};
 use std::thread;
 
-use mcp_sansio_driver::adapter::{Connection, Runtime, Task, Timer, accept_loop};
+use mcp_sansio_driver::adapter::{self, Connection, Runtime, Task, Timer, accept_loop};
 pub use mcp_sansio_driver::api::*;
 
 use self::pool::Pool;
@@ -36,7 +36,7 @@ use self::wait::{Reactor, ThreadTimer};
 
 /// Serves `listener` until the server has [shut down](Server::shutdown).
 pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
-    server.start(Threads::default);
+    start(server);
     let mut listener = mio::net::TcpListener::from_std(listener.into_std());
     let reactor = Reactor::new(&mut listener)?;
     // A connection that was accepted and found no descriptors for its reactor waits here.
@@ -70,10 +70,17 @@ pub fn serve_connection<S: Read + Write + Unpin>(
     peer: Peer,
     layer: impl FnOnce(Socket) -> S,
 ) -> io::Result<()> {
-    server.start(Threads::default);
+    start(server);
     let mut socket: Socket = socket.try_into()?;
     let reactor = socket.reactor()?;
     reactor.block_on(Connection::new(server, Stream::new(layer(socket.clone()), socket), peer))
+}
+
+/// Starts `server`'s timer and backend on threads of their own. The other functions do this too.
+///
+/// With an accept loop of your own, call it first, so that a replica joins before its first request.
+pub fn start(server: &Server) {
+    adapter::start(server, Threads::default);
 }
 
 /// Blocks until a future of this API is ready, such as [`Server::stopped`].

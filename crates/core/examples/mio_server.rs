@@ -130,11 +130,11 @@ impl Tools {
     /// A command fails only if its client has just gone, so the results are ignored.
     fn handle(&mut self, now: Now, transport: &mut Transport, event: Event) {
         match event {
-            Event::Request { call, request } => match self.start(call, &request).transpose() {
+            Event::Request { call, request, .. } => match self.start(call, &request).transpose() {
                 Some(outcome) => _ = transport.respond(now, call, outcome),
                 None => self.count(now, transport, call),
             },
-            Event::Writable { call } => self.count(now, transport, call),
+            Event::Writable { call, .. } => self.count(now, transport, call),
             Event::Cancelled { call, .. } => _ = self.0.remove(&call),
             Event::Notification { call, .. } => {
                 _ = transport.answer_notification(now, call, Ok(()))

@@ -21,7 +21,7 @@ use bytes::Bytes;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(pub(crate) u64);
 
-/// Something for the backend to do.
+/// Something for the backend to do. It has to do them all, so no variant or field will be added.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     /// Give the message to every replica.
@@ -60,6 +60,7 @@ pub enum Command {
 
 /// Something that the backend has to tell.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Report {
     /// The bus and the store can be used.
     Connected,

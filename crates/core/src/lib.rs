@@ -38,7 +38,7 @@
 //! // The application answers, now or later.
 //! while let Some(event) = transport.poll_event() {
 //!     match event {
-//!         Event::Request { call, request } => {
+//!         Event::Request { call, request, .. } => {
 //!             let outcome = match request.method() {
 //!                 "tools/list" => Ok(json!({ "tools": [] }).into()),
 //!                 other => Err(Error::method_not_found(other)),
@@ -92,7 +92,9 @@ mod transport;
 pub use bytes::Bytes;
 pub use serde_json::{self, json};
 
-pub use self::admission::{Admitted, HeaderBindings, SchemaError};
+#[doc(hidden)]
+pub use self::admission::Admitted;
+pub use self::admission::{HeaderBindings, SchemaError};
 pub use self::auth::{Principal, Token, TokenError};
 pub use self::config::{Authorization, Config, ConfigBuilder, ConfigError, Handshake, Limits};
 pub use self::http::{Action, Frame, HttpEvent, RequestHead, Response, ResponseHead};

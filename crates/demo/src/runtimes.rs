@@ -45,7 +45,6 @@ fn on_smol(threads: usize, server: &Server, listener: Listener) -> io::Result<()
 }
 
 async fn with_axum(server: &Server, listener: Listener) -> io::Result<()> {
-    mcp_sansio_tokio::start(server);
     let endpoint =
         Endpoint::new(server).peer_address(|it| Some(it.get::<ConnectInfo<SocketAddr>>()?.0));
     let app = axum::Router::new()

@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use crate::runtime::Alarm;
 use crate::server::Server;
 use crate::telemetry;
+use crate::time::Alarm;
 
 /// The pause after an error such as running out of file descriptors, which trying again at once
 /// would only repeat.

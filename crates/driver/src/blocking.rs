@@ -21,6 +21,16 @@ use crate::server::Server;
 /// The function runs on another thread, so the connection still sends keep-alives and notices a
 /// disconnect. A thread cannot be stopped from outside: after a cancellation its sends and sleeps
 /// fail, and long work should look at [`Call::has_ended`].
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// let motd = json!({ "name": "motd", "inputSchema": { "type": "object" } });
+/// let tools = Tools::new().tool(motd, blocking(|_| {
+///     let text = std::fs::read_to_string("/etc/motd");
+///     Ok(text_result(&text.map_err(|_| Error::internal("there is no message today"))?))
+/// }))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn blocking<F>(function: F) -> impl Handler
 where
     F: Fn(BlockingCall) -> Result<Json, Error> + Send + Sync + 'static,

@@ -9,8 +9,8 @@ use mcp_sansio::{Config, ConfigError, Principal, RequestHead, Response, Seed, To
 use crate::blocking::unblock;
 use crate::cluster::{Backend, Port};
 use crate::handler::{AnyHandler, Boxed};
-use crate::runtime::ReadClocks;
 use crate::server::{Server, WeakServer};
+use crate::time::ReadClocks;
 
 pub(crate) type Verifier =
     Box<dyn Fn(&Server, Token) -> Boxed<Result<Principal, TokenError>> + Send + Sync>;
@@ -18,6 +18,14 @@ pub(crate) type StartBackend = Box<dyn FnOnce(Port) + Send>;
 pub(crate) type Route = Box<dyn Fn(&Server, &RequestHead) -> Response + Send + Sync>;
 
 /// Builds a [`Server`] that verifies tokens, has routes of its own, or has replicas.
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// let server = Server::builder(Config::builder("notes", "1.0.0").build()?, Tools::new())
+///     .route("/readyz", |server, _| Response::empty(if server.is_ready() { 200 } else { 503 }))
+///     .build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use]
 pub struct ServerBuilder {
     pub(crate) config: Config,
@@ -87,7 +95,8 @@ impl ServerBuilder {
         self
     }
 
-    /// Replaces the system's entropy and clocks, for a simulation.
+    /// Replaces the system's entropy and clocks, for the testkit's simulator.
+    #[doc(hidden)]
     pub fn environment(
         mut self,
         seed: Seed,

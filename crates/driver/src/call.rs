@@ -12,15 +12,27 @@ use mcp_sansio::{
 };
 
 use crate::hub::Hub;
-use crate::listener::Peer;
-use crate::runtime::Alarm;
+use crate::peer::Peer;
 use crate::server::Server;
 use crate::telemetry;
+use crate::time::Alarm;
 
 /// One request, and the way back to its client.
 ///
 /// It dereferences to the [`Request`]. Clones can go to other tasks; once the call has ended
 /// they send nothing.
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// # use std::time::Duration;
+/// async fn count(call: Call) -> Result<Json, Error> {
+///     for done in 1..=3 {
+///         call.sleep(Duration::from_secs(1)).await;
+///         call.progress(done.into(), Some(3.0), None).await?;
+///     }
+///     Ok(text_result("Counted."))
+/// }
+/// ```
 pub struct Call {
     hub: Hub,
     id: CallId,
@@ -29,9 +41,9 @@ pub struct Call {
     sends: AtomicU8,
 }
 
-/// The call has been answered or cancelled, so nothing more can be sent for it.
+/// The call, subscription or session is over, so nothing more can be sent for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the call has ended")]
+#[error("the call, subscription or session has ended")]
 #[non_exhaustive]
 pub struct Ended;
 

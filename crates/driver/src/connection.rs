@@ -9,7 +9,7 @@ use futures_io::{AsyncRead, AsyncWrite};
 use mcp_sansio::http1::{self, Input, Status};
 
 use crate::link::Link;
-use crate::listener::Peer;
+use crate::peer::Peer;
 use crate::server::Server;
 use crate::telemetry;
 
@@ -36,7 +36,7 @@ pub struct Connection<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
-    /// Takes a stream that has been accepted. The server must have been [started](Server::start).
+    /// Takes a stream that has been accepted. The server must have been [started](crate::adapter::start).
     pub fn new(server: &Server, stream: S, peer: Peer) -> Self {
         let link = Link::new(server, peer);
         let http = http1::Connection::new(server.config().clone(), link.now);

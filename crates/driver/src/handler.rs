@@ -18,6 +18,23 @@ use crate::subscription::Subscription;
 ///
 /// The library itself answers `initialize`, `server/discover`, `ping`, `logging/setLevel` and the
 /// subscription methods.
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// struct Motto;
+///
+/// impl Handler for Motto {
+///     async fn call(&self, call: Call) -> Result<Json, Error> {
+///         match (call.method(), call.target()) {
+///             ("resources/read", Some(uri @ "app:motto")) => {
+///                 Ok(json!({ "contents": [{ "uri": uri, "text": "Festina lente." }] }).into())
+///             }
+///             ("resources/read", Some(uri)) => Err(Error::resource_not_found(uri)),
+///             (other, _) => Err(Error::method_not_found(other)),
+///         }
+///     }
+/// }
+/// ```
 pub trait Handler: Send + Sync + 'static {
     /// Answers a request with a JSON object, or with [`Error::method_not_found`].
     fn call(&self, call: Call) -> impl Future<Output = Result<Json, Error>> + Send;

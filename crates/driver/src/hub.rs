@@ -1,18 +1,15 @@
-//! A transport, and the tasks that wait on it.
+//! The way to a transport: takes its lock, and afterwards wakes tasks and starts jobs.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 
-use mcp_sansio::{
-    Admitted, CallId, Error, Event, Exchange, Instant, Json, Now, QuestionId, Stats,
-    SubscriptionId, Transport,
-};
+use mcp_sansio::{Admitted, CallId, Error, Event, Json, Now, QuestionId, Stats, Transport};
 use smallvec::SmallVec;
 
 use crate::job::Job;
+use crate::lock;
 use crate::server::Server;
-use crate::{lock, telemetry};
+use crate::state::{State, Wakers};
 
 /// A handle on one transport: a connection's own, or the server's shared one.
 #[derive(Clone)]
@@ -25,31 +22,6 @@ pub(crate) struct Inner {
     front: Option<Box<Mutex<State>>>,
 }
 
-pub(crate) struct State {
-    pub(crate) transport: Transport,
-    /// Whoever pulls an exchange's actions, while they sleep.
-    pub(crate) pullers: BTreeMap<Exchange, Waker>,
-    /// Whoever waits for a call to end or to have room.
-    watchers: BTreeMap<CallId, Vec<Waker>>,
-    /// Whoever waits for a subscription to end.
-    followers: BTreeMap<SubscriptionId, Vec<Waker>>,
-    answers: BTreeMap<QuestionId, Answer>,
-    /// Whoever runs the timer, and until when they sleep.
-    pub(crate) timekeeper: Option<(Waker, Option<Instant>)>,
-    /// The backend, while it waits for commands.
-    pub(crate) backend: Option<Waker>,
-    /// Whether it has taken commands and not come back for more.
-    pub(crate) backend_is_busy: bool,
-    /// What has been added to the server's totals.
-    reported: Stats,
-    is_listed: bool,
-}
-
-enum Answer {
-    Awaited(Option<Waker>),
-    Given(Result<Json, Error>),
-}
-
 /// Work that an input has caused, for the task that gave the input.
 #[derive(Default)]
 pub(crate) struct Inbox {
@@ -58,8 +30,6 @@ pub(crate) struct Inbox {
 }
 
 type Events = SmallVec<[Event; 1]>;
-type Wakers = SmallVec<[Waker; 4]>;
-
 impl Hub {
     pub(crate) fn shared(server: &Server) -> Self {
         Self(Arc::new(Inner { server: server.clone(), front: None }))
@@ -160,7 +130,7 @@ impl Hub {
     /// quick call writes to no memory that other threads share.
     pub(crate) fn report(&self, state: &mut State) {
         let stats = state.transport.stats();
-        self.server().0.totals.replace(&std::mem::replace(&mut state.reported, stats), &stats);
+        self.server().0.totals.replace(std::mem::replace(&mut state.reported, stats), stats);
     }
 
     /// A transport that has asked a client something must be found by the answer's connection.
@@ -179,99 +149,16 @@ impl Hub {
         struct Waiting<'a>(&'a Hub, QuestionId);
         impl Drop for Waiting<'_> {
             fn drop(&mut self) {
-                self.0.run(|state| state.answers.remove(&self.1));
+                self.0.run(|state| state.forget_answer(self.1));
             }
         }
         let question = self.run(|state| {
             let question = ask(&mut state.transport)?;
-            state.answers.insert(question, Answer::Awaited(None));
+            state.await_answer(question);
             Ok::<_, Error>(question)
         })?;
         let _waiting = Waiting(self, question);
-        std::future::poll_fn(|cx| {
-            self.run(|state| {
-                match state.answers.insert(question, Answer::Awaited(Some(cx.waker().clone()))) {
-                    Some(Answer::Given(outcome)) => Poll::Ready(outcome),
-                    _ => Poll::Pending,
-                }
-            })
-        })
-        .await
-    }
-}
-
-impl State {
-    pub(crate) fn new(transport: Transport) -> Self {
-        Self {
-            transport,
-            pullers: BTreeMap::new(),
-            watchers: BTreeMap::new(),
-            followers: BTreeMap::new(),
-            answers: BTreeMap::new(),
-            timekeeper: None,
-            backend: None,
-            backend_is_busy: false,
-            reported: Stats::default(),
-            is_listed: false,
-        }
-    }
-
-    /// Is ready once `call` has ended. Until then, the task is also woken when it has room.
-    pub(crate) fn poll_ended(&mut self, cx: &Context<'_>, call: CallId) -> Poll<()> {
-        if !self.transport.is_pending(call) {
-            return Poll::Ready(());
-        }
-        wait_among(self.watchers.entry(call).or_default(), cx)
-    }
-
-    pub(crate) fn poll_unsubscribed(&mut self, cx: &Context<'_>, id: SubscriptionId) -> Poll<()> {
-        match self.transport.watch_subscription(id) {
-            Ok(()) => wait_among(self.followers.entry(id).or_default(), cx),
-            Err(_) => Poll::Ready(()),
-        }
-    }
-
-    fn take_watchers(&mut self, call: CallId) -> Vec<Waker> {
-        self.watchers.remove(&call).unwrap_or_default()
-    }
-
-    /// Gives an event to those who wait for it, or else hands it back.
-    fn deliver(&mut self, event: Event, wakers: &mut Wakers) -> Option<Event> {
-        match event {
-            Event::Writable { call } => wakers.extend(self.take_watchers(call)),
-            Event::Cancelled { call, .. } => {
-                wakers.extend(self.take_watchers(call));
-                return Some(event);
-            }
-            Event::SubscriptionEnded { subscription } => {
-                wakers.extend(self.followers.remove(&subscription).unwrap_or_default());
-            }
-            Event::Answer { question, outcome } => {
-                let slot = self.answers.get_mut(&question)?;
-                if let Answer::Awaited(waker) = std::mem::replace(slot, Answer::Given(outcome)) {
-                    wakers.extend(waker);
-                }
-            }
-            other => return Some(other),
-        }
-        None
-    }
-
-    fn find_wakers(&mut self, wakers: &mut Wakers) {
-        while let Some(exchange) = self.transport.poll_ready() {
-            if let Some(puller) = self.pullers.remove(&exchange) {
-                wakers.push(puller);
-            }
-        }
-        if let Some(backend) = self.backend.take_if(|_| self.transport.has_backend_work()) {
-            wakers.push(backend);
-        }
-        if let Some((_, until)) = &self.timekeeper
-            && let Some(deadline) = self.transport.poll_timeout()
-            && until.is_none_or(|until| deadline < until)
-        {
-            wakers.extend(self.timekeeper.take().map(|(waker, _)| waker));
-        }
+        std::future::poll_fn(|cx| self.run(|state| state.poll_answer(cx, question))).await
     }
 }
 
@@ -288,27 +175,9 @@ impl Drop for Inner {
         };
         let mut lasting = Stats::default();
         lasting.refusals = state.transport.stats().refusals;
-        self.server.0.totals.replace(&state.reported, &lasting);
+        self.server.0.totals.replace(state.reported, lasting);
         if let Some(address) = state.transport.address() {
             lock(&self.server.0.askers).remove(&address);
         }
     }
-}
-
-fn wait_among(wakers: &mut Vec<Waker>, cx: &Context<'_>) -> Poll<()> {
-    if !wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
-        wakers.push(cx.waker().clone());
-    }
-    Poll::Pending
-}
-
-/// Logs an event that starts no job, and tells the handler of it if that is its business.
-pub(crate) fn note(server: &Server, event: Event) {
-    telemetry::event(&event);
-    let handler = &server.0.handler;
-    crate::job::contain(|| match event {
-        Event::SessionOpened { session } => handler.session_opened(session),
-        Event::SessionEnded { session, reason } => handler.session_ended(session, reason),
-        _ => {}
-    });
 }

@@ -6,13 +6,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use mcp_sansio::{
-    CallId, Error, Event, Exchange, Filter, Json, Principal, Request, Response, TokenError,
+    CallId, Error, Event, Exchange, Filter, Json, Principal, Request, Response, SubscriptionId,
+    TokenError,
 };
 use tracing::Span;
 
 use crate::call::Call;
 use crate::handler::Boxed;
-use crate::hub::{self, Hub};
+use crate::hub::Hub;
+use crate::server::Server;
 use crate::subscription::Subscription;
 use crate::telemetry;
 
@@ -26,7 +28,7 @@ pub(crate) struct Job {
 enum Work {
     Call(CallId, Boxed<Result<Json, Error>>),
     Notification(CallId, Boxed<Result<(), Error>>),
-    Listen(CallId, Boxed<Result<Filter, Error>>, Request),
+    Listen(CallId, Boxed<Result<Filter, Error>>, Option<(SubscriptionId, Request)>),
     Token(Exchange, Boxed<Result<Principal, TokenError>>),
     Route(Exchange, Boxed<Response>),
 }
@@ -36,26 +38,29 @@ impl Job {
         let server = hub.server();
         let handler = || server.0.handler.clone();
         let (span, work) = match event {
-            Event::Request { call, request } => (
+            Event::Request { call, request, .. } => (
                 telemetry::span(&request),
                 Work::Call(call, handler().call(Call::new(hub, call, request))),
             ),
-            Event::Notification { call, request } => (
+            Event::Notification { call, request, .. } => (
                 telemetry::span(&request),
                 Work::Notification(call, handler().notification(request)),
             ),
-            Event::Listen { call, request, filter } => {
-                let decision = handler().listen(request.clone(), filter);
-                (telemetry::span(&request), Work::Listen(call, decision, request))
+            Event::Listen { call, request, filter, subscription, .. } => {
+                let opens = subscription.map(|id| (id, request.clone()));
+                (
+                    telemetry::span(&request),
+                    Work::Listen(call, handler().listen(request, filter), opens),
+                )
             }
-            Event::Token { exchange, token } => {
+            Event::Token { exchange, token, .. } => {
                 (Span::none(), Work::Token(exchange, server.verify(token)))
             }
-            Event::Route { exchange, head } => {
-                (Span::none(), Work::Route(exchange, server.route(*head)))
+            Event::Route { exchange, head, .. } => {
+                (Span::none(), Work::Route(exchange, server.route(head)))
             }
             other => {
-                hub::note(server, other);
+                note(server, other);
                 return None;
             }
         };
@@ -86,9 +91,9 @@ impl Job {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
                 hub.answer(*call, |it, now| it.answer_notification(now, *call, verdict).ok());
             }
-            Some(Work::Listen(call, future, request)) => {
+            Some(Work::Listen(call, future, opens)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
-                answer_listen(hub, *call, request, verdict);
+                answer_listen(hub, *call, opens.take(), verdict);
             }
             Some(Work::Token(exchange, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or(Err(TokenError::Unavailable));
@@ -139,16 +144,29 @@ impl Drop for Job {
     }
 }
 
-fn answer_listen(hub: &Hub, call: CallId, request: &Request, verdict: Result<Filter, Error>) {
+fn answer_listen(
+    hub: &Hub,
+    call: CallId,
+    opens: Option<(SubscriptionId, Request)>,
+    verdict: Result<Filter, Error>,
+) {
     let accepted = verdict.as_ref().ok().cloned();
-    let id = hub.answer(call, |transport, now| {
-        let id = transport.subscription_of(call);
-        transport.answer_listen(now, call, verdict).ok().and(id)
-    });
-    if let Some((id, filter)) = id.zip(accepted) {
-        let opened = Subscription { hub: hub.clone(), id, request: request.clone(), filter };
+    let answered = hub.answer(call, |transport, now| transport.answer_listen(now, call, verdict));
+    if let (Ok(()), Some((id, request)), Some(filter)) = (answered, opens, accepted) {
+        let opened = Subscription { hub: hub.clone(), id, request, filter };
         contain(|| hub.server().0.handler.subscription_opened(opened));
     }
+}
+
+/// Logs an event that starts no job, and tells the handler of it if that is its business.
+fn note(server: &Server, event: Event) {
+    telemetry::event(&event);
+    let handler = &server.0.handler;
+    contain(|| match event {
+        Event::SessionOpened { session, .. } => handler.session_opened(session),
+        Event::SessionEnded { session, reason, .. } => handler.session_ended(session, reason),
+        _ => {}
+    });
 }
 
 fn failed<T>() -> Result<T, Error> {

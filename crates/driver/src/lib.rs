@@ -20,12 +20,17 @@ mod hub;
 mod job;
 mod link;
 mod listener;
+mod peer;
 mod roster;
 mod runtime;
 mod server;
+mod shutdown;
+mod state;
 mod subscription;
 mod telemetry;
+mod time;
 mod tools;
+mod totals;
 
 /// All that a server's author needs. Each adapter re-exports it.
 pub mod api {
@@ -40,7 +45,8 @@ pub mod api {
     pub use crate::builder::{BuildError, ServerBuilder};
     pub use crate::call::{Call, Ended};
     pub use crate::handler::Handler;
-    pub use crate::listener::{Listener, Peer};
+    pub use crate::listener::Listener;
+    pub use crate::peer::Peer;
     pub use crate::server::{Server, WeakServer};
     pub use crate::subscription::Subscription;
     pub use crate::tools::{ToolError, Tools};
@@ -53,7 +59,7 @@ pub mod adapter {
     pub use crate::accept::accept_loop;
     pub use crate::connection::Connection;
     pub use crate::link::Link;
-    pub use crate::runtime::{Runtime, Task, Timer};
+    pub use crate::runtime::{Runtime, Task, Timer, start};
 }
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -8,11 +8,12 @@ use std::task::{Context, Poll, Waker};
 
 use mcp_sansio::{Action, Exchange, HttpEvent, Instant, Now, RequestHead};
 
-use crate::hub::{Hub, Inbox, State};
+use crate::hub::{Hub, Inbox};
 use crate::job::Job;
-use crate::listener::Peer;
-use crate::runtime::Alarm;
+use crate::peer::Peer;
 use crate::server::Server;
+use crate::state::State;
+use crate::time::Alarm;
 
 /// The server as a host with its own HTTP stack sees it: a request goes in, actions come out.
 ///
@@ -39,7 +40,7 @@ pub struct Link {
 
 impl Link {
     /// A link for one connection, or for one request. The server must have been
-    /// [started](Server::start).
+    /// [started](crate::adapter::start).
     pub fn new(server: &Server, peer: Peer) -> Self {
         Self {
             member: server.0.roster.join(),

@@ -1,10 +1,9 @@
-//! What the server knows of all its connections together.
+//! The connections of a server.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use mcp_sansio::{Now, Stats};
+use mcp_sansio::Now;
 use slab::Slab;
 
 use crate::lock;
@@ -75,43 +74,5 @@ impl Roster {
 
     pub(crate) fn shutdown_since(&self) -> Option<Now> {
         self.shutdown.get().copied()
-    }
-}
-
-/// The sum of every transport's [`Stats`], in the order of [`Stats::combine`].
-#[derive(Default)]
-pub(crate) struct Totals {
-    counts: [AtomicUsize; 16],
-    /// The two that are read on every input, on their own.
-    calls: AtomicUsize,
-    gathering_bytes: AtomicUsize,
-}
-
-impl Totals {
-    pub(crate) fn replace(&self, old: &Stats, new: &Stats) {
-        if old == new {
-            return;
-        }
-        let shift = |total: &AtomicUsize, old: usize, new: usize| match old == new {
-            true => 0,
-            false => total.fetch_add(new.wrapping_sub(old), Ordering::Relaxed),
-        };
-        let mut counts = self.counts.iter();
-        let _ =
-            old.combine(*new, |old, new| counts.next().map_or(0, |total| shift(total, old, new)));
-        shift(&self.calls, old.calls, new.calls);
-        shift(&self.gathering_bytes, old.gathering_bytes, new.gathering_bytes);
-    }
-
-    pub(crate) fn load(&self) -> Stats {
-        let mut counts = self.counts.iter().map(|total| total.load(Ordering::Relaxed));
-        Stats::default().combine(Stats::default(), |_, _| counts.next().unwrap_or(0))
-    }
-
-    /// The calls and gathering bytes of everyone but the transport that reported `own`.
-    pub(crate) fn load_beside(&self, own: &Stats) -> (usize, usize) {
-        let beside =
-            |total: &AtomicUsize, own: usize| total.load(Ordering::Relaxed).saturating_sub(own);
-        (beside(&self.calls, own.calls), beside(&self.gathering_bytes, own.gathering_bytes))
     }
 }

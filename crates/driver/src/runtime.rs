@@ -1,12 +1,16 @@
 //! What the driver needs from a runtime.
 
+use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
-use mcp_sansio::Now;
-
+use crate::cluster::Port;
+use crate::hub::Hub;
+use crate::lock;
 use crate::server::Server;
+use crate::time::Alarm;
 
 /// A future for a [`Runtime`] to run.
 pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -31,51 +35,37 @@ pub trait Timer: Send {
     fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()>;
 }
 
-pub(crate) type ReadClocks = Box<dyn Fn() -> (Instant, SystemTime) + Send + Sync>;
-
-/// Turns the system's time into the core's, and back.
-pub(crate) struct Clock {
-    origin: Instant,
-    read: ReadClocks,
-}
-
-impl Clock {
-    pub(crate) fn new(read: ReadClocks) -> Self {
-        Self { origin: read().0, read }
-    }
-
-    pub(crate) fn now(&self) -> Now {
-        let (instant, wall) = (self.read)();
-        let unix = wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        Now::new(instant.saturating_duration_since(self.origin), unix)
-    }
-}
-
-/// Wakes a task no later than its deadline, and perhaps earlier.
+/// Gives `server` the runtime that it spawns on, and starts its timer and its backend there.
 ///
-/// Each request pushes its connection's deadline back. Leaving the timer where it is, and setting
-/// it again only after it has fired, keeps timers out of the cost of a request.
-#[derive(Default)]
-pub(crate) struct Alarm {
-    timer: Option<Box<dyn Timer>>,
-    armed: Option<mcp_sansio::Instant>,
+/// An adapter calls this before it serves anything. Only the first call counts.
+pub fn start<R: Runtime>(server: &Server, runtime: impl FnOnce() -> R) {
+    let mut is_first = false;
+    let runtime = server.0.runtime.get_or_init(|| {
+        is_first = true;
+        Box::new(runtime())
+    });
+    if is_first {
+        let (weak, mut alarm) = (Arc::downgrade(&server.0), Alarm::default());
+        runtime.spawn(Box::pin(poll_fn(move |cx| match weak.upgrade() {
+            Some(shared) => keep_time(&Server(shared), cx, &mut alarm),
+            None => Poll::Ready(()),
+        })));
+        let backend = lock(&server.0.backend).take();
+        backend.into_iter().for_each(|start| start(Port::new(server)));
+    }
 }
 
-impl Alarm {
-    /// Is ready when it is time to look at the clock again.
-    pub(crate) fn poll(
-        &mut self,
-        cx: &mut Context<'_>,
-        server: &Server,
-        deadline: Option<mcp_sansio::Instant>,
-    ) -> Poll<()> {
-        let Some(deadline) = deadline else {
-            return Poll::Pending;
-        };
-        let at = *self.armed.insert(self.armed.map_or(deadline, |armed| armed.min(deadline)));
-        let timer = self.timer.get_or_insert_with(|| server.runtime().timer());
-        std::task::ready!(timer.poll_until(cx, server.0.clock.origin + at.since_origin()));
-        self.armed = None;
-        Poll::Ready(())
+/// The one timer of the shared transport.
+fn keep_time(server: &Server, cx: &mut Context<'_>, alarm: &mut Alarm) -> Poll<()> {
+    let hub = Hub::shared(server);
+    loop {
+        let now = server.now();
+        let deadline = hub.run(|state| {
+            state.transport.handle_timeout(now);
+            let deadline = state.transport.poll_timeout();
+            state.timekeeper = Some((cx.waker().clone(), deadline));
+            deadline
+        });
+        std::task::ready!(alarm.poll(cx, server, deadline));
     }
 }

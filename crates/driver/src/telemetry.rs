@@ -9,7 +9,7 @@ use mcp_sansio::{Error, Event, Json, Refusal, Request};
 use tracing::field::Empty;
 use tracing::{Span, debug, error, info, info_span, warn};
 
-use crate::listener::Peer;
+use crate::peer::Peer;
 
 const TARGET: &str = "mcp_sansio";
 
@@ -71,11 +71,11 @@ pub(crate) fn event(event: &Event) {
     match event {
         Event::Refused(refusal) => refused(refusal),
         Event::Cancelled { reason, .. } => debug!(target: TARGET, ?reason, "a call was cancelled"),
-        Event::SessionOpened { session } => debug!(target: TARGET, ?session, "a session began"),
-        Event::SessionEnded { session, reason } => {
+        Event::SessionOpened { session, .. } => debug!(target: TARGET, ?session, "a session began"),
+        Event::SessionEnded { session, reason, .. } => {
             debug!(target: TARGET, ?session, ?reason, "a session ended")
         }
-        Event::Dropped { session, messages } => {
+        Event::Dropped { session, messages, .. } => {
             info!(target: TARGET, ?session, messages, "messages that no listener fetched were dropped");
         }
         _ => {}

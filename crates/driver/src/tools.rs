@@ -17,6 +17,16 @@ use crate::subscription::Subscription;
 ///
 /// It does not check arguments against the schema; [`Request::arguments`] checks them against a
 /// type.
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// let ping = json!({ "name": "ping", "inputSchema": { "type": "object" } });
+/// let pong = |_: Call| async { Ok(text_result("pong")) };
+/// let tools = Tools::new().tool(ping.clone(), pong)?;
+///
+/// assert_eq!(tools.tool(ping, pong).unwrap_err(), ToolError::Repeated("ping".into()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Default)]
 pub struct Tools {
     definitions: Vec<Json>,

@@ -104,7 +104,7 @@ impl Outlet {
         }
         let ours = || {
             let (method, params) = convert::method_and_params(&notification);
-            Notification::new(&method, params.unwrap_or(Json::empty_object()))
+            Notification::new(&method, params.unwrap_or(Json::empty_object())).ok()
         };
         match &notification {
             // The transport sends its own, with the ids that the client knows.

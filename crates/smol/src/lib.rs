@@ -28,7 +28,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use mcp_sansio_driver::adapter::{
-    AsyncRead, AsyncWrite, Connection, Runtime, Task, Timer, accept_loop,
+    self, AsyncRead, AsyncWrite, Connection, Runtime, Task, Timer, accept_loop,
 };
 pub use mcp_sansio_driver::api::*;
 use smol::{Async, Executor};
@@ -73,8 +73,11 @@ where
     Connection::new(server, stream, peer)
 }
 
-fn start(executor: &Arc<Executor<'static>>, server: &Server) {
-    server.start(|| Smol(Arc::downgrade(executor)));
+/// Starts `server`'s timer and backend on `executor`. The other functions do this too.
+///
+/// With an accept loop of your own, call it first, so that a replica joins before its first request.
+pub fn start(executor: &Arc<Executor<'static>>, server: &Server) {
+    adapter::start(server, || Smol(Arc::downgrade(executor)));
 }
 
 /// The executor's tasks hold the server, so the server must not hold the executor.

@@ -247,7 +247,7 @@ impl Host {
                 Event::Listen { call, filter, .. } => {
                     (self.filter, ()) = (filter, self.calls.push(call))
                 }
-                Event::SessionOpened { session } => self.sessions.push(session),
+                Event::SessionOpened { session, .. } => self.sessions.push(session),
                 Event::Handoff { admitted, .. } => {
                     self.exchanges.push(self.transport.adopt(self.now, *admitted))
                 }

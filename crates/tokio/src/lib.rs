@@ -61,13 +61,15 @@ where
     Connection::new(server, Stream(stream), peer)
 }
 
-/// Lets `server` spawn on the current runtime, unless it has one. The other functions do this.
+/// Starts `server`'s timer and backend on the current runtime. The other functions do this too.
+///
+/// With an accept loop of your own, call it first, so that a replica joins before its first request.
 ///
 /// # Panics
 ///
 /// Outside a tokio runtime.
 pub fn start(server: &Server) {
-    server.start(|| Tokio(Handle::current()));
+    adapter::start(server, || Tokio(Handle::current()));
 }
 
 struct Tokio(Handle);

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use mcp_sansio_driver::adapter::{Runtime, Task, Timer, accept_loop};
+use mcp_sansio_driver::adapter::{Runtime, Task, Timer, accept_loop, start};
 use mcp_sansio_testkit::contract::{Contract, Failure};
 use mcp_sansio_tokio::{Listener, Server, serve, serve_connection};
 use tokio::io::{AsyncRead, ReadBuf, join};
@@ -45,7 +45,7 @@ fn an_adapter_that_misses_disconnects_fails() {
 fn an_adapter_that_never_fires_timers_fails() {
     #[tokio::main(flavor = "current_thread")]
     async fn timeless(server: Server, listener: Listener) -> io::Result<()> {
-        server.start(|| Timeless(Handle::current()));
+        start(&server, || Timeless(Handle::current()));
         serve(&server, listener).await
     }
     assert_fails(

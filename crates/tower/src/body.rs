@@ -53,9 +53,8 @@ impl ResponseBody {
         while let State::Stream(link) = &mut self.0 {
             match (batch.len() < BATCH_BYTES).then(|| link.poll_action(cx)) {
                 Some(Poll::Ready(Action::Sse(frame))) => {
-                    let pieces = frame.pieces();
-                    batch.reserve(pieces.iter().map(|piece| piece.len()).sum());
-                    pieces.iter().for_each(|piece| batch.extend_from_slice(piece));
+                    batch.reserve(frame.pieces().map(<[u8]>::len).sum());
+                    frame.pieces().for_each(|piece| batch.extend_from_slice(piece));
                 }
                 Some(Poll::Ready(Action::End)) => self.0 = State::Ended,
                 Some(Poll::Ready(_)) => self.0 = State::Aborted,

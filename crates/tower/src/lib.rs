@@ -54,7 +54,12 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// A service for `server`. Clones are cheap.
+    ///
+    /// The server's timer and backend start now, or outside a runtime with the first request.
     pub fn new(server: &Server) -> Self {
+        if tokio::runtime::Handle::try_current().is_ok() {
+            mcp_sansio_tokio::start(server);
+        }
         Self { server: server.clone(), find_address: |extensions| extensions.get().copied() }
     }
 

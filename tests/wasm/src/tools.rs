@@ -28,12 +28,12 @@ impl Tools {
     pub fn run(&mut self, now: Now, transport: &mut Transport) {
         while let Some(event) = transport.poll_event() {
             match event {
-                Event::Request { call, request } => {
+                Event::Request { call, request, .. } => {
                     if let Some(outcome) = self.start(now, call, &request).transpose() {
                         _ = transport.respond(now, call, outcome);
                     }
                 }
-                Event::Writable { call } => {
+                Event::Writable { call, .. } => {
                     self.counts.entry(call).and_modify(|count| count.due = Some(now.instant()));
                 }
                 Event::Cancelled { call, .. } => _ = self.counts.remove(&call),

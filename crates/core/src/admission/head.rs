@@ -1,16 +1,13 @@
-//! The checks on a request's head, and CORS.
+//! The checks on a request's head.
 
-use alloc::boxed::Box;
 use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::str;
 
 use super::media::{self, Forms};
-use super::{era, origin};
-use crate::auth::{Token, TokenError};
+use super::{bearer, cors, era, origin};
+use crate::auth::Token;
 use crate::config::{Handshake, ProtectedResource, Settings};
-use crate::http::{RequestHead, Response, ResponseHead, is_token};
+use crate::http::{RequestHead, Response};
 use crate::refusal::{Quoted, Reason, Refusal};
 
 /// Who answers a request.
@@ -38,9 +35,9 @@ pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Re
         return Err(Reason::Path.because(message));
     }
     if head.method() == "OPTIONS" {
-        return Ok(Route::Answered(options(head, methods(settings), settings)));
+        return Ok(Route::Answered(cors::options(head, methods(settings), settings)));
     }
-    let token = settings.resource.as_ref().map(|resource| bearer_token(head, resource));
+    let token = settings.resource.as_ref().map(|resource| bearer::token(head, resource));
     Ok(Route::Endpoint(token.transpose()?))
 }
 
@@ -106,81 +103,7 @@ fn metadata(
     const ALLOWED: &str = "GET, HEAD, OPTIONS";
     match head.method() {
         "GET" | "HEAD" => Ok(Response::json(200, resource.metadata.clone())),
-        "OPTIONS" => Ok(options(head, ALLOWED, settings)),
+        "OPTIONS" => Ok(cors::options(head, ALLOWED, settings)),
         _ => Err(wrong_method(head, ALLOWED)),
-    }
-}
-
-fn bearer_token(head: &RequestHead, resource: &ProtectedResource) -> Result<Token, Refusal> {
-    let invalid = || token_refusal(TokenError::Invalid, resource);
-    let value = head.single("authorization").map_err(|_| invalid())?.unwrap_or_default();
-    match value.split_at_checked("bearer ".len()) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
-            let token = str::from_utf8(token.trim_ascii()).map_err(|_| invalid())?;
-            Ok(Token(token.into()))
-        }
-        // With no credentials there is no error code (RFC 6750, 3.1).
-        _ => Err(Reason::Unauthorized
-            .because("this server needs a bearer token in the Authorization header")
-            .with_header("www-authenticate", resource.challenge(None, None))),
-    }
-}
-
-pub(crate) fn token_refusal(error: TokenError, resource: &ProtectedResource) -> Refusal {
-    match error {
-        TokenError::Unavailable => Reason::Unavailable.because(format!("{error}")),
-        TokenError::Invalid | TokenError::Expired => Reason::Unauthorized
-            .because(format!("{error}"))
-            .with_header("www-authenticate", resource.challenge(Some("invalid_token"), None)),
-    }
-}
-
-fn options(head: &RequestHead, allowed: &'static str, settings: &Settings) -> Response {
-    let response = Response::empty(204).with("allow", allowed);
-    if origin::listed_origin(head, settings).is_none() {
-        return response;
-    }
-    // `Mcp-Param-*` cannot be listed ahead, and a listed origin is trusted with any header.
-    let asked = head.list("access-control-request-headers").filter(|name| is_token(name));
-    let asked: Vec<_> = asked.map(String::from_utf8_lossy).collect();
-    let response = match asked.is_empty() {
-        true => response,
-        false => response.with("access-control-allow-headers", asked.join(", ")),
-    };
-    response
-        .with("access-control-allow-methods", allowed)
-        .with("access-control-max-age", "7200")
-        .with("vary", "access-control-request-headers")
-}
-
-/// What every response to a request tells a browser.
-#[derive(Debug)]
-pub(crate) enum Cors {
-    /// No origin is listed, so no response depends on `Origin`.
-    Off,
-    Withheld,
-    Granted(Box<str>),
-}
-
-impl Cors {
-    pub(crate) fn new(head: &RequestHead, settings: &Settings) -> Self {
-        match origin::listed_origin(head, settings) {
-            Some(origin) => Self::Granted(origin.into()),
-            None if settings.origins.is_empty() => Self::Off,
-            None => Self::Withheld,
-        }
-    }
-
-    pub(crate) fn apply(&self, head: &mut ResponseHead) {
-        if let Self::Granted(origin) = self {
-            head.add("access-control-allow-origin", String::from(&**origin));
-            head.add(
-                "access-control-expose-headers",
-                "mcp-session-id, www-authenticate, retry-after",
-            );
-        }
-        if !matches!(self, Self::Off) {
-            head.add("vary", "origin");
-        }
     }
 }

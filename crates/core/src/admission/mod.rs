@@ -7,7 +7,9 @@
 //! 3. [`Admission::begin`]: the method, `Accept`, `Content-Type` and the declared length.
 //! 4. [`Admission::finish`]: JSON, JSON-RPC, and the rules of the message's era.
 
+mod bearer;
 mod bindings;
+mod cors;
 mod era;
 pub(crate) mod head;
 mod media;
@@ -20,7 +22,9 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+pub(crate) use self::bearer::token_refusal;
 pub use self::bindings::{HeaderBindings, SchemaError};
+pub(crate) use self::cors::Cors;
 pub(crate) use self::head::normal_path;
 pub(crate) use self::media::Forms;
 pub(crate) use self::origin::{host_of, normal_origin};
@@ -53,8 +57,7 @@ enum Body {
 
 /// A request that has passed admission, on its way to the transport that will serve it.
 ///
-/// It comes from [`Event::Handoff`](crate::Event::Handoff) and goes to
-/// [`Transport::adopt`](crate::Transport::adopt).
+/// It comes from `Event::Handoff` and goes to `Transport::adopt`, and is hidden as they are.
 pub struct Admitted {
     pub(crate) head: RequestHead,
     pub(crate) principal: Option<Principal>,
@@ -146,7 +149,7 @@ impl Admission {
 }
 
 impl Admitted {
-    /// The [address](crate::Transport::address) of the transport that waits for this, if it is
+    /// The address of the transport that waits for this, if it is
     /// the answer of a client without a session. Everything else is for the shared transport.
     pub fn address(&self) -> Option<u64> {
         self.question().filter(|_| self.session().is_none()).map(|question| question.transport)

@@ -95,6 +95,8 @@ impl ConfigBuilder {
 
     /// Gives requests for `path` to the application, as [`Event::Route`](crate::Event::Route).
     /// They need no token, and their bodies are ignored.
+    ///
+    /// This is for the bare core. With an adapter, use `ServerBuilder::route`.
     pub fn route(mut self, path: impl Into<String>) -> Self {
         self.routes.push(path.into());
         self
@@ -142,8 +144,9 @@ impl ConfigBuilder {
         self
     }
 
-    /// Makes the server one of several replicas, which a [backend](crate::cluster) joins. A server
-    /// that is built with a backend sets this itself.
+    /// Makes the server one of several replicas, which a [backend](crate::cluster) joins.
+    ///
+    /// This is for the bare core. With an adapter, use `ServerBuilder::backend`.
     pub fn replicated(mut self, is_replicated: bool) -> Self {
         self.is_replicated = is_replicated;
         self
@@ -178,7 +181,7 @@ impl ConfigBuilder {
     }
 
     /// Sets how long a 2025-11-25 client waits before it resumes a stream. The default is 1 s.
-    pub fn retry(mut self, delay: Duration) -> Self {
+    pub fn retry_delay(mut self, delay: Duration) -> Self {
         self.retry = delay;
         self
     }

@@ -39,7 +39,8 @@ impl Config {
         ConfigBuilder::new(name, version)
     }
 
-    /// A builder that starts from these settings.
+    /// A builder that starts from these settings, for the driver to add routes and replicas.
+    #[doc(hidden)]
     pub fn to_builder(&self) -> ConfigBuilder {
         self.0.source.clone()
     }

@@ -13,6 +13,7 @@ pub(crate) use self::sse::Payload;
 
 /// What happens to a request after its head.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum HttpEvent {
     /// Some of the body, without any transfer coding.
     Body(Bytes),
@@ -26,6 +27,8 @@ pub enum HttpEvent {
 ///
 /// An exchange gives at most one `Continue`, one `Head`, then one `Body` or any number of `Sse`,
 /// then `End`. `Abort` can come at any point. After `End` or `Abort` the exchange is forgotten.
+///
+/// A host has to carry out every action, so no variant will be added.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// The head and the token have passed, so read the body. A client that waits for

@@ -123,7 +123,8 @@ impl Response {
     }
 
     /// An `application/json` response.
-    pub fn json(status: u16, json: Json) -> Self {
+    pub fn json(status: u16, json: impl Into<Json>) -> Self {
+        let json: Json = json.into();
         Self::new(status, Content::Json(json.as_bytes().len()), Some(json.into_bytes()))
     }
 

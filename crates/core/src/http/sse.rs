@@ -21,18 +21,26 @@ pub struct Frame {
 
 impl Frame {
     /// The frame's bytes in a few pieces, to be sent in order.
-    pub fn pieces(&self) -> [&[u8]; 5] {
+    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.parts().into_iter()
+    }
+
+    /// The frame's bytes in one piece.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.parts().concat()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.pieces().map(<[u8]>::len).sum()
+    }
+
+    pub(crate) fn parts(&self) -> [&[u8]; 5] {
         match &self.message {
             Some(Payload { shared, own }) => {
                 [&self.lead, b"event: message\ndata: ", shared, own, b"\n\n"]
             }
             None => [&self.lead, b"", b"", b"", b""],
         }
-    }
-
-    /// The frame's bytes in one piece.
-    pub fn to_vec(&self) -> Vec<u8> {
-        self.pieces().concat()
     }
 
     /// Frames that another replica wrote.

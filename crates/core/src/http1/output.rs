@@ -93,16 +93,15 @@ impl Output {
     }
 
     pub(super) fn frame(&mut self, frame: &Frame, is_chunked: bool) {
-        let pieces = frame.pieces();
         if is_chunked {
-            let size: usize = pieces.iter().map(|piece| piece.len()).sum();
+            let size = frame.len();
             let digits = (0..=size.max(1).ilog2() / 4)
                 .rev()
                 .map(|at| b"0123456789abcdef"[(size >> (4 * at)) & 15]);
             self.tail.extend(digits);
             self.write(&[b"\r\n"]);
         }
-        self.write(&pieces);
+        self.write(&frame.parts());
         if is_chunked {
             self.write(&[b"\r\n"]);
         }

@@ -84,7 +84,7 @@ impl<'a> Raw<'a> {
     }
 
     pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T, JsonError> {
-        Ok(serde_json::from_slice(self.0)?)
+        serde_json::from_slice(self.0).map_err(JsonError::new)
     }
 
     pub(crate) fn to_json(self) -> Json {

@@ -41,15 +41,18 @@ impl Json {
 
     /// Serialises `value`.
     pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, JsonError> {
-        Ok(Self(serde_json::to_vec(value)?.into()))
+        let text = serde_json::to_vec(value);
+        Ok(Self(
+            text.map_err(|error| JsonError { is_encoding: true, ..JsonError::new(error) })?.into(),
+        ))
     }
 
     /// Takes JSON text, after checking that it is UTF-8 and well formed.
     pub fn from_text(text: impl Into<Bytes>) -> Result<Self, JsonError> {
         let text: Bytes = text.into();
         // serde_json does not check the UTF-8 of strings that it skips.
-        let checked = str::from_utf8(&text).map_err(|error| JsonError(error.to_string()))?;
-        serde_json::from_str::<IgnoredAny>(checked)?;
+        let checked = str::from_utf8(&text).map_err(JsonError::new)?;
+        serde_json::from_str::<IgnoredAny>(checked).map_err(JsonError::new)?;
         match text.trim_ascii() {
             trimmed if trimmed.len() == text.len() => Ok(Self(text)),
             trimmed => Ok(Self(text.slice_ref(trimmed))),
@@ -136,14 +139,18 @@ impl fmt::Debug for Json {
     }
 }
 
-/// Text that is not JSON, or a value that does not fit the type asked for.
+/// Text that is not JSON, a value that does not fit the type asked for, or one that cannot be
+/// serialised.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct JsonError(String);
+#[error("{message}")]
+pub struct JsonError {
+    message: String,
+    pub(crate) is_encoding: bool,
+}
 
-impl From<serde_json::Error> for JsonError {
-    fn from(error: serde_json::Error) -> Self {
-        Self(error.to_string())
+impl JsonError {
+    fn new(cause: impl ToString) -> Self {
+        Self { message: cause.to_string(), is_encoding: false }
     }
 }
 

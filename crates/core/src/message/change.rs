@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{key, wire};
+use super::{Error, key, wire};
 use crate::config::Description;
 use crate::json::{Json, Object, Raw, one_line};
 use crate::session::SessionId;
@@ -92,13 +92,20 @@ impl Change {
     }
 
     /// An extension's notification, for subscriptions in which `filter_key` was
-    /// [honoured](crate::Filter::honour). Sessions have no filter, and do not get it.
+    /// [accepted](crate::Filter::accept_extension). Sessions have no filter, and do not get it.
     ///
-    /// Gives `None` if `params` is not an object.
-    pub fn extension(filter_key: &str, method: &str, params: impl Into<Json>) -> Option<Self> {
-        let params = Some(params.into()).filter(|params| params.raw().is_object())?;
+    /// # Errors
+    ///
+    /// -32603 if `params` is not an object.
+    pub fn extension(
+        filter_key: &str,
+        method: &str,
+        params: impl Into<Json>,
+    ) -> Result<Self, Error> {
+        let params: Json = params.into();
+        wire::check_params(method, params.raw())?;
         let topic = Topic::Extension(filter_key.into());
-        Some(Self { topic, method: method.into(), params: Some(params) })
+        Ok(Self { topic, method: method.into(), params: Some(params) })
     }
 
     /// The change that stands for any change to `topic`.

@@ -10,6 +10,13 @@ use crate::refusal::Quoted;
 /// A JSON-RPC error: what a call fails with.
 ///
 /// The transport picks the HTTP status, and the code that the client's revision expects.
+///
+/// ```
+/// use mcp_sansio::{Error, json};
+///
+/// let error = Error::invalid_params("'to' must be positive").with_data(json!({ "to": -1 }));
+/// assert_eq!(error.code(), -32602);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} ({})", .0.message, .0.code)]
 pub struct Error(Box<Inner>);
@@ -132,9 +139,12 @@ impl Error {
     }
 }
 
-/// Lets a handler write `arguments.parse()?`: what does not parse is -32602.
+/// Lets a handler use `?`. What does not parse is -32602, and what does not serialise -32603.
 impl From<JsonError> for Error {
     fn from(error: JsonError) -> Self {
-        Self::invalid_params(format!("invalid params: {error}"))
+        match error.is_encoding {
+            true => Self::internal(format!("the server cannot write its JSON: {error}")),
+            false => Self::invalid_params(format!("invalid params: {error}")),
+        }
     }
 }

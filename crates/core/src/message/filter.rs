@@ -15,7 +15,7 @@ const URIS: &str = "resourceSubscriptions";
 /// The topics of a subscription, which the application may narrow before it is accepted.
 ///
 /// It starts as what the client asked for and the server's capabilities offer. An extension's key
-/// is left out unless the application [honours](Self::honour) it.
+/// is left out unless the application [accepts](Self::accept_extension) it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     topics: BTreeSet<Topic>,
@@ -39,7 +39,7 @@ impl Filter {
     }
 
     /// Honours an extension's key, if the client asked for it.
-    pub fn honour(&mut self, key: &str) {
+    pub fn accept_extension(&mut self, key: &str) {
         if let Some((key, _)) = self.extensions.get_key_value(key) {
             self.topics.insert(Topic::Extension(key.clone()));
         }

@@ -1,9 +1,10 @@
 //! What the server tells a client while a call runs.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::wire;
+use super::{Error, wire};
 use crate::json::{Json, Object, Raw};
 
 /// A progress report, a log message, or any other notification about one call.
@@ -38,19 +39,28 @@ impl Notification {
 
     /// Any notification. Progress and log messages made this way follow the same rules.
     ///
-    /// Gives `None` if `params` is not an object, or not what those two methods need.
-    pub fn new(method: &str, params: impl Into<Json>) -> Option<Self> {
+    /// # Errors
+    ///
+    /// -32603 if `params` is not an object, or lacks what those two methods need.
+    pub fn new(method: &str, params: impl Into<Json>) -> Result<Self, Error> {
         let params: Json = params.into();
-        let params = Some(params.raw()).filter(|params| params.is_object())?;
+        let params = params.raw();
+        wire::check_params(method, params)?;
+        let lacks = |what: &str| Error::internal(format!("the server's {method} needs {what}"));
         let message = || wire::notification(method, Some(params));
-        Some(Self(match method {
-            "notifications/progress" => Content::Progress {
-                done: params.get("progress")?.parse().ok()?,
-                total: params.get("total").and_then(|total| total.parse().ok()),
-                message: params.get("message").and_then(|message| message.parse().ok()),
-            },
+        Ok(Self(match method {
+            "notifications/progress" => {
+                let done = params.get("progress").and_then(|done| done.parse().ok());
+                Content::Progress {
+                    done: done.ok_or_else(|| lacks("a number for 'progress'"))?,
+                    total: params.get("total").and_then(|total| total.parse().ok()),
+                    message: params.get("message").and_then(|message| message.parse().ok()),
+                }
+            }
             "notifications/message" => {
-                Content::Log { level: LogLevel::read(params.get("level")?)?, message: message() }
+                let level = params.get("level").and_then(LogLevel::read);
+                let level = level.ok_or_else(|| lacks("a log level for 'level'"))?;
+                Content::Log { level, message: message() }
             }
             _ => Content::Other { message: message() },
         }))

@@ -62,6 +62,19 @@ impl Request {
     }
 
     /// Deserialises `params.arguments`, or `{}` if there are none. The error is -32602.
+    ///
+    /// ```
+    /// # use mcp_sansio::{Error, Json, Request, text_result};
+    /// #[derive(serde::Deserialize)]
+    /// struct Greeting {
+    ///     name: String,
+    /// }
+    ///
+    /// fn greet(request: &Request) -> Result<Json, Error> {
+    ///     let Greeting { name } = request.arguments()?;
+    ///     Ok(text_result(&format!("Hello, {name}!")))
+    /// }
+    /// ```
     pub fn arguments<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         let arguments = self.raw_arguments().parse();
         arguments.map_err(|error| Error::invalid_params(format!("invalid arguments: {error}")))

@@ -5,6 +5,11 @@ use crate::config::Description;
 use crate::json::{Json, Object, Raw, enclose};
 
 /// The result of a tool that gives one piece of text.
+///
+/// ```
+/// let result = mcp_sansio::text_result("Hi");
+/// assert_eq!(result.to_string(), r#"{"content":[{"type":"text","text":"Hi"}]}"#);
+/// ```
 pub fn text_result(text: &str) -> Json {
     crate::json::around_string(br#"{"content":[{"type":"text","text":"#, text, b"}]}")
 }

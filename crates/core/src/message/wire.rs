@@ -1,7 +1,10 @@
 //! The JSON-RPC envelopes that we send.
 
+use alloc::format;
+
 use super::Error;
 use crate::json::{Json, Object, Raw, enclose};
+use crate::refusal::Quoted;
 
 pub(crate) fn result(id: Raw<'_>, result: Json) -> Json {
     enclose(&before_result(id), result, &[b"}}"])
@@ -21,6 +24,12 @@ pub(crate) fn notification(method: &str, params: Option<Raw<'_>>) -> Json {
 
 pub(crate) fn request(id: &str, method: &str, params: Option<Raw<'_>>) -> Json {
     start().plain("id", id).plain("method", method).optional("params", params).finish()
+}
+
+/// For params that the application gave.
+pub(crate) fn check_params(method: &str, params: Raw<'_>) -> Result<(), Error> {
+    let fault = || format!("the params of the server's {} are not a JSON object", Quoted(method));
+    params.is_object().then_some(()).ok_or_else(|| Error::internal(fault()))
 }
 
 pub(crate) fn start() -> Object {

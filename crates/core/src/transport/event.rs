@@ -19,6 +19,7 @@ use crate::session::{QuestionId, SessionId};
 #[non_exhaustive]
 pub enum Event {
     /// A client calls a method. Answer with [`respond`](crate::Transport::respond).
+    #[non_exhaustive]
     Request {
         /// Names the call in commands.
         call: CallId,
@@ -27,6 +28,7 @@ pub enum Event {
     },
     /// A client sends a notification. Answer with
     /// [`answer_notification`](crate::Transport::answer_notification).
+    #[non_exhaustive]
     Notification {
         /// Names the notification in the answer.
         call: CallId,
@@ -35,6 +37,7 @@ pub enum Event {
     },
     /// A client wants to hear of changes, by `subscriptions/listen` or `resources/subscribe`.
     /// Answer with [`answer_listen`](crate::Transport::answer_listen).
+    #[non_exhaustive]
     Listen {
         /// Names the request in the answer.
         call: CallId,
@@ -42,8 +45,12 @@ pub enum Event {
         request: Request,
         /// What it would hear of.
         filter: Filter,
+        /// What it opens once it is accepted. There is none for `resources/subscribe`, whose
+        /// changes go to its session.
+        subscription: Option<SubscriptionId>,
     },
     /// A bearer token needs verifying. Answer with [`answer_token`](crate::Transport::answer_token).
+    #[non_exhaustive]
     Token {
         /// The exchange that waits.
         exchange: Exchange,
@@ -52,21 +59,19 @@ pub enum Event {
     },
     /// A request for one of the application's own routes. Answer with
     /// [`answer_route`](crate::Transport::answer_route).
+    #[non_exhaustive]
     Route {
         /// The exchange that waits.
         exchange: Exchange,
         /// The request.
-        head: Box<RequestHead>,
+        head: RequestHead,
     },
-    /// A [front](crate::Transport::front) transport cannot serve this exchange, and has forgotten
-    /// it. Give it to another with [`adopt`](crate::Transport::adopt).
-    Handoff {
-        /// The exchange that was.
-        exchange: Exchange,
-        /// The request.
-        admitted: Box<Admitted>,
-    },
+    /// A front transport cannot serve this exchange, and has forgotten it.
+    #[doc(hidden)]
+    #[non_exhaustive]
+    Handoff { admitted: Box<Admitted> },
     /// A call has ended without the application's answer. Stop working on it.
+    #[non_exhaustive]
     Cancelled {
         /// The call.
         call: CallId,
@@ -74,28 +79,33 @@ pub enum Event {
         reason: CancelReason,
     },
     /// A call whose [`notify`](crate::Transport::notify) found its stream full has room again.
+    #[non_exhaustive]
     Writable {
         /// The call.
         call: CallId,
     },
     /// A request to a client was answered, or never will be. Each question gets one such event.
+    #[non_exhaustive]
     Answer {
         /// What [`request`](crate::Transport::request) returned.
         question: QuestionId,
         /// The client's result or error, or ours.
         outcome: Result<Json, Error>,
     },
-    /// A subscription that was [watched](crate::Transport::watch_subscription) is over.
+    /// A subscription that was accepted is over.
+    #[non_exhaustive]
     SubscriptionEnded {
         /// The subscription.
         subscription: SubscriptionId,
     },
     /// A session has begun, or has moved here from another replica.
+    #[non_exhaustive]
     SessionOpened {
         /// The session.
         session: SessionId,
     },
     /// A session is over.
+    #[non_exhaustive]
     SessionEnded {
         /// The session.
         session: SessionId,
@@ -103,6 +113,7 @@ pub enum Event {
         reason: SessionEnd,
     },
     /// Messages for a session were dropped unsent, because they were too many or too old.
+    #[non_exhaustive]
     Dropped {
         /// The session.
         session: SessionId,

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::cluster::{Guest, Relay, Waiting};
 use super::{Event, Exchange, StreamId, Timer, Transport};
 use crate::admission::Admission;
-use crate::admission::head::Cors;
+use crate::admission::Cors;
 use crate::http::{Action, Frame, Response, ResponseHead};
 use crate::refusal::Refusal;
 use crate::time::Instant;

@@ -7,8 +7,9 @@ use bytes::Bytes;
 
 use super::exchange::{ExchangeState, Phase};
 use super::{CommandError, Event, Exchange, Life, Transport};
-use crate::admission::head::{self, Cors, Route};
-use crate::admission::{Admission, Admitted, overloaded};
+use crate::admission::head::{self, Route};
+use crate::admission::{Admission, overloaded};
+use crate::admission::{Cors, token_refusal};
 use crate::auth::{Principal, TokenError};
 use crate::http::{HttpEvent, RequestHead, Response};
 use crate::refusal::{Reason, Refusal};
@@ -30,9 +31,7 @@ impl Transport {
         match route {
             Err(refusal) => self.refuse(exchange, refusal),
             Ok(Route::Answered(response)) => self.reply(exchange, response),
-            Ok(Route::Application) => {
-                self.consult(exchange, Event::Route { exchange, head: Box::new(head) })
-            }
+            Ok(Route::Application) => self.consult(exchange, Event::Route { exchange, head }),
             Ok(Route::Endpoint(token)) => {
                 self.exchanges[exchange].phase = Phase::Admitting(Admission::new(head));
                 match token {
@@ -72,15 +71,6 @@ impl Transport {
         }
     }
 
-    /// Takes over an exchange that another transport admitted and handed off.
-    pub fn adopt(&mut self, now: Now, admitted: Admitted) -> Exchange {
-        self.now.advance_to(now);
-        let cors = Cors::new(&admitted.head, self.settings());
-        let exchange = self.exchanges.insert(ExchangeState::new(Phase::Routing, cors));
-        self.dispatch(exchange, admitted);
-        exchange
-    }
-
     /// Answers [`Event::Token`]. A principal whose token has expired is refused.
     pub fn answer_token(
         &mut self,
@@ -107,7 +97,7 @@ impl Transport {
                 self.begin(exchange);
             }
             Err(error) => {
-                let refusal = head::token_refusal(error, resource);
+                let refusal = token_refusal(error, resource);
                 self.refuse(exchange, refusal);
             }
         }
@@ -202,7 +192,7 @@ impl Transport {
             Err(refusal) => self.refuse(exchange, refusal),
             Ok(admitted) if self.is_front && admitted.needs_shared_state(self.settings()) => {
                 self.forget(exchange);
-                self.events.push_back(Event::Handoff { exchange, admitted: Box::new(admitted) });
+                self.events.push_back(Event::Handoff { admitted: Box::new(admitted) });
             }
             Ok(admitted) => self.dispatch(exchange, admitted),
         }

@@ -4,22 +4,29 @@
 //! the way back to the client for one POST or GET; in a session it can outlive its exchange and be
 //! given another. A *call* is one JSON-RPC message that the application has yet to answer.
 //!
-//! A request passes through `intake`, `dispatch`, `calls` and `streams`, and leaves by `exchange`.
+//! A request passes through `intake`, `dispatch`, `calls`, `outcome` and `delivery`, and leaves by
+//! `exchange`.
 
 mod bridge;
 mod calls;
 mod cluster;
+mod deadlines;
+mod delivery;
 mod dispatch;
 mod event;
 mod exchange;
+mod front;
 mod intake;
 mod listeners;
+mod outcome;
+mod publish;
 mod questions;
+mod replay;
 mod sessions;
 mod stats;
 mod stream;
-mod streams;
 mod subscriptions;
+mod terms;
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -30,11 +37,11 @@ use self::calls::{Call, Duty};
 use self::cluster::Cluster;
 pub use self::event::{CancelReason, CommandError, Event, NotifyError, SessionEnd};
 use self::exchange::ExchangeState;
+use self::publish::Topics;
 use self::questions::Question;
 pub use self::stats::Stats;
 use self::stream::Stream;
 pub use self::subscriptions::SubscriptionId;
-use self::subscriptions::Topics;
 use crate::config::{Config, Limits, Settings};
 use crate::seed::Seed;
 use crate::session::{QuestionId, Sessions};
@@ -140,15 +147,6 @@ impl Transport {
         }
     }
 
-    /// A transport for one connection of a server with many threads.
-    ///
-    /// It serves what needs no shared state. Sessions, subscriptions and answers to questions come
-    /// out as [`Event::Handoff`], for one shared transport made with [`new`](Self::new). Make all
-    /// their seeds with [`Seed::fork`].
-    pub fn front(config: Config, seed: Seed) -> Self {
-        Self::with_role(config, seed, true)
-    }
-
     /// Acts on every deadline that has passed. It does no harm to call it early.
     pub fn handle_timeout(&mut self, now: Now) {
         self.now.advance_to(now);
@@ -188,12 +186,6 @@ impl Transport {
             }
             self.hand_over();
         }
-    }
-
-    /// Tells a transport what the server's other transports hold, so that
-    /// [`Limits::calls`] and [`Limits::gathering_bytes`] bound them all together.
-    pub fn set_outside_load(&mut self, calls: usize, gathering_bytes: usize) {
-        self.outside = (calls, gathering_bytes);
     }
 
     /// The next thing for the application to answer or know.
@@ -242,12 +234,6 @@ impl Transport {
     /// Whether no exchange and no call is under way, and no session is being handed over.
     pub fn is_idle(&self) -> bool {
         self.exchanges.len() == 0 && self.calls.len() == 0 && !self.is_handing_over()
-    }
-
-    /// What [`Admitted::address`](crate::Admitted::address) gives for an answer that this
-    /// transport waits for. It has one from its first question to a client on.
-    pub fn address(&self) -> Option<u64> {
-        self.address
     }
 
     fn stop(&mut self) {

@@ -207,8 +207,6 @@ impl Transport {
 }
 
 fn check(method: &str, params: Option<Raw<'_>>, client: &Client) -> Result<(), Error> {
-    match params.is_none_or(Raw::is_object) {
-        true => check_capability(method, params, client),
-        false => Err(Error::internal("the params of the server's request are not a JSON object")),
-    }
+    params.map_or(Ok(()), |params| wire::check_params(method, params))?;
+    check_capability(method, params, client)
 }

@@ -1,6 +1,6 @@
 //! Counts of what a transport holds.
 
-/// A snapshot of a transport, or the sum of several. Taking one costs a few reads.
+/// Counts of what a transport or a server holds. Taking one costs a few reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -30,22 +30,5 @@ impl Stats {
     /// All bytes held.
     pub fn buffered_bytes(&self) -> usize {
         self.gathering_bytes + self.unsent_bytes + self.replay_bytes
-    }
-
-    /// Combines two snapshots count by count, say to add them up.
-    #[must_use]
-    pub fn combine(self, other: Self, mut with: impl FnMut(usize, usize) -> usize) -> Self {
-        Self {
-            exchanges: with(self.exchanges, other.exchanges),
-            calls: with(self.calls, other.calls),
-            streams: with(self.streams, other.streams),
-            subscriptions: with(self.subscriptions, other.subscriptions),
-            sessions: with(self.sessions, other.sessions),
-            questions: with(self.questions, other.questions),
-            gathering_bytes: with(self.gathering_bytes, other.gathering_bytes),
-            unsent_bytes: with(self.unsent_bytes, other.unsent_bytes),
-            replay_bytes: with(self.replay_bytes, other.replay_bytes),
-            refusals: with(self.refusals, other.refusals),
-        }
     }
 }

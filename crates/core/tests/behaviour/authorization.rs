@@ -14,7 +14,7 @@ fn undecided() -> Server {
 
 fn verify(server: &mut Server, verdict: Result<Principal, TokenError>) -> Token {
     let (exchange, token) =
-        only(take!(server, Event::Token { exchange, token } => (exchange, token)));
+        only(take!(server, Event::Token { exchange, token, .. } => (exchange, token)));
     server.act(|transport, now| transport.answer_token(now, exchange, verdict)).unwrap();
     token
 }

@@ -49,7 +49,7 @@ fn held_responses_that_fill_a_batch_open_its_stream() {
     let sent = server.act(|transport, now| transport.notify(now, second.id, progress(1)));
 
     assert_eq!(sent, Err(NotifyError::Full(progress(1))));
-    assert_eq!(take!(server, Event::Writable { call } => call), [second.id]);
+    assert_eq!(take!(server, Event::Writable { call, .. } => call), [second.id]);
     assert_eq!(server.story(first.conn), "result");
 }
 

@@ -139,7 +139,7 @@ fn news_that_nobody_polls_does_not_pile_up() {
 }
 
 #[test]
-fn stats_add_up_count_by_count() {
+fn stats_count_what_is_held() {
     let (mut server, client) = joined(with_sessions(), JUNE);
     server.send_bytes([&call().head_bytes()[..], b"{\"j"].concat());
     let call = server.start(client.call());
@@ -149,9 +149,8 @@ fn stats_add_up_count_by_count() {
         transport.stats()
     });
 
-    let sum = stats.combine(stats, |a, b| a + b);
-    assert_eq!((sum.exchanges, sum.calls, sum.streams, sum.sessions), (4, 2, 2, 2));
-    assert_eq!((stats.buffered_bytes(), sum.buffered_bytes()), (153, 306));
+    assert_eq!((stats.exchanges, stats.calls, stats.streams, stats.sessions), (2, 1, 1, 1));
+    assert_eq!(stats.buffered_bytes(), 153);
 }
 
 #[test]

@@ -166,7 +166,7 @@ impl Server {
     }
 
     pub(crate) fn calls(&mut self, conn: Conn) -> Vec<Call> {
-        take!(self, Event::Request { call, request } => Call { conn, id: call, request })
+        take!(self, Event::Request { call, request, .. } => Call { conn, id: call, request })
     }
 
     pub(crate) fn accept_all(&mut self) {
@@ -292,7 +292,7 @@ impl Server {
     }
 
     pub(crate) fn cancelled(&mut self) -> Vec<(CallId, CancelReason)> {
-        take!(self, Event::Cancelled { call, reason } => (call, reason))
+        take!(self, Event::Cancelled { call, reason, .. } => (call, reason))
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -320,7 +320,7 @@ impl Server {
                 }
             } else {
                 match self.transport.poll_event() {
-                    Some(Event::Token { exchange, token }) if self.trusts_tokens => {
+                    Some(Event::Token { exchange, token, .. }) if self.trusts_tokens => {
                         let holder = Ok(holder(&token));
                         self.transport.answer_token(self.now, exchange, holder).unwrap();
                     }

@@ -101,13 +101,13 @@ fn a_route_is_answered_by_the_application_without_a_token() {
     let mut server = Server::new(protected(config()).route("/healthz"));
     for (answer, status, body) in [
         (Response::text(200, "fine"), 200, "fine"),
-        (Response::json(503, json!([1]).into()), 503, "[1]"),
+        (Response::json(503, json!([1])), 503, "[1]"),
         (Response::text(204, "left out"), 204, ""),
         (Response::empty(101), 500, ""),
     ] {
         let conn = server.send(HttpRequest::new("GET", "/healthz/?deep"));
         let (exchange, head) =
-            only(take!(server, Event::Route { exchange, head } => (exchange, head)));
+            only(take!(server, Event::Route { exchange, head, .. } => (exchange, head)));
         assert_eq!((head.method(), head.target()), ("GET", "/healthz/?deep"));
 
         server.act(|transport, now| transport.answer_route(now, exchange, answer)).unwrap();

@@ -232,7 +232,7 @@ fn a_sender_is_told_once_when_its_stream_is_half_empty() {
 
     let told = [(); 4].map(|()| {
         transport.poll_action(exchange).unwrap();
-        matches!(transport.poll_event(), Some(Event::Writable { call: id }) if id == call.id)
+        matches!(transport.poll_event(), Some(Event::Writable { call: id, .. }) if id == call.id)
     });
 
     assert_eq!(told, [false, true, false, false]);

@@ -21,6 +21,7 @@ mod limits;
 mod listeners;
 mod message_checks;
 mod mirrors;
+mod mistakes;
 mod questions;
 mod replica_formats;
 mod replicas;

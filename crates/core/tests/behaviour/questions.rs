@@ -11,7 +11,7 @@ fn ask_session(server: &mut Server, client: &Client) -> Result<QuestionId, Error
 }
 
 fn answers(server: &mut Server) -> Vec<(QuestionId, Result<Json, i64>)> {
-    take!(server, Event::Answer { question, outcome } => (question, outcome.map_err(|it| it.code())))
+    take!(server, Event::Answer { question, outcome, .. } => (question, outcome.map_err(|it| it.code())))
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn changes_of_format_1_are_read_and_written() {
     let jobs = replica.server.send(bearer(subscribe(json!({ "x/jobs": true })), "ann"));
     let (call, mut filter) =
         only(take!(replica.server, Event::Listen { call, filter, .. } => (call, filter)));
-    filter.honour("x/jobs");
+    filter.accept_extension("x/jobs");
     replica.server.act(|it, now| it.answer_listen(now, call, Ok(filter))).unwrap();
     let before = replica.server.story(listener);
 

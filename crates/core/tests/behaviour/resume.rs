@@ -25,7 +25,7 @@ fn a_slow_call_in_a_session_opens_its_stream_after_100_ms() {
 #[test]
 fn only_2025_11_25_streams_start_with_a_priming_event_and_retry() {
     for (revision, is_primed) in [(NOVEMBER, true), (JUNE, false), (MARCH, false)] {
-        let (mut server, client) = joined(with_sessions().retry(secs(3)), revision);
+        let (mut server, client) = joined(with_sessions().retry_delay(secs(3)), revision);
         let (call, ids) = interrupted(&mut server, &client);
         let resumed = server.send(client.resume(ids.last().unwrap()));
         for conn in [call.conn, resumed, server.send(client.listen())] {

@@ -7,11 +7,11 @@ fn limited(change: impl FnOnce(&mut Limits)) -> (Server, Client) {
 }
 
 fn ended(server: &mut Server) -> Vec<(SessionId, SessionEnd)> {
-    take!(server, Event::SessionEnded { session, reason } => (session, reason))
+    take!(server, Event::SessionEnded { session, reason, .. } => (session, reason))
 }
 
 fn dropped(server: &mut Server) -> Vec<(SessionId, usize)> {
-    take!(server, Event::Dropped { session, messages } => (session, messages))
+    take!(server, Event::Dropped { session, messages, .. } => (session, messages))
 }
 
 fn tell(server: &mut Server, client: &Client, bytes: usize) {

@@ -9,7 +9,7 @@ fn a_clients_start_up_leaves_exactly_one_session() {
     server.expect(client.listen(), OK);
     let call = server.start(client.call());
 
-    assert_eq!(take!(server, Event::SessionOpened { session } => session), [client.id()]);
+    assert_eq!(take!(server, Event::SessionOpened { session, .. } => session), [client.id()]);
     assert_eq!((call.request.session(), server.stats().sessions), (Some(client.id()), 1));
 }
 
@@ -91,7 +91,7 @@ fn an_ended_session_fails_its_calls_ends_its_listeners_and_gets_404() {
         assert_eq!(server.story(quiet.conn), "200 error -32603");
         assert_eq!(server.story(streaming.conn), "priming, progress 1, error -32603, end");
         assert_eq!(server.cancelled(), calls.map(|call| (call.id, CancelReason::SessionEnded)));
-        let ended = take!(server, Event::SessionEnded { session, reason } => (session, reason));
+        let ended = take!(server, Event::SessionEnded { session, reason, .. } => (session, reason));
         assert_eq!(ended, [(client.id(), reason)]);
         assert_eq!(server.stats(), Stats::default());
         for request in [client.ping(), client.listen(), client.delete()] {

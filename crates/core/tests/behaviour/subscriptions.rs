@@ -102,8 +102,8 @@ fn the_application_can_honour_an_extensions_key() {
     let mut server = Server::new(config());
     let conn = decided(&mut server, json!({ "x/jobs": [7] }), |filter| {
         assert_eq!(filter.extension("x/jobs"), Some(&json!([7]).into()));
-        filter.honour("x/jobs");
-        filter.honour("x/unasked");
+        filter.accept_extension("x/jobs");
+        filter.accept_extension("x/unasked");
         Ok(())
     });
     let params = json!({ "job": 7, "_meta": { "a": 1, SUBSCRIPTION_ID: "forged" } });
@@ -169,16 +169,17 @@ fn a_subscriber_that_falls_behind_is_ended_and_holds_up_nobody() {
 }
 
 #[test]
-fn the_application_can_feed_watch_and_end_one_subscription() {
+fn the_application_can_feed_and_end_one_subscription() {
     let mut server = Server::new(config());
     let (other, conn) = (server.serve(subscribe_to_tools()), server.send(subscribe_to_tools()));
-    let [Event::Listen { call, .. }] = server.events[..] else { panic!("{:?}", server.events) };
-    let id = server.transport.subscription_of(call).unwrap();
-    assert_eq!(server.transport.watch_subscription(id), Err(CommandError::Ended));
+    let [Event::Listen { subscription: Some(id), .. }] = server.events[..] else {
+        panic!("{:?}", server.events)
+    };
+    assert!(!server.transport.is_subscribed(id));
     server.accept_all();
+    assert!(server.transport.is_subscribed(id));
 
     server.act(|transport, now| {
-        transport.watch_subscription(id).unwrap();
         for change in [Change::tools(), Change::prompts()] {
             transport.publish_to_subscription(now, id, &change).unwrap();
         }
@@ -187,16 +188,15 @@ fn the_application_can_feed_watch_and_end_one_subscription() {
     });
 
     assert_eq!([server.story(conn), server.story(other)], ["ack, tools, result, end", "ack"]);
+    assert!(!server.transport.is_subscribed(id));
     server.disconnect(other);
-    assert_eq!(take!(server, Event::SubscriptionEnded { subscription } => subscription), [id]);
+    let ended = take!(server, Event::SubscriptionEnded { subscription, .. } => subscription);
+    assert_eq!((ended.len(), ended[0]), (2, id));
 }
 
 #[test]
-fn no_other_call_names_a_subscription() {
+fn a_sessions_uri_opens_no_subscription() {
     let (mut server, client) = joined(with_sessions(), JUNE);
     server.send(client.request("resources/subscribe", json!({ "uri": "a:1" })));
-    let listen = only(take!(server, Event::Listen { call, .. } => call));
-    for call in [listen, server.start(call()).id] {
-        assert_eq!(server.transport.subscription_of(call), None);
-    }
+    assert_eq!(take!(server, Event::Listen { subscription, .. } => subscription), [None]);
 }

@@ -37,7 +37,7 @@ impl Process {
         let (executor, clock) = (Executor::new(clock), clock.clone());
         let server = builder.environment(Seed::new(random), move || clock.read()).build();
         let server = server.unwrap_or_else(|error| panic!("the server cannot be built: {error}"));
-        server.start(|| executor.spawner());
+        mcp_sansio_driver::adapter::start(&server, || executor.spawner());
 
         let listener = Arc::<Mutex<Listener>>::default();
         let mut process = Self {

@@ -1,10 +1,11 @@
 //! Makes several transports act as one server.
 //!
 //! A session lives in one transport, its holder. Others `search` for the holder and `relay` their
-//! exchanges to it, or take the session over from its entry in `records` once `peers` shows that
-//! the holder is gone. `format` has all that is written.
+//! exchanges to it, where each is a `guest`. Once `peers` shows that the holder is gone, they take
+//! the session over from its entry in `records`. `format` has all that is written.
 
 mod format;
+mod guest;
 mod peers;
 mod records;
 mod relay;
@@ -14,9 +15,10 @@ use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use core::time::Duration;
 
 use self::format::Message;
+pub(super) use self::guest::Guest;
 use self::peers::Peer;
 use self::records::{Chore, Operation};
-pub(super) use self::relay::{Guest, Loss, Relay};
+pub(super) use self::relay::{Loss, Relay};
 pub(super) use self::search::Waiting;
 use self::search::{Search, Subject};
 use super::{Exchange, Life, Transport};

@@ -1,0 +1,60 @@
+//! What browsers are told: the answer to a preflight, and the CORS headers of every response.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::str;
+
+use super::origin;
+use crate::config::Settings;
+use crate::http::{RequestHead, Response, ResponseHead, is_token};
+
+/// What every response to a request tells a browser.
+#[derive(Debug)]
+pub(crate) enum Cors {
+    /// No origin is listed, so no response depends on `Origin`.
+    Off,
+    Withheld,
+    Granted(Box<str>),
+}
+
+impl Cors {
+    pub(crate) fn new(head: &RequestHead, settings: &Settings) -> Self {
+        match origin::listed_origin(head, settings) {
+            Some(origin) => Self::Granted(origin.into()),
+            None if settings.origins.is_empty() => Self::Off,
+            None => Self::Withheld,
+        }
+    }
+
+    pub(crate) fn apply(&self, head: &mut ResponseHead) {
+        if let Self::Granted(origin) = self {
+            head.add("access-control-allow-origin", String::from(&**origin));
+            head.add(
+                "access-control-expose-headers",
+                "mcp-session-id, www-authenticate, retry-after",
+            );
+        }
+        if !matches!(self, Self::Off) {
+            head.add("vary", "origin");
+        }
+    }
+}
+
+pub(super) fn options(head: &RequestHead, allowed: &'static str, settings: &Settings) -> Response {
+    let response = Response::empty(204).with("allow", allowed);
+    if origin::listed_origin(head, settings).is_none() {
+        return response;
+    }
+    // `Mcp-Param-*` cannot be listed ahead, and a listed origin is trusted with any header.
+    let asked = head.list("access-control-request-headers").filter(|name| is_token(name));
+    let asked: Vec<_> = asked.map(String::from_utf8_lossy).collect();
+    let response = match asked.is_empty() {
+        true => response,
+        false => response.with("access-control-allow-headers", asked.join(", ")),
+    };
+    response
+        .with("access-control-allow-methods", allowed)
+        .with("access-control-max-age", "7200")
+        .with("vary", "access-control-request-headers")
+}

@@ -1,0 +1,90 @@
+//! Readiness and graceful shutdown.
+
+use std::future::poll_fn;
+use std::sync::atomic::Ordering;
+use std::task::Poll;
+use std::time::Duration;
+
+use crate::hub::Hub;
+use crate::server::Server;
+use crate::time::Alarm;
+
+/// How often a shutdown looks at calls that no connection waits for.
+const DRAIN_CHECK: Duration = Duration::from_millis(20);
+
+impl Server {
+    /// Whether a load balancer should send requests here. For a readiness route.
+    pub fn is_ready(&self) -> bool {
+        self.0.is_ready.load(Ordering::Relaxed) && self.0.roster.shutdown_since().is_none()
+    }
+
+    /// Sets what [`is_ready`](Self::is_ready) says. Requests are served either way.
+    ///
+    /// Official clients do not retry a 503. So before a shutdown, set this to false and give the
+    /// load balancer time to notice.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.0.is_ready.store(is_ready, Ordering::Relaxed);
+    }
+
+    /// Begins a graceful shutdown, and returns at once.
+    ///
+    /// The server stops accepting, closes idle connections and ends subscriptions. Running calls
+    /// get [`Limits::shutdown_time`](mcp_sansio::Limits::shutdown_time) to finish, and then an error.
+    pub fn shutdown(&self) {
+        let now = self.command(|transport, now| {
+            transport.shutdown(now);
+            now
+        });
+        self.0.roster.shut_down(now);
+    }
+
+    /// Waits until a [shutdown](Self::shutdown) has begun. A host then stops accepting.
+    pub async fn shutting_down(&self) {
+        poll_fn(|cx| {
+            let _ = self.0.roster.poll_fewer_than(cx, 0);
+            self.0.roster.shutdown_since().map_or(Poll::Pending, |_| Poll::Ready(()))
+        })
+        .await;
+    }
+
+    /// Waits until a [shutdown](Self::shutdown) is complete. A stalled client cannot hold that up
+    /// for longer than the limits on shutdown and lingering together.
+    pub async fn stopped(&self) {
+        let mut alarm = Alarm::default();
+        poll_fn(|cx| {
+            loop {
+                let is_empty = self.0.roster.poll_fewer_than(cx, 1).is_ready();
+                let Some(since) = self.0.roster.shutdown_since() else {
+                    return Poll::Pending;
+                };
+                let limits = self.config().limits();
+                let (now, last) = (
+                    self.now().instant(),
+                    since.instant() + limits.shutdown_time + limits.linger_time,
+                );
+                if now >= last || (is_empty && self.has_finished()) {
+                    return Poll::Ready(());
+                }
+                std::task::ready!(alarm.poll(
+                    cx,
+                    self,
+                    Some(if is_empty { now + DRAIN_CHECK } else { last })
+                ));
+            }
+        })
+        .await;
+    }
+
+    /// Whether the shared transport has nothing left to do, or to tell the other replicas.
+    fn has_finished(&self) -> bool {
+        let now = self.now();
+        Hub::shared(self).run(|state| {
+            let is_idle = state.transport.is_idle();
+            if is_idle {
+                state.transport.leave(now);
+            }
+            let is_flushed = !state.transport.has_backend_work() && !state.backend_is_busy;
+            is_idle && is_flushed
+        })
+    }
+}
