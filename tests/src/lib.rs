@@ -16,6 +16,8 @@ mod pages {
     struct Embedding;
     #[doc = include_str!("../../docs/eras.md")]
     struct Eras;
+    #[doc = include_str!("../../docs/performance.md")]
+    struct Performance;
     #[doc = include_str!("../../docs/scaling.md")]
     struct Scaling;
     #[doc = include_str!("../../docs/testing.md")]
