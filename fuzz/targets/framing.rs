@@ -103,6 +103,7 @@ fn read(bytes: &[u8], piece: usize) -> Reading {
                     connection.send(now(), Action::End);
                 }
                 Input::Http(HttpEvent::Closed) => {}
+                Input::Http(other) => panic!("this target does not know {other:?}"),
                 Input::Refused(refusal) => reading.error = Some(refusal.to_string()),
             }
         }
