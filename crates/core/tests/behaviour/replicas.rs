@@ -71,3 +71,22 @@ fn a_replica_that_has_just_started_gives_others_time_to_restore_a_record() {
 
     assert_eq!(replica.server.response(conn).verdict(), refused(404));
 }
+
+#[test]
+fn a_change_after_leaving_is_sent_while_the_backend_is_connected() {
+    let mut replica = Replica::new(with_sessions());
+    let publish = |replica: &mut Replica| {
+        replica.server.act(|it, now| it.publish(now, &Audience::Everyone, &Change::tools()));
+        replica.server.act(|it, now| it.leave(now));
+        replica.sent()
+    };
+    replica.server.act(|transport, now| transport.leave(now));
+    assert_eq!(replica.sent(), [r#""leaving""#]);
+
+    let sent = publish(&mut replica);
+    assert!(sent[0].starts_with(r#"{"change""#), "{sent:?}");
+    assert_eq!(sent[1..], [r#""leaving""#]);
+
+    replica.report(cluster::Report::Disconnected);
+    assert_eq!(publish(&mut replica), [""; 0]);
+}

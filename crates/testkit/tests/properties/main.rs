@@ -96,6 +96,23 @@ fn properties_hold_for_replicas_in_sessions_with_tokens() {
 }
 
 #[test]
+fn a_change_is_heard_at_whatever_moment_of_a_shutdown_it_is_published() {
+    let world = World { handshake: Sessions, replicas: 3, has_tokens: false, is_tight: false };
+    for millis in (0..200).step_by(20) {
+        let script = [
+            Op::Start { client: 0, server: 0, revision: "2026-07-28".into(), token: None },
+            Op::Start { client: 1, server: 1, revision: "2025-11-25".into(), token: None },
+            Op::Listen { client: 0, line: 0, server: 0, uris: Vec::new() },
+            Op::Lag { server: 1, millis: 37 },
+            Op::Shutdown { server: 1 },
+            Op::Wait { millis },
+            Op::Publish { server: 1, uri: None, principal: None },
+        ];
+        model::judge(world, &script.into_iter().collect());
+    }
+}
+
+#[test]
 fn the_same_requests_give_the_same_bytes_however_they_are_split() {
     for (handshake, has_tokens) in [(Refuse, true), (Stateless, false), (Sessions, true)] {
         let world = World { handshake, replicas: 1, has_tokens, is_tight: !has_tokens };

@@ -83,7 +83,17 @@ enum Backend {
     Down {
         since: Instant,
     },
-    Left,
+    /// The replica has said that it is leaving, and now sends only the changes that come late.
+    Left {
+        is_connected: bool,
+    },
+}
+
+impl Backend {
+    fn carries(self, message: &Message) -> bool {
+        let is_late = matches!(message, Message::Change { .. } | Message::Leaving);
+        self == Self::Up || (self == Self::Left { is_connected: true } && is_late)
+    }
 }
 
 impl Transport {
@@ -99,7 +109,11 @@ impl Transport {
             return;
         };
         match (report, cluster.backend) {
-            (_, Backend::Left) | (Report::Connected, Backend::Up) => {}
+            (report @ (Report::Connected | Report::Disconnected), Backend::Left { .. }) => {
+                let is_connected = report == Report::Connected;
+                self.cluster().backend = Backend::Left { is_connected };
+            }
+            (_, Backend::Left { .. }) | (Report::Connected, Backend::Up) => {}
             (Report::Connected, _) => self.connected(),
             (Report::Disconnected, Backend::Starting | Backend::Up) => self.disconnected(),
             (Report::Message(bytes), Backend::Up) => self.receive(&bytes),
@@ -137,10 +151,11 @@ impl Transport {
     /// [shutdown](Self::shutdown) is over, and then drain [`poll_backend`](Self::poll_backend).
     pub fn leave(&mut self, now: Now) {
         self.now.advance_to(now);
-        if self.cluster.is_some() {
+        if self.cluster.is_some() && !self.has_left() {
             self.send_message(None, Message::Leaving, &[]);
             let cluster = self.cluster();
-            (cluster.backend, cluster.next_tick) = (Backend::Left, None);
+            let is_connected = cluster.backend == Backend::Up;
+            (cluster.backend, cluster.next_tick) = (Backend::Left { is_connected }, None);
             self.drop_peers();
         }
     }
@@ -163,6 +178,10 @@ impl Transport {
             cluster.changes_published += 1;
             let params = change.params.as_ref().map_or(&[][..], |params| params.as_bytes());
             self.send_message(None, Message::change(audience, change), params);
+            // The others would take this replica for a new one, and then for one that crashed.
+            if self.has_left() {
+                self.send_message(None, Message::Leaving, &[]);
+            }
         }
     }
 
@@ -217,10 +236,14 @@ impl Transport {
     pub(super) fn check_backend(&self) -> Result<(), crate::refusal::Refusal> {
         match self.cluster.as_ref().map(|cluster| cluster.backend) {
             Some(Backend::Down { since }) if self.now.instant() < since + BLIP => Ok(()),
-            Some(Backend::Down { .. } | Backend::Left) => Err(crate::refusal::Reason::Unavailable
+            Some(Backend::Down { .. } | Backend::Left { .. }) => Err(crate::refusal::Reason::Unavailable
                 .because("this request needs the backend that joins the server's replicas, and it cannot be reached")),
             Some(Backend::Starting | Backend::Up) | None => Ok(()),
         }
+    }
+
+    fn has_left(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|it| matches!(it.backend, Backend::Left { .. }))
     }
 
     fn has_passed(&self, instant: Option<Instant>) -> bool {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::format::{self, Letter, Message};
 use super::relay::Loss;
-use super::{Backend, HEARTBEAT, SILENCE};
+use super::{HEARTBEAT, SILENCE};
 use crate::cluster::Command;
 use crate::session::SessionId;
 use crate::time::Instant;
@@ -36,7 +36,7 @@ impl Transport {
         let after = to.map(|node| {
             cluster.peers.get_mut(&node).map_or(0, |it| core::mem::replace(&mut it.sent, number))
         });
-        if cluster.backend != Backend::Up || cluster.command_bytes >= QUEUED_BYTES {
+        if !cluster.backend.carries(&message) || cluster.command_bytes >= QUEUED_BYTES {
             return;
         }
         let message = Letter { from, number, after, changes: cluster.changes_published, message }
