@@ -33,7 +33,7 @@ const MOVED: &str = r#"{"moved":{"relay":1}}"#;
 const DRAINING: &str = r#"{"draining":{"relay":1}}"#;
 const CLOSED: &str = r#"{"closed":{"relay":1}}"#;
 const MISSED: &str = r#""missed""#;
-const LEAVING: &str = r#""leaving""#;
+const LEAVING: &str = r#"{"leaving":{"last":[[7,5]]}}"#;
 
 fn client() -> Client {
     Client { session: Some(SESSION.into()), ..Client::new(JUNE) }.with_token("ann")

@@ -4,6 +4,7 @@ use crate::prelude::*;
 use crate::replica::{PEER, Replica};
 
 const SESSION: &str = "1-00112233445566778899aabbccddeeff";
+const LEAVING: &str = r#"{"leaving":{"last":[]}}"#;
 
 fn client() -> Client {
     Client { session: Some(SESSION.into()), ..Client::new(JUNE) }
@@ -81,12 +82,34 @@ fn a_change_after_leaving_is_sent_while_the_backend_is_connected() {
         replica.sent()
     };
     replica.server.act(|transport, now| transport.leave(now));
-    assert_eq!(replica.sent(), [r#""leaving""#]);
+    assert_eq!(replica.sent(), [LEAVING]);
 
     let sent = publish(&mut replica);
     assert!(sent[0].starts_with(r#"{"change""#), "{sent:?}");
-    assert_eq!(sent[1..], [r#""leaving""#]);
+    assert_eq!(sent[1..], [LEAVING]);
 
     replica.report(cluster::Report::Disconnected);
     assert_eq!(publish(&mut replica), [""; 0]);
+}
+
+#[test]
+fn a_post_that_crosses_its_holders_leaving_is_served_unless_an_answer_may_be_lost() {
+    // The peer's message 2 says that it holds the session. There is no other to this replica.
+    for (last, status) in [(2, 200), (3, 503)] {
+        let mut replica = Replica::new(with_sessions());
+        let conn = replica.server.send(client().ping());
+        replica.find_record(Some(&record(PEER)));
+        replica.hear(&json!({ "mine": { "session": SESSION } }).to_string(), "");
+
+        let last = [(replica.server.transport.node(), last)];
+        replica.hear_broadcast(&json!({ "leaving": { "last": last } }).to_string(), "");
+        for command in replica.commands() {
+            if let cluster::Command::Read { ticket, .. } = command {
+                replica.report(cluster::Report::Read { ticket, value: Some(record(0).into()) });
+                replica.allow_swap();
+            }
+        }
+
+        assert_eq!(replica.server.response(conn).status(), status);
+    }
 }

@@ -41,7 +41,10 @@ pub(super) enum Message {
         last: Vec<(u64, u64)>,
         restoring: bool,
     },
-    Leaving,
+    /// I have stopped, and have not touched a request that I have not answered. `last` is as above.
+    Leaving {
+        last: Vec<(u64, u64)>,
+    },
     /// Some of your messages to me were lost.
     Missed,
     /// The bytes are the params.

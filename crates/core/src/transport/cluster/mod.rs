@@ -91,7 +91,7 @@ enum Backend {
 
 impl Backend {
     fn carries(self, message: &Message) -> bool {
-        let is_late = matches!(message, Message::Change { .. } | Message::Leaving);
+        let is_late = matches!(message, Message::Change { .. } | Message::Leaving { .. });
         self == Self::Up || (self == Self::Left { is_connected: true } && is_late)
     }
 }
@@ -152,11 +152,12 @@ impl Transport {
     pub fn leave(&mut self, now: Now) {
         self.now.advance_to(now);
         if self.cluster.is_some() && !self.has_left() {
-            self.send_message(None, Message::Leaving, &[]);
             let cluster = self.cluster();
             let is_connected = cluster.backend == Backend::Up;
             (cluster.backend, cluster.next_tick) = (Backend::Left { is_connected }, None);
+            // The aborts of any guests are not carried, so their replicas see a loss.
             self.drop_peers();
+            self.say_leaving();
         }
     }
 
@@ -180,7 +181,7 @@ impl Transport {
             self.send_message(None, Message::change(audience, change), params);
             // The others would take this replica for a new one, and then for one that crashed.
             if self.has_left() {
-                self.send_message(None, Message::Leaving, &[]);
+                self.say_leaving();
             }
         }
     }

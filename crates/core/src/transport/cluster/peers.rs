@@ -53,14 +53,20 @@ impl Transport {
         let cluster = self.cluster();
         cluster.next_heartbeat = Some(next);
         cluster.is_restoring &= !cluster.chores.is_empty() || !cluster.operations.is_empty();
-        let last = cluster
-            .peers
-            .iter()
-            .filter(|(_, it)| it.sent > 0)
-            .map(|(&node, it)| (node, it.sent))
-            .collect();
-        let message = Message::Heartbeat { last, restoring: cluster.is_restoring };
+        let restoring = cluster.is_restoring;
+        let message = Message::Heartbeat { last: self.last_sent(), restoring };
         self.send_message(None, message, &[]);
+    }
+
+    pub(super) fn say_leaving(&mut self) {
+        let message = Message::Leaving { last: self.last_sent() };
+        self.send_message(None, message, &[]);
+    }
+
+    /// The number of our last message to each peer that has had one.
+    fn last_sent(&mut self) -> Vec<(u64, u64)> {
+        let peers = self.cluster().peers.iter();
+        peers.filter(|(_, it)| it.sent > 0).map(|(&node, it)| (node, it.sent)).collect()
     }
 
     /// A message that cannot be read counts as lost.
@@ -74,7 +80,7 @@ impl Transport {
         let from = letter.from;
         match letter.message {
             Message::Heartbeat { .. } => {}
-            Message::Leaving => self.drop_peer(from, Loss::Replica),
+            Message::Leaving { .. } => self.drop_peer(from, Loss::Departure),
             Message::Missed => self.drop_relays(from, Loss::Messages),
             Message::Change { audience, topic, method } => {
                 if let Some((audience, change)) =
@@ -134,10 +140,12 @@ impl Transport {
         let expected =
             core::mem::replace(&mut peer.changes, letter.changes).saturating_add(is_change.into());
         let mut missed_messages = false;
-        if let Message::Heartbeat { last, restoring } = &letter.message {
+        if let Message::Heartbeat { restoring, .. } = letter.message {
+            peer.is_restoring = restoring;
+        }
+        if let Message::Heartbeat { last, .. } | Message::Leaving { last } = &letter.message {
             let last = last.iter().find(|(node, _)| *node == me).map_or(0, |(_, number)| *number);
             missed_messages = core::mem::replace(&mut peer.received, last) != last;
-            peer.is_restoring = *restoring;
         } else if let Some(after) = letter.after {
             missed_messages = core::mem::replace(&mut peer.received, letter.number) != after;
         }
@@ -150,7 +158,9 @@ impl Transport {
         }
         if missed_messages {
             self.drop_relays(letter.from, Loss::Messages);
-            self.send_message(Some(letter.from), Message::Missed, &[]);
+            if !matches!(letter.message, Message::Leaving { .. }) {
+                self.send_message(Some(letter.from), Message::Missed, &[]);
+            }
         }
         true
     }

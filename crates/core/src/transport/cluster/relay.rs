@@ -40,6 +40,8 @@ pub(in crate::transport) struct Relay {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::transport) enum Loss {
     Replica,
+    /// The replica has left, and all that it sent has arrived.
+    Departure,
     Messages,
 }
 
@@ -168,7 +170,7 @@ impl Transport {
         }
     }
 
-    /// A POST that was sent may have run, so it is never sent again.
+    /// A POST that was sent may have run, so it is sent again only if its replica has said otherwise.
     pub(in crate::transport) fn lose_relay(&mut self, exchange: Exchange, loss: Loss) {
         let Phase::Relayed(relay) = &mut self.exchanges[exchange].phase else {
             return;
@@ -179,13 +181,15 @@ impl Transport {
         let lost =
             "contact with the replica that had this request was lost; it may or may not have run";
         match (relay.request.take(), &relay.id) {
-            (Some(waiting), _) if matches!(waiting.admitted.work, Work::Post(_)) => {
+            (Some(waiting), _)
+                if loss != Loss::Departure && matches!(waiting.admitted.work, Work::Post(_)) =>
+            {
                 self.refuse(exchange, waiting.admitted.refuse(Reason::Unavailable.because(lost)));
             }
             (Some(waiting), _) => self.search(exchange, waiting),
             (None, id) => {
                 // While the replica lives, so does the call, and its client can resume.
-                let last = match id.as_ref().filter(|_| loss == Loss::Replica) {
+                let last = match id.as_ref().filter(|_| loss != Loss::Messages) {
                     Some(id) => {
                         let error = wire::error(Some(id.raw()), &Error::internal(lost));
                         Vec::from([Action::Sse(Frame::message(None, error.into())), Action::End])
