@@ -85,7 +85,9 @@ impl Model {
                 let needs_backend = exchange.revision() != "2026-07-28"
                     && (self.world.handshake == Handshake::Sessions || exchange.about().is_some());
                 let was_hit = needs_backend && (self.faults.loss || self.crashed.contains(&index));
-                let is_too_late = self.faults.shutdown && self.slowed.contains(&index);
+                let is_too_late = (self.faults.shutdown && self.slowed.contains(&index))
+                    || (self.meets_a_deadline(exchange)
+                        && String::from_utf8_lossy(exchange.received()).contains("shutting down"));
                 assert!(
                     was_hit || is_too_late,
                     "{index} got {}",

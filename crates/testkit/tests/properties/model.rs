@@ -36,6 +36,8 @@ pub(crate) struct Model {
     /// For each session whose DELETE has been answered, how many exchanges had begun by then.
     deleted: BTreeMap<String, usize>,
     last_crash: Option<Duration>,
+    /// When each shutdown stops serving even the connections that it has kept.
+    shutdown_deadlines: Vec<Duration>,
     /// How many bytes each exchange had received when the tools last changed for everyone.
     pub before_last_change: Vec<usize>,
     /// The situations that have come up, so that a test can tell that it is not idle.
@@ -57,6 +59,7 @@ pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
         crashed: BTreeSet::new(),
         deleted: BTreeMap::new(),
         last_crash: None,
+        shutdown_deadlines: Vec::new(),
         before_last_change: Vec::new(),
         seen: BTreeSet::new(),
     };
@@ -85,6 +88,9 @@ impl Model {
             Op::Stall { line, .. } | Op::Hold { line, .. } => drop(self.slow_lines.insert(*line)),
             Op::Flow { line } => drop(self.slow_lines.remove(line)),
             Op::Crash { .. } => self.last_crash = Some(self.sim.elapsed()),
+            Op::Shutdown { .. } => {
+                self.shutdown_deadlines.push(self.sim.elapsed() + self.limits.shutdown_time);
+            }
             Op::Publish { server, uri, principal } if self.sim.server(*server).is_some() => {
                 self.puppet.log().published.push((uri.clone(), principal.clone()));
                 if (uri, principal) == (&None, &None) {
@@ -141,6 +147,15 @@ impl Model {
         }
     }
 
+    /// Whether it began as a shutdown ran out of time, or while that server's connections lingered.
+    pub(crate) fn meets_a_deadline(&self, exchange: &Exchange) -> bool {
+        let search = Duration::from_millis(if self.faults.lag { 500 } else { 0 });
+        let is_near = |&at: &Duration| {
+            (at - search..=at + self.limits.linger_time).contains(&exchange.began())
+        };
+        self.shutdown_deadlines.iter().any(is_near)
+    }
+
     fn live(&self) -> Vec<Key> {
         self.puppet.log().runs.iter().filter(|(_, run)| run.is_live).map(|(key, _)| *key).collect()
     }
@@ -189,7 +204,9 @@ impl Model {
         if let Ok(key) = serde_json::from_value::<Key>(question["params"]["from"].clone()) {
             let asking = self.puppet.log().runs[&key].asking;
             let is_awaited = asking.is_some_and(|number| question["params"]["number"] == number);
-            let was_asked = is_same_caller(answer, &self.sim.exchanges()[first]);
+            // A modern client sends no responses, whoever it is.
+            let was_asked = is_same_caller(answer, &self.sim.exchanges()[first])
+                && answer.revision() != "2026-07-28";
             assert!(!(is_awaited && was_asked), "the answer that {key:?} waits for was refused");
         }
     }
