@@ -19,6 +19,8 @@ const CONNECTION_BYTES: usize = 64 * 1024 + 4096;
 const RELAY_BYTES: usize = 128 * 1024;
 /// The wait for a takeover, and then for a new holder that crashes at once to be missed.
 const LONGEST_WAIT: Duration = Duration::from_secs(5 + 4);
+/// How long a crash can go unnoticed, so that an answer is still sent to the replica that asked.
+const UNNOTICED: Duration = Duration::from_secs(4);
 
 pub(crate) struct Model {
     pub world: World,
@@ -109,6 +111,7 @@ impl Model {
 
         let is_near_crash = self.last_crash.is_some_and(|at| {
             matches!(op, Op::Crash { .. })
+                || (matches!(op, Op::Answer { .. }) && began < at + UNNOTICED)
                 || (self.faults.lag && began < at + Duration::from_millis(200))
         });
         for (index, exchange) in self.sim.exchanges().iter().enumerate() {
