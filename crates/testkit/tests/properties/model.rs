@@ -33,7 +33,8 @@ pub(crate) struct Model {
     /// Calls that a client has certainly cancelled before they ended.
     pub cancelled: BTreeSet<Key>,
     pub faults: Faults,
-    /// The exchanges that were under way when a replica crashed, or began just after.
+    /// The exchanges that were under way when a replica crashed, or began just after, and the
+    /// batches that outlasted a replica's shutdown.
     pub crashed: BTreeSet<usize>,
     /// For each session whose DELETE has been answered, how many exchanges had begun by then.
     deleted: BTreeMap<String, usize>,
@@ -42,6 +43,8 @@ pub(crate) struct Model {
     shutdown_deadlines: Vec<Duration>,
     /// How many bytes each exchange had received when the tools last changed for everyone.
     pub before_last_change: Vec<usize>,
+    /// The replica that published that change, if the others may not have known of it then.
+    stranger: Option<u8>,
     /// The situations that have come up, so that a test can tell that it is not idle.
     pub seen: BTreeSet<String>,
 }
@@ -63,6 +66,7 @@ pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
         last_crash: None,
         shutdown_deadlines: Vec::new(),
         before_last_change: Vec::new(),
+        stranger: None,
         seen: BTreeSet::new(),
     };
     script.ops().iter().for_each(|op| model.apply(op));
@@ -98,6 +102,8 @@ impl Model {
                 if (uri, principal) == (&None, &None) {
                     self.before_last_change =
                         self.sim.exchanges().iter().map(|it| it.received().len()).collect();
+                    let is_new = self.faults.lag && !self.faults.sessions_stayed();
+                    self.stranger = (is_new || self.faults.loss).then_some(*server);
                 }
             }
             _ => {}
@@ -109,6 +115,12 @@ impl Model {
         let was_open: Vec<bool> = self.sim.exchanges().iter().map(is_open).collect();
         self.sim.apply(op);
 
+        let is_unheard = self.faults.loss || matches!(op, Op::Crash { .. });
+        if is_unheard && self.stranger.is_some_and(|server| self.sim.server(server).is_none()) {
+            self.before_last_change.clear();
+        }
+        let ends_relays = self.world.replicas > 1
+            && self.shutdown_deadlines.iter().any(|at| (began..=self.sim.elapsed()).contains(at));
         let is_near_crash = self.last_crash.is_some_and(|at| {
             matches!(op, Op::Crash { .. })
                 || (matches!(op, Op::Answer { .. }) && began < at + UNNOTICED)
@@ -119,7 +131,8 @@ impl Model {
                 let is_slow =
                     line(exchange.op()).is_some_and(|line| self.slow_lines.contains(&line));
                 self.slowed.extend(is_slow.then_some(index));
-                self.crashed.extend(is_near_crash.then_some(index));
+                let is_cut_short = ends_relays && matches!(exchange.op(), Op::Batch { .. });
+                self.crashed.extend((is_near_crash || is_cut_short).then_some(index));
             }
             let is_late = exchange.began() + LONGEST_WAIT < self.sim.elapsed()
                 && !(self.world.is_tight || self.slowed.contains(&index));
