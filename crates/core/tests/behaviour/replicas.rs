@@ -113,3 +113,19 @@ fn a_post_that_crosses_its_holders_leaving_is_served_unless_an_answer_may_be_los
         assert_eq!(replica.server.response(conn).status(), status);
     }
 }
+
+#[test]
+fn a_post_does_not_run_again_when_its_holder_has_forgotten_this_replica_and_leaves() {
+    let mut replica = Replica::new(with_sessions());
+    let conn = replica.server.send(client().ping());
+    replica.find_record(Some(&record(PEER)));
+    replica.sent();
+
+    replica.hear_broadcast(&json!({ "taken": { "session": SESSION, "epoch": 1 } }).to_string(), "");
+    assert!(only(replica.sent()).starts_with(r#"{"who""#));
+    replica.hear(&json!({ "mine": { "session": SESSION } }).to_string(), "");
+    assert!(only(replica.sent()).starts_with(r#"{"request""#));
+    replica.hear_broadcast(LEAVING, "");
+
+    assert_eq!(replica.server.response(conn).verdict(), refused(503));
+}

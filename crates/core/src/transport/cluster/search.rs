@@ -237,7 +237,11 @@ impl Transport {
             self.end_session(key, SessionEnd::Moved);
         }
         self.cluster().hints.remove(&id);
-        self.found(id, holder);
+        // Only a message to this replica alone starts the numbering that shows a later one lost.
+        if self.cluster().searches.contains_key(&Subject::Session(id)) {
+            let who = Message::Who { session: id.to_string(), recorded: false };
+            self.send_message(Some(holder), who, &[]);
+        }
     }
 
     fn relay_waiters(&mut self, subject: Subject, node: u64) {
