@@ -26,7 +26,7 @@ use std::io::{self, Read, Write};
 use std::task::{Context, Poll, ready};
 use std::thread;
 
-use mcp_sansio_driver::adapter::{self, Connection, Runtime, Task, Timer, accept_loop};
+use mcp_sansio_driver::adapter::{self, Connection, Gate, Runtime, Task, Timer, accept_loop};
 pub use mcp_sansio_driver::api::*;
 
 use self::pool::Pool;
@@ -37,6 +37,7 @@ use self::wait::{Reactor, ThreadTimer};
 /// Serves `listener` until the server has [shut down](Server::shutdown).
 pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
     start(server);
+    let gate = Gate::new(&listener)?;
     let mut listener = mio::net::TcpListener::from_std(listener.into_std());
     let reactor = Reactor::new(&mut listener)?;
     // A connection that was accepted and found no descriptors for its reactor waits here.
@@ -57,7 +58,7 @@ pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
             .spawn(move || reactor.block_on(connection))?;
         Poll::Ready(Ok(()))
     };
-    reactor.block_on(accept_loop(server, accept))
+    reactor.block_on(accept_loop(server, gate, accept))
 }
 
 /// Serves a connection that you accepted, on this thread, until it closes.

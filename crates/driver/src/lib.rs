@@ -15,6 +15,7 @@ mod builder;
 mod call;
 pub mod cluster;
 mod connection;
+mod gate;
 mod handler;
 mod hub;
 mod job;
@@ -58,6 +59,7 @@ pub mod adapter {
 
     pub use crate::accept::accept_loop;
     pub use crate::connection::Connection;
+    pub use crate::gate::Gate;
     pub use crate::link::Link;
     pub use crate::runtime::{Runtime, Task, Timer, start};
 }

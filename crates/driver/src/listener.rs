@@ -13,6 +13,8 @@ const BACKLOG: i32 = 4096;
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    /// Whether we bound it. Any other socket may be shared with a process that outlives us.
+    is_own: bool,
 }
 
 impl Listener {
@@ -34,13 +36,13 @@ impl Listener {
         };
         let socket = TcpListener::bind(address).map_err(named)?;
         socket2::SockRef::from(&socket).listen(BACKLOG)?;
-        Self::from_std(socket)
+        Ok(Self { is_own: true, ..Self::from_std(socket)? })
     }
 
     /// Takes a socket that listens already, such as one from a service manager.
     pub fn from_std(socket: TcpListener) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        Ok(Self { address: socket.local_addr()?, socket })
+        Ok(Self { address: socket.local_addr()?, socket, is_own: false })
     }
 
     /// The address that it listens on.
@@ -56,5 +58,9 @@ impl Listener {
     /// The socket, which does not block.
     pub fn into_std(self) -> TcpListener {
         self.socket
+    }
+
+    pub(crate) fn own_socket(&self) -> Option<&TcpListener> {
+        self.is_own.then_some(&self.socket)
     }
 }

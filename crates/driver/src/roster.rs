@@ -22,9 +22,31 @@ struct Lists {
     waiters: Vec<Waker>,
     /// The largest count that any of them waits for.
     awaited: usize,
+    /// Open listeners, which can still bring members.
+    listeners: usize,
+}
+
+/// Counts as an open listener until it is dropped.
+pub(crate) struct Listening<'a>(&'a Roster);
+
+impl Drop for Listening<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.lists).listeners -= 1;
+    }
 }
 
 impl Roster {
+    pub(crate) fn listen(&self) -> Listening<'_> {
+        lock(&self.lists).listeners += 1;
+        Listening(self)
+    }
+
+    /// Whether there is no member, and no listener to bring one.
+    pub(crate) fn is_deserted(&self) -> bool {
+        let lists = lock(&self.lists);
+        lists.members.is_empty() && lists.listeners == 0
+    }
+
     pub(crate) fn join(&self) -> usize {
         lock(&self.lists).members.insert(Waker::noop().clone())
     }

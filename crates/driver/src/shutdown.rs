@@ -9,7 +9,7 @@ use crate::hub::Hub;
 use crate::server::Server;
 use crate::time::Alarm;
 
-/// How often a shutdown looks at calls that no connection waits for.
+/// How often a shutdown looks at its listeners, and at calls that no connection waits for.
 const DRAIN_CHECK: Duration = Duration::from_millis(20);
 
 impl Server {
@@ -62,7 +62,7 @@ impl Server {
                     self.now().instant(),
                     since.instant() + limits.shutdown_time + limits.linger_time,
                 );
-                if now >= last || (is_empty && self.has_finished()) {
+                if now >= last || (self.0.roster.is_deserted() && self.has_finished()) {
                     return Poll::Ready(());
                 }
                 std::task::ready!(alarm.poll(

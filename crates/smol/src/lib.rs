@@ -28,7 +28,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use mcp_sansio_driver::adapter::{
-    self, AsyncRead, AsyncWrite, Connection, Runtime, Task, Timer, accept_loop,
+    self, AsyncRead, AsyncWrite, Connection, Gate, Runtime, Task, Timer, accept_loop,
 };
 pub use mcp_sansio_driver::api::*;
 use smol::{Async, Executor};
@@ -40,6 +40,7 @@ pub async fn serve(
     listener: Listener,
 ) -> io::Result<()> {
     start(executor, server);
+    let gate = Gate::new(&listener)?;
     let listener = Async::new_nonblocking(listener.into_std())?;
     let accept = move |cx: &mut Context<'_>| loop {
         let (stream, address) = match listener.get_ref().accept() {
@@ -55,7 +56,7 @@ pub async fn serve(
         executor.spawn(serve_connection(executor, server, socket, address.into())).detach();
         return Poll::Ready(Ok(()));
     };
-    accept_loop(server, accept).await;
+    accept_loop(server, gate, accept).await;
     Ok(())
 }
 

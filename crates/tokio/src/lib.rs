@@ -17,31 +17,46 @@
 
 #![forbid(unsafe_code)]
 
-use std::io;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use mcp_sansio_driver::adapter::{self, Connection, Runtime, Task, Timer, accept_loop};
+use mcp_sansio_driver::adapter::{self, Connection, Gate, Runtime, Task, Timer, accept_loop};
 pub use mcp_sansio_driver::api::*;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::time::Sleep;
 
 /// Serves `listener` until the server has [shut down](Server::shutdown).
 pub async fn serve(server: &Server, listener: Listener) -> io::Result<()> {
     start(server);
-    let listener = TcpListener::from_std(listener.into_std())?;
+    let (gate, socket) = (Gate::new(&listener)?, listener.into_std());
+    let listener = TcpListener::from_std(socket.try_clone()?)?;
     let accept = move |cx: &mut Context<'_>| {
-        let (stream, address) = ready!(listener.poll_accept(cx))?;
+        let (stream, address) = match listener.poll_accept(cx) {
+            Poll::Ready(accepted) => accepted?,
+            Poll::Pending => ready!(accept_unseen(&socket))?,
+        };
         // Without this, a small event waits for the last one to be acknowledged.
         stream.set_nodelay(true)?;
         tokio::spawn(serve_connection(server, stream, address.into()));
         Poll::Ready(Ok(()))
     };
-    accept_loop(server, accept).await;
+    accept_loop(server, gate, accept).await;
     Ok(())
+}
+
+/// tokio knows only of the connections that came before its last look, and a shutdown needs all.
+fn accept_unseen(socket: &std::net::TcpListener) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
+    let (stream, address) = match socket.accept() {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => return Poll::Pending,
+        accepted => accepted?,
+    };
+    stream.set_nonblocking(true)?;
+    Poll::Ready(Ok((TcpStream::from_std(stream)?, address)))
 }
 
 /// Serves a connection that you accepted, such as a TLS stream or a Unix socket, until it closes.

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use mcp_sansio_driver::adapter::{Runtime, Task, Timer, accept_loop, start};
+use mcp_sansio_driver::adapter::{Gate, Runtime, Task, Timer, accept_loop, start};
 use mcp_sansio_testkit::contract::{Contract, Failure};
 use mcp_sansio_tokio::{Listener, Server, serve, serve_connection};
 use tokio::io::{AsyncRead, ReadBuf, join};
@@ -21,7 +21,7 @@ fn an_adapter_that_misses_disconnects_fails() {
     async fn deaf(server: Server, listener: Listener) -> io::Result<()> {
         let listener = TcpListener::from_std(listener.into_std())?;
         mcp_sansio_tokio::start(&server);
-        accept_loop(&server, |cx| {
+        accept_loop(&server, Gate::none(), |cx| {
             let (stream, address) = ready!(listener.poll_accept(cx))?;
             let (reader, writer) = stream.into_split();
             tokio::spawn(serve_connection(&server, join(Deaf(reader), writer), address.into()));

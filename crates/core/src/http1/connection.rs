@@ -21,7 +21,8 @@ const OUTPUT_BYTES: usize = 64 * 1024;
 const SKIPPED_BYTES: u64 = 64 * 1024;
 /// An input buffer that has been given more than this at once is freed when it is empty.
 const INPUT_KEPT: usize = 2048;
-/// At shutdown, a connection this recently used may have its next request on the way already.
+/// How long an idle connection stays open at shutdown. A request that crosses the close is lost, so
+/// a pool gets this long to use each of its connections once more and read `Connection: close`.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// One HTTP/1.1 connection: bytes in, requests out; actions in, bytes out.
@@ -57,8 +58,7 @@ pub struct Connection {
     /// When the wait in `reading` began, and when a write last made progress.
     reading_since: Instant,
     written_at: Instant,
-    /// Set by a shutdown: when to close whatever the state.
-    last_moment: Option<Instant>,
+    shutdown_at: Option<Instant>,
     exchange: Option<Exchange>,
 }
 
@@ -129,7 +129,7 @@ impl Connection {
             refusal: None,
             reading_since: now.instant(),
             written_at: now.instant(),
-            last_moment: None,
+            shutdown_at: None,
             exchange: None,
         }
     }
@@ -161,7 +161,7 @@ impl Connection {
         self.now.advance_to(now);
         let is_due =
             |deadline: Option<Instant>| deadline.is_some_and(|at| at <= self.now.instant());
-        if is_due(earliest([self.write_deadline(), self.last_moment])) {
+        if is_due(earliest([self.write_deadline(), self.last_moment()])) {
             self.close();
         } else if is_due(self.read_deadline()) {
             match self.reading {
@@ -181,8 +181,7 @@ impl Connection {
     /// is idle, and in any case shortly after [`Limits::shutdown_time`].
     pub fn shutdown(&mut self, now: Now) {
         self.now.advance_to(now);
-        let allowed = self.limits().shutdown_time.saturating_add(self.limits().linger_time);
-        self.last_moment.get_or_insert(self.now.after(allowed));
+        self.shutdown_at.get_or_insert(self.now.instant());
     }
 
     /// Passes input to `transport` and takes its actions, until neither has more. Gives what the
@@ -230,7 +229,7 @@ impl Connection {
                 let is_early = matches!(self.reading, Reading::Body(_));
                 pending.has_begun = true;
                 pending.is_chunked = is_stream && !pending.framing.is_http10;
-                pending.framing.keeps_alive &= self.last_moment.is_none()
+                pending.framing.keeps_alive &= self.shutdown_at.is_none()
                     && (pending.is_chunked || !is_stream)
                     // A body that was too slow to read is too slow to skip (RFC 9110, 15.5.9).
                     && (!is_early || (pending.can_skip_body && head.status() != 408));
@@ -283,7 +282,7 @@ impl Connection {
     pub fn poll_timeout(&self) -> Option<Instant> {
         match self.reading {
             Reading::Closed => None,
-            _ => earliest([self.read_deadline(), self.write_deadline(), self.last_moment]),
+            _ => earliest([self.read_deadline(), self.write_deadline(), self.last_moment()]),
         }
     }
 
@@ -434,14 +433,15 @@ impl Connection {
 
     /// A wait for input runs only once the client has all of our output.
     fn read_deadline(&self) -> Option<Instant> {
-        let limits = self.limits();
+        let (limits, since) = (self.limits(), self.reading_since.max(self.written_at));
         let allowed = match self.reading {
             _ if !self.output.next().is_empty() => return None,
             Reading::Idle | Reading::Head(_)
-                if self.last_moment.is_some() && self.input.is_empty() =>
+                if self.shutdown_at.is_some() && self.input.is_empty() =>
             {
                 // No client tries again on a connection that it has only just opened.
-                self.served_at.map_or(limits.linger_time, |_| LAST_CALL)
+                let quiet = self.served_at.map_or(limits.linger_time, |_| LAST_CALL);
+                return self.shutdown_at.map(|at| (at + LAST_CALL).max(since + quiet));
             }
             Reading::Idle => limits.idle_time,
             Reading::Head(_) => limits.head_time,
@@ -450,11 +450,16 @@ impl Connection {
             // The transport times the body and the call.
             Reading::Body(_) | Reading::Paused | Reading::Closed => return None,
         };
-        Some(self.reading_since.max(self.written_at) + allowed)
+        Some(since + allowed)
     }
 
     fn write_deadline(&self) -> Option<Instant> {
         (!self.output.next().is_empty()).then(|| self.written_at + self.limits().write_time)
+    }
+
+    /// When a shutdown closes the connection, whatever its state.
+    fn last_moment(&self) -> Option<Instant> {
+        self.shutdown_at.map(|at| at + self.limits().shutdown_time + self.limits().linger_time)
     }
 
     fn limits(&self) -> &Limits {

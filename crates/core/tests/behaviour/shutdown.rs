@@ -53,19 +53,22 @@ fn what_remains_after_shutdown_time_gets_an_error() {
 }
 
 #[test]
-fn an_idle_connection_closes_at_shutdown_unless_a_request_may_be_on_its_way() {
+fn an_idle_connection_gets_a_last_call_at_shutdown_however_old_it_is() {
     let mut server = Server::new(config());
     let (unused, old) = (server.connect(), server.serve(call()));
-    server.advance(secs(2));
+    server.advance(secs(20));
     let (fresh, recent) = (server.connect(), server.serve(call()));
 
     server.shutdown();
-    server.advance(Duration::ZERO);
 
-    assert_eq!([unused, old].map(|conn| server.status(conn)), [Status::Closed; 2]);
-    for conn in [recent, fresh] {
-        server.after_exactly(secs(1), |server| server.status(conn) == Status::Closed);
-    }
+    let closed = |server: &mut Server| {
+        [unused, old, recent, fresh].map(|conn| server.status(conn) == Status::Closed)
+    };
+    server.advance(secs(1) - Duration::from_millis(1));
+    assert_eq!(closed(&mut server), [false; 4]);
+    server.advance(Duration::from_millis(1));
+    assert_eq!(closed(&mut server), [true, true, true, false]);
+    server.after_exactly(secs(1), |server| server.status(fresh) == Status::Closed);
 }
 
 #[test]

@@ -44,6 +44,16 @@ impl Adapter {
     }
 
     pub(super) fn start_with(&self, change: impl FnOnce(ConfigBuilder) -> ConfigBuilder) -> Host {
+        let (mut host, listener) = self.prepare(change);
+        self.serve_on(&mut host, listener);
+        host
+    }
+
+    /// A server whose port is open, but which accepts nothing until [`Self::serve_on`].
+    pub(super) fn prepare(
+        &self,
+        change: impl FnOnce(ConfigBuilder) -> ConfigBuilder,
+    ) -> (Host, Listener) {
         let offered = json!({
             "tools": { "listChanged": true }, "resources": { "subscribe": true }, "logging": {},
         });
@@ -52,9 +62,13 @@ impl Adapter {
         let probe = Arc::new(Probe::default());
         let server = Server::new(config, probe.handler()).expect("a valid server");
         let listener = listen().expect("a free port on loopback");
-        let (address, serve, served) = (listener.address(), self.serve.clone(), server.clone());
-        let serving = Some(thread::spawn(move || serve(served, listener)));
-        Host { server, probe, address, patience: self.patience, serving }
+        let address = listener.address();
+        (Host { server, probe, address, patience: self.patience, serving: None }, listener)
+    }
+
+    pub(super) fn serve_on(&self, host: &mut Host, listener: Listener) {
+        let (serve, server) = (self.serve.clone(), host.server.clone());
+        host.serving = Some(thread::spawn(move || serve(server, listener)));
     }
 }
 

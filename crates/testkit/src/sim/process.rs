@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
 
 use mcp_sansio::{Seed, Stats};
-use mcp_sansio_driver::adapter::{Connection, Runtime, accept_loop};
+use mcp_sansio_driver::adapter::{Connection, Gate, Runtime, accept_loop};
 use mcp_sansio_driver::api::{Peer, Server, ServerBuilder};
 
 use super::executor::{Clock, Executor};
@@ -57,7 +57,7 @@ impl Process {
                 let connection = stream.map(|it| Connection::new(server, it, Peer::unknown()));
                 connection.map(Box::pin).map(|task| spawner.spawn(task)).map(Ok)
             };
-            accept_loop(server, accept).await;
+            accept_loop(server, Gate::none(), accept).await;
             has_exited.store(true, Ordering::Relaxed);
         }));
         while process.step() {}

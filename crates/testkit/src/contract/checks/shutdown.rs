@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::contract::client::{assert_counts, call, handshake_call, last};
+use crate::contract::client::{assert_counts, call, handshake_call, last, text};
 use crate::contract::host::{Adapter, QUIET};
 
 checks! {
     shutdown_closes_idle_connections [http1],
+    shutdown_serves_connections_that_the_kernel_has_taken [http1],
     shutdown_lets_calls_finish,
     shutdown_waits_for_a_call_without_a_connection,
     shutdown_ends_subscriptions_and_listeners,
@@ -22,6 +23,18 @@ fn shutdown_closes_idle_connections(adapter: &Adapter) {
     assert_eq!(used.fetch(&call("echo", json!({}))).status(), 200);
     host.server.shutdown();
     assert_eq!((unused.wait_for_close(), used.wait_for_close()), (None, None));
+    host.wait_for_return();
+}
+
+/// The runtime has not seen these connections yet, and closing the listener would reset them.
+fn shutdown_serves_connections_that_the_kernel_has_taken(adapter: &Adapter) {
+    let (mut host, listener) = adapter.prepare(|config| config);
+    let clients = [(); 3].map(|()| host.send(&call("echo", json!({ "text": "queued" }))));
+    host.server.shutdown();
+    adapter.serve_on(&mut host, listener);
+    for mut client in clients {
+        assert_eq!(text(&client.response()), "queued");
+    }
     host.wait_for_return();
 }
 
