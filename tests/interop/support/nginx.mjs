@@ -43,6 +43,8 @@ export async function nginx(t, configure) {
     }`;
   await writeFile(join(folder, "nginx.conf"), config);
   const args = ["-p", folder, "-c", "nginx.conf", "-e", "stderr"];
-  await untilListening(launch(t, "nginx", args, { signal: "SIGTERM" }), port);
+  // It logs each request that it takes from a stopped replica to the next.
+  const noise = /^.*Connection refused.*\n/gm;
+  await untilListening(launch(t, "nginx", args, { signal: "SIGTERM", noise }), port);
   return `http://127.0.0.1:${port}/mcp`;
 }

@@ -36,9 +36,10 @@ export async function until(what, probe) {
  * @param {import("node:test").TestContext} t
  * @param {string} program
  * @param {string[]} args
- * @param {{ env?: object, cwd?: string, signal?: NodeJS.Signals }} options `signal` ends it.
+ * @param {{ env?: object, cwd?: string, signal?: NodeJS.Signals, noise?: RegExp }} options
+ *   `signal` ends it. A failed test shows the end of its log, without `noise`.
  */
-export function launch(t, program, args, { env, cwd, signal = "SIGKILL" } = {}) {
+export function launch(t, program, args, { env, cwd, signal = "SIGKILL", noise = /^$/ } = {}) {
   const child = spawn(program, args, { cwd, env: { ...process.env, ...env } });
   const running = {
     stdout: "",
@@ -58,7 +59,8 @@ export function launch(t, program, args, { env, cwd, signal = "SIGKILL" } = {}) 
     });
   }
   t.after(() => {
-    if (!t.passed && running.stderr) t.diagnostic(`${program}: ${running.stderr.slice(-2000)}`);
+    const log = t.passed ? "" : running.stderr.replace(noise, "");
+    if (log) t.diagnostic(`${program}: ${log.slice(-2000)}`);
     return running.stop(signal);
   });
   return running;
