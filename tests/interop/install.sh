@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Source this at the root of the repository. Each function installs something unless it is there
-# already, and puts it on PATH. Everything but Debian's packages goes under target/tools.
+# already, and puts it on PATH. Unless it says otherwise, that is under target/tools.
 
 tools=$PWD/target/tools
 
@@ -17,7 +17,7 @@ need_conda() {
   PATH=$prefix/bin:$PATH
 }
 
-# need_debian NAME...: programs whose packages have the same names.
+# need_debian NAME...: programs whose packages have the same names, for the whole system.
 need_debian() {
   local name missing=() as_root=()
   PATH=$PATH:/usr/sbin
@@ -55,5 +55,13 @@ need_python() {
     "$prefix/bin/pip" install --quiet --disable-pip-version-check -r tests/interop/requirements.txt
     cp tests/interop/requirements.txt "$prefix/installed"
   fi
+  PATH=$prefix/bin:$PATH
+}
+
+# need_crate NAME VERSION: a program from crates.io. It takes minutes to build, so checkouts share it.
+need_crate() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/mcp-sansio/$1-$2
+  [[ -x $prefix/bin/$1 ]] ||
+    CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root "$prefix" "$1@$2"
   PATH=$prefix/bin:$PATH
 }
