@@ -76,16 +76,24 @@ mod admission;
 mod auth;
 pub mod cluster;
 mod config;
+mod event;
 mod http;
 pub mod http1;
+mod ids;
 mod json;
+mod local;
 mod message;
 mod refusal;
+mod replica;
+mod replication;
 mod revision;
+mod rpc;
 mod seal;
 mod seed;
 mod session;
+mod stats;
 mod table;
+mod text;
 mod time;
 mod transport;
 
@@ -97,19 +105,18 @@ pub use self::admission::Admitted;
 pub use self::admission::{HeaderBindings, SchemaError};
 pub use self::auth::{Principal, Token, TokenError};
 pub use self::config::{Authorization, Config, ConfigBuilder, ConfigError, Handshake, Limits};
+pub use self::event::{CancelReason, CommandError, Event, NotifyError, SessionEnd};
 pub use self::http::{Action, Frame, HttpEvent, RequestHead, Response, ResponseHead};
+pub use self::ids::{CallId, Exchange, QuestionId, SessionId, SubscriptionId};
 pub use self::json::{Json, JsonError};
 pub use self::message::{
-    Audience, Change, Error, Filter, InputRequired, LogLevel, Notification, Request, Topic,
-    text_result,
+    Audience, Change, Filter, InputRequired, LogLevel, Notification, Request, Topic, text_result,
 };
 pub use self::refusal::{Reason, Refusal};
 pub use self::revision::Revision;
+pub use self::rpc::Error;
 pub use self::seal::StateKey;
 pub use self::seed::Seed;
-pub use self::session::{QuestionId, SessionId};
+pub use self::stats::Stats;
 pub use self::time::{Instant, Now};
-pub use self::transport::{
-    CallId, CancelReason, CommandError, Event, Exchange, NotifyError, SessionEnd, Stats,
-    SubscriptionId, Transport,
-};
+pub use self::transport::Transport;

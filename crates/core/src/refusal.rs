@@ -1,13 +1,14 @@
 //! Why a request was turned away, and how the client is told.
 
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
 use crate::http::Response;
-use crate::json::{Json, Raw};
-use crate::message::{Error, wire};
+use crate::json::Json;
+use crate::rpc::{Envelope, Error, Invalid, wire};
 
 /// A request that the transport answered with an HTTP error.
 ///
@@ -130,8 +131,23 @@ impl Refusal {
         self.0.reason.codes().0
     }
 
-    pub(crate) fn for_id(mut self, id: Option<Raw<'_>>) -> Self {
-        self.0.id = id.map(Raw::to_json);
+    /// For a limit on load.
+    pub(crate) fn overloaded(what: &str, setting: &str) -> Self {
+        Reason::Unavailable.because(format!("the server has too many {what} (limits.{setting})"))
+    }
+
+    pub(crate) fn shutting_down() -> Self {
+        Reason::Unavailable.because("the server is shutting down")
+    }
+
+    /// One answer for a session that never was, has ended, or is someone else's.
+    pub(crate) fn unknown_session() -> Self {
+        Reason::UnknownSession.because("there is no such session; send initialize to get a new one")
+    }
+
+    /// Makes this the JSON-RPC response to `message`.
+    pub(crate) fn addressed_to(mut self, message: &Envelope) -> Self {
+        self.0.id = message.reply_id();
         self
     }
 
@@ -154,25 +170,24 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // An application's own error may quote the client as it came.
-        self.0.error.message().chars().try_for_each(|c| match c.is_control() {
-            true => write!(f, "{}", c.escape_default()),
-            false => write!(f, "{c}"),
-        })
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        let mut refusal = Reason::InvalidMessage.because(invalid.fault);
+        refusal.0.id = invalid.id;
+        refusal
     }
 }
 
-/// Shows a client's text in a message: quoted, escaped and short.
-pub(crate) struct Quoted<T>(pub(crate) T);
-
-impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
+impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 100;
-        let text = self.0.as_ref();
-        let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
-        let cut = if text.len() > SHOWN { "..." } else { "" };
-        write!(f, "'{}{cut}'", shown.escape_debug())
+        // An application's own error may quote the client as it came.
+        for c in self.0.error.message().chars() {
+            if c.is_control() {
+                write!(f, "{}", c.escape_default())?;
+            } else {
+                write!(f, "{c}")?;
+            }
+        }
+        Ok(())
     }
 }

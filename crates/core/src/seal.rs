@@ -16,7 +16,8 @@ use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 
 use crate::json::{Json, Raw};
-use crate::message::{Error, Request};
+use crate::message::Request;
+use crate::rpc::Error;
 
 const FORMAT: u8 = 1;
 

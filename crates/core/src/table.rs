@@ -95,6 +95,10 @@ impl<K: Id, V> Table<K, V> {
         self.slots.iter().map(|(slot, &(serial, _))| K::wrap(Key { serial, slot }))
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
+        self.slots.iter().map(|(_, (_, value))| value)
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.slots.len()
     }

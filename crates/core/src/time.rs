@@ -65,6 +65,10 @@ impl Now {
         self.instant + duration
     }
 
+    pub(crate) fn has_reached(self, instant: Instant) -> bool {
+        instant <= self.instant
+    }
+
     /// When the wall clock will read `unix`, if it keeps step with the monotonic one.
     pub(crate) fn instant_at(self, unix: Duration) -> Instant {
         self.after(unix.saturating_sub(self.unix))
@@ -113,6 +117,14 @@ impl<T: Ord + Copy> Timers<T> {
             self.0.insert((new, timer));
         }
         *armed = at;
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        self.first().map(|(at, _)| at)
     }
 
     pub(crate) fn first(&self) -> Option<(Instant, T)> {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::task::Waker;
 
-use mcp_sansio::{Admitted, CallId, Error, Event, Json, Now, QuestionId, Stats, Transport};
+use mcp_sansio::{CallId, Error, Event, Json, Now, QuestionId, Stats, Transport};
 use smallvec::SmallVec;
 
 use crate::job::Job;
@@ -26,7 +26,6 @@ pub(crate) struct Inner {
 #[derive(Default)]
 pub(crate) struct Inbox {
     pub(crate) jobs: Vec<Job>,
-    pub(crate) handoff: Option<Box<Admitted>>,
 }
 
 type Events = SmallVec<[Event; 1]>;
@@ -120,7 +119,6 @@ impl Hub {
         wakers.drain(..).for_each(Waker::wake);
         for event in events.drain(..) {
             match event {
-                Event::Handoff { admitted, .. } => inbox.handoff = Some(admitted),
                 event => inbox.jobs.extend(Job::start(self, event)),
             }
         }

@@ -77,7 +77,9 @@ impl Link {
         });
         if is_last {
             self.end_exchange();
-        } else if let Some(admitted) = self.inbox.handoff.take() {
+        } else if let Some(admitted) =
+            self.on_exchange(|state, exchange| state.transport.take_handoff(exchange)).flatten()
+        {
             let asker = admitted.address().and_then(|address| Hub::at(&self.server, address));
             let hub = asker.unwrap_or_else(|| {
                 self.shared.get_or_insert_with(|| Hub::shared(&self.server)).clone()

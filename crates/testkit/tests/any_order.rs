@@ -196,6 +196,7 @@ impl Host {
             (27 | 28, ..) => self.now += Duration::from_millis(1 << (how % 22)),
             _ => self.handle_timeout(),
         }
+        self.transport.audit();
     }
 
     fn command(&mut self, call: CallId, how: u8) {
@@ -239,6 +240,11 @@ impl Host {
     }
 
     fn take_events(&mut self, lets_in: bool) {
+        for exchange in self.exchanges.clone() {
+            if let Some(admitted) = self.transport.take_handoff(exchange) {
+                self.exchanges.push(self.transport.adopt(self.now, *admitted));
+            }
+        }
         while let Some(event) = self.transport.poll_event() {
             match event {
                 Event::Request { call, .. } | Event::Notification { call, .. } => {
@@ -248,9 +254,6 @@ impl Host {
                     (self.filter, ()) = (filter, self.calls.push(call))
                 }
                 Event::SessionOpened { session, .. } => self.sessions.push(session),
-                Event::Handoff { admitted, .. } => {
-                    self.exchanges.push(self.transport.adopt(self.now, *admitted))
-                }
                 Event::Token { exchange, .. } if lets_in => {
                     let expiry = self.now.since_unix_epoch() + Duration::from_secs(20);
                     let who = Principal::new("ada").with_expiry(expiry);

@@ -7,7 +7,8 @@ use alloc::vec::Vec;
 use super::mirror::Mirror;
 use crate::http::is_token;
 use crate::json::{Json, Raw};
-use crate::message::{Error, Request};
+use crate::message::Request;
+use crate::rpc::Error;
 
 const ANNOTATION: &str = "x-mcp-header";
 

@@ -10,11 +10,13 @@ use super::Post;
 use super::mirror::Mirror;
 use crate::config::{Handshake, Settings};
 use crate::http::RequestHead;
+use crate::ids::SessionId;
 use crate::json::{Json, Object, Raw};
-use crate::message::{Envelope, Error, Field, Kind, LogLevel, key};
-use crate::refusal::{Quoted, Reason, Refusal};
+use crate::message::LogLevel;
+use crate::refusal::{Reason, Refusal};
 use crate::revision::Revision;
-use crate::session::SessionId;
+use crate::rpc::{Envelope, Error, Field, Invalid, Kind, key};
+use crate::text::Quoted;
 
 const VERSION_HEADER: &str = "MCP-Protocol-Version";
 
@@ -34,7 +36,7 @@ pub(super) fn read_post(
         true => modern(head, &message, settings).map(|revision| (Some(revision), None)),
         false => handshake(head, Some(&message), settings),
     };
-    let (revision, session) = checked.map_err(|refusal| message.refuse(refusal))?;
+    let (revision, session) = checked.map_err(|refusal| refusal.addressed_to(&message))?;
     Ok(Post { messages: smallvec![message], is_batch: false, revision, session })
 }
 
@@ -52,7 +54,7 @@ pub(super) fn check_version_known(head: &RequestHead, settings: &Settings) -> Re
 
 pub(super) fn required_session(head: &RequestHead) -> Result<SessionId, Refusal> {
     match head.single("mcp-session-id") {
-        Ok(Some(id)) => SessionId::read(id).ok_or_else(SessionId::unknown),
+        Ok(Some(id)) => SessionId::read(id).ok_or_else(Refusal::unknown_session),
         Ok(None) => Err(Reason::SessionRequired
             .because("the Mcp-Session-Id header is missing; send initialize to get a session")),
         Err(_) => Err(Reason::SessionRequired.because("the Mcp-Session-Id header is repeated")),
@@ -215,7 +217,7 @@ fn batch(head: &RequestHead, json: &Json, settings: &Settings) -> Result<Post, R
     }
     let messages = items.into_iter().map(|item| Envelope::read(json.share(item)));
     let messages: SmallVec<[Envelope; 1]> =
-        messages.collect::<Result<_, _>>().map_err(|refusal| refusal.for_id(None))?;
+        messages.collect::<Result<_, _>>().map_err(|invalid| Invalid { id: None, ..invalid })?;
     if header_is_modern(head) || messages.iter().any(|it| it.get(Field::Version).is_some()) {
         return invalid("only protocol version 2025-03-26 has batches; send one message a POST");
     }

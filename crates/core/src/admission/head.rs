@@ -7,8 +7,9 @@ use super::media::{self, Forms};
 use super::{bearer, cors, era, origin};
 use crate::auth::Token;
 use crate::config::{Handshake, ProtectedResource, Settings};
-use crate::http::{RequestHead, Response};
-use crate::refusal::{Quoted, Reason, Refusal};
+use crate::http::{RequestHead, Response, normal_path};
+use crate::refusal::{Reason, Refusal};
+use crate::text::Quoted;
 
 /// Who answers a request.
 pub(crate) enum Route {
@@ -74,11 +75,6 @@ pub(super) fn check_length(length: usize, settings: &Settings) -> Result<(), Ref
         false => Err(Reason::BodyTooLarge
             .because(format!("the body is larger than {limit} bytes (limits.body_bytes)"))),
     }
-}
-
-/// A path without its trailing slash.
-pub(crate) fn normal_path(path: &str) -> &str {
-    path.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(path)
 }
 
 const POST_ONLY: &str = "POST, OPTIONS";

@@ -3,7 +3,8 @@
 use alloc::format;
 
 use crate::http::{RequestHead, split};
-use crate::refusal::{Quoted, Reason, Refusal};
+use crate::refusal::{Reason, Refusal};
+use crate::text::Quoted;
 
 const JSON: &[u8] = b"application/json";
 

@@ -10,7 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::http::RequestHead;
-use crate::refusal::Quoted;
+use crate::text::Quoted;
 
 /// One mirrored header. Each error is the message of a -32020.
 pub(super) struct Mirror<'a> {

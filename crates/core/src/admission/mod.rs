@@ -16,7 +16,6 @@ mod media;
 mod mirror;
 mod origin;
 
-use alloc::format;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -25,16 +24,14 @@ use smallvec::SmallVec;
 pub(crate) use self::bearer::token_refusal;
 pub use self::bindings::{HeaderBindings, SchemaError};
 pub(crate) use self::cors::Cors;
-pub(crate) use self::head::normal_path;
 pub(crate) use self::media::Forms;
-pub(crate) use self::origin::{host_of, normal_origin};
 use crate::auth::Principal;
-use crate::config::Settings;
+use crate::config::{Handshake, Settings};
 use crate::http::RequestHead;
-use crate::message::{Envelope, Kind};
-use crate::refusal::{Reason, Refusal};
+use crate::ids::{QuestionId, SessionId};
+use crate::refusal::Refusal;
 use crate::revision::Revision;
-use crate::session::{QuestionId, SessionId};
+use crate::rpc::{Envelope, Kind};
 
 /// A request whose head or body is still being checked.
 #[derive(Debug)]
@@ -57,18 +54,18 @@ enum Body {
 
 /// A request that has passed admission, on its way to the transport that will serve it.
 ///
-/// It comes from `Event::Handoff` and goes to `Transport::adopt`, and is hidden as they are.
+/// It comes from `Transport::take_handoff` and goes to `Transport::adopt`, and is hidden as they are.
 pub struct Admitted {
     pub(crate) head: RequestHead,
     pub(crate) principal: Option<Principal>,
     pub(crate) forms: Forms,
     pub(crate) body: Bytes,
-    pub(crate) work: Work,
+    pub(crate) operation: Operation,
 }
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
-pub(crate) enum Work {
+pub(crate) enum Operation {
     Post(Post),
     Listen(SessionId),
     Delete(SessionId),
@@ -87,6 +84,19 @@ impl Admission {
     pub(crate) fn new(head: RequestHead) -> Self {
         let body = Body::Piece(Bytes::new());
         Self { head, principal: None, forms: None, declared: 0, body, is_complete: false }
+    }
+
+    /// Runs the checks that follow authentication on a request that is all there.
+    pub(crate) fn whole(
+        head: RequestHead,
+        principal: Option<Principal>,
+        body: Bytes,
+        settings: &Settings,
+    ) -> Result<Admitted, Refusal> {
+        let mut admission = Self { principal, ..Self::new(head) };
+        admission.begin(settings)?;
+        admission.push(body, settings)?;
+        admission.finish(settings)
     }
 
     /// Runs the checks on the head that follow authentication.
@@ -139,12 +149,12 @@ impl Admission {
             Body::Piece(piece) => piece,
             Body::Gathered(body) => body.into(),
         };
-        let work = match head.method() {
-            "GET" => Work::Listen(era::required_session(&head)?),
-            "DELETE" => Work::Delete(era::required_session(&head)?),
-            _ => Work::Post(era::read_post(&head, body.clone(), settings)?),
+        let operation = match head.method() {
+            "GET" => Operation::Listen(era::required_session(&head)?),
+            "DELETE" => Operation::Delete(era::required_session(&head)?),
+            _ => Operation::Post(era::read_post(&head, body.clone(), settings)?),
         };
-        Ok(Admitted { head, principal, forms, body, work })
+        Ok(Admitted { head, principal, forms, body, operation })
     }
 }
 
@@ -157,7 +167,7 @@ impl Admitted {
 
     /// The question that this request answers, if that decides where it must go.
     pub(crate) fn question(&self) -> Option<QuestionId> {
-        let Work::Post(Post { messages, session, .. }) = &self.work else {
+        let Operation::Post(Post { messages, session, .. }) = &self.operation else {
             return None;
         };
         let is_answer = |message: &&Envelope| message.kind == Kind::Response;
@@ -166,15 +176,19 @@ impl Admitted {
     }
 
     pub(crate) fn session(&self) -> Option<SessionId> {
-        match &self.work {
-            Work::Post(post) => post.session,
-            Work::Listen(session) | Work::Delete(session) => Some(*session),
+        match &self.operation {
+            Operation::Post(post) => post.session,
+            Operation::Listen(session) | Operation::Delete(session) => Some(*session),
         }
+    }
+
+    pub(crate) fn has_only_notifications(&self) -> bool {
+        matches!(&self.operation, Operation::Post(post) if post.messages.iter().all(|it| it.kind == Kind::Notification))
     }
 
     /// Whether serving this takes state that other connections can reach.
     pub(crate) fn needs_shared_state(&self, settings: &Settings) -> bool {
-        let Work::Post(post) = &self.work else {
+        let Operation::Post(post) = &self.operation else {
             return true;
         };
         match post.revision {
@@ -182,21 +196,17 @@ impl Admitted {
                 post.messages[0].is_request("subscriptions/listen")
             }
             // A call that outlives its connection cannot stay with that connection's transport.
-            _ if settings.handshake == crate::Handshake::Sessions
-                || !settings.cancel_sessionless =>
-            {
-                true
-            }
+            _ if settings.handshake == Handshake::Sessions || !settings.cancel_sessionless => true,
             // An answer can come by way of another replica, which reaches only the shared transport.
-            _ if settings.is_replicated => true,
+            _ if settings.replication.is_some() => true,
             _ => post.messages.iter().any(|message| message.kind == Kind::Response),
         }
     }
 
     /// Addresses `refusal` to the request's message, if it has just one.
     pub(crate) fn refuse(&self, refusal: Refusal) -> Refusal {
-        match &self.work {
-            Work::Post(post) if !post.is_batch => post.messages[0].refuse(refusal),
+        match &self.operation {
+            Operation::Post(post) if !post.is_batch => refusal.addressed_to(&post.messages[0]),
             _ => refusal,
         }
     }
@@ -207,12 +217,7 @@ impl core::fmt::Debug for Admitted {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         f.debug_struct("Admitted")
             .field("head", &self.head)
-            .field("work", &self.work)
+            .field("operation", &self.operation)
             .finish_non_exhaustive()
     }
-}
-
-/// The refusal for a limit on load.
-pub(crate) fn overloaded(what: &str, setting: &str) -> Refusal {
-    Reason::Unavailable.because(format!("the server has too many {what} (limits.{setting})"))
 }

@@ -1,13 +1,12 @@
 //! `Origin` and `Host`: the defence against DNS rebinding.
 
 use alloc::format;
-use alloc::string::String;
-use core::net::{IpAddr, Ipv6Addr};
 use core::str;
 
 use crate::config::Settings;
-use crate::http::RequestHead;
-use crate::refusal::{Quoted, Reason, Refusal};
+use crate::http::{RequestHead, host_of, ip_address, normal_origin};
+use crate::refusal::{Reason, Refusal};
+use crate::text::Quoted;
 
 /// A browser names the page that sends a request, and the page cannot forge that.
 pub(super) fn check_origin(head: &RequestHead, settings: &Settings) -> Result<(), Refusal> {
@@ -29,7 +28,7 @@ pub(super) fn check_host(head: &RequestHead, settings: &Settings) -> Result<(), 
     let is_allowed = |authority: &[u8]| {
         str::from_utf8(authority).ok().and_then(host_of).is_some_and(|host| {
             host.eq_ignore_ascii_case("localhost")
-                || address(host).is_some()
+                || ip_address(host).is_some()
                 || settings.hosts.iter().any(|listed| listed.eq_ignore_ascii_case(host))
         })
     };
@@ -56,49 +55,9 @@ pub(super) fn listed_origin<'a>(head: &'a RequestHead, settings: &Settings) -> O
     settings.origins.contains(&normal_origin(origin)?).then_some(origin)
 }
 
-/// An origin in lower case and without its scheme's default port (RFC 6454, 6.2).
-pub(crate) fn normal_origin(origin: &str) -> Option<String> {
-    let origin = origin.to_ascii_lowercase();
-    let (scheme, authority) = origin.split_once("://")?;
-    let is_scheme = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
-    if scheme.is_empty() || !scheme.bytes().all(is_scheme) {
-        return None;
-    }
-    Some(match (scheme, split_authority(authority)?) {
-        (_, (host, "")) | ("http", (host, "80")) | ("https", (host, "443")) => {
-            format!("{scheme}://{host}")
-        }
-        (_, (host, port)) => format!("{scheme}://{host}:{port}"),
-    })
-}
-
-/// The host in `host[:port]`, without the dot that may end a name.
-pub(crate) fn host_of(authority: &str) -> Option<&str> {
-    split_authority(authority).map(|(host, _)| host.strip_suffix('.').unwrap_or(host))
-}
-
-fn split_authority(authority: &str) -> Option<(&str, &str)> {
-    let (host, port) = match authority.bytes().rposition(|byte| matches!(byte, b':' | b']')) {
-        Some(colon) if authority.as_bytes()[colon] == b':' => {
-            (&authority[..colon], &authority[colon + 1..])
-        }
-        _ => (authority, ""),
-    };
-    let is_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_');
-    let is_host = !host.is_empty() && (host.bytes().all(is_name) || address(host).is_some());
-    (is_host && port.bytes().all(|byte| byte.is_ascii_digit())).then_some((host, port))
-}
-
-fn address(host: &str) -> Option<IpAddr> {
-    match host.strip_prefix('[') {
-        Some(rest) => rest.strip_suffix(']')?.parse::<Ipv6Addr>().ok().map(IpAddr::V6),
-        None => host.parse().ok().map(IpAddr::V4),
-    }
-}
-
 fn is_loopback(origin: &str) -> bool {
     let authority = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
     authority.and_then(host_of).is_some_and(|host| {
-        host == "localhost" || address(host).is_some_and(|address| address.is_loopback())
+        host == "localhost" || ip_address(host).is_some_and(|address| address.is_loopback())
     })
 }

@@ -8,9 +8,10 @@ use core::time::Duration;
 
 use serde_json::json;
 
-use super::{Authorization, Config, ConfigError, Description, Handshake, Limits, Settings};
-use crate::admission::{host_of, normal_origin};
+use super::{Authorization, Config, ConfigError, Handshake, Limits, Part, Settings};
+use crate::http::{host_of, normal_origin, normal_path};
 use crate::json::{Json, Raw};
+use crate::message::Description;
 use crate::seal::StateKey;
 
 /// Builds a [`Config`].
@@ -28,7 +29,7 @@ pub struct ConfigBuilder {
     authorization: Option<Authorization>,
     state_keys: Vec<StateKey>,
     handshake: Handshake,
-    is_replicated: bool,
+    replication: Option<Part>,
     lenient_accept: bool,
     ask_sessionless: bool,
     cancel_sessionless: bool,
@@ -51,7 +52,7 @@ impl ConfigBuilder {
             authorization: None,
             state_keys: Vec::new(),
             handshake: Handshake::default(),
-            is_replicated: false,
+            replication: None,
             lenient_accept: false,
             ask_sessionless: false,
             cancel_sessionless: true,
@@ -144,11 +145,8 @@ impl ConfigBuilder {
         self
     }
 
-    /// Makes the server one of several replicas, which a [backend](crate::cluster) joins.
-    ///
-    /// This is for the bare core. With an adapter, use `ServerBuilder::backend`.
-    pub fn replicated(mut self, is_replicated: bool) -> Self {
-        self.is_replicated = is_replicated;
+    pub(crate) fn replication(mut self, part: Option<Part>) -> Self {
+        self.replication = part;
         self
     }
 
@@ -223,7 +221,7 @@ impl ConfigBuilder {
             any_host: self.any_host,
             state_keys: self.state_keys,
             handshake: self.handshake,
-            is_replicated: self.is_replicated,
+            replication: self.replication,
             lenient_accept: self.lenient_accept,
             ask_sessionless: self.ask_sessionless,
             cancel_sessionless: self.cancel_sessionless,
@@ -276,7 +274,7 @@ fn check_all(
 fn check_path(setting: &str, path: &str) -> Result<String, ConfigError> {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte));
     match path.starts_with('/') && is_plain {
-        true => Ok(crate::admission::normal_path(path).to_string()),
+        true => Ok(normal_path(path).to_string()),
         false => Err(ConfigError(format!(
             "{setting}: {path:?} must start with \"/\" and be ASCII, with no space, \"?\" or \"#\""
         ))),

@@ -2,19 +2,20 @@
 
 mod authorization;
 mod builder;
-mod description;
 mod limits;
 
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::any::Any;
+use core::panic::RefUnwindSafe;
 use core::time::Duration;
 
 pub use self::authorization::Authorization;
 pub(crate) use self::authorization::ProtectedResource;
 pub use self::builder::ConfigBuilder;
-pub(crate) use self::description::Description;
 pub use self::limits::Limits;
+use crate::message::Description;
 use crate::seal::StateKey;
 
 /// The checked settings of a server. Cloning is cheap.
@@ -39,10 +40,10 @@ impl Config {
         ConfigBuilder::new(name, version)
     }
 
-    /// A builder that starts from these settings, for the driver to add routes and replicas.
+    /// A builder with these settings and no replicas, for the driver to add routes and a backend.
     #[doc(hidden)]
     pub fn to_builder(&self) -> ConfigBuilder {
-        self.0.source.clone()
+        self.0.source.clone().replication(None)
     }
 
     /// The endpoint's path.
@@ -61,6 +62,24 @@ impl Config {
     }
 }
 
+/// An optional part of a transport, whose type only a later module knows. Since its setter is all
+/// that names its code, the linker drops it from a program that never calls that.
+#[derive(Clone, Copy)]
+pub(crate) struct Part(pub(crate) &'static (dyn Any + Send + Sync + RefUnwindSafe));
+
+impl Part {
+    pub(crate) fn get<T: Any>(self) -> &'static T {
+        let part: &dyn Any = self.0;
+        part.downcast_ref().expect("a part is read by the module that set it")
+    }
+}
+
+impl core::fmt::Debug for Part {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str("Part")
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Settings {
     source: ConfigBuilder,
@@ -68,14 +87,14 @@ pub(crate) struct Settings {
     /// `None` if the host does the routing.
     pub(crate) path: Option<String>,
     pub(crate) routes: Vec<String>,
-    /// In the form of `admission::normal_origin`.
+    /// In the form of `http::normal_origin`.
     pub(crate) origins: Vec<String>,
     pub(crate) hosts: Vec<String>,
     pub(crate) any_host: bool,
     pub(crate) resource: Option<ProtectedResource>,
     pub(crate) state_keys: Vec<StateKey>,
     pub(crate) handshake: Handshake,
-    pub(crate) is_replicated: bool,
+    pub(crate) replication: Option<Part>,
     pub(crate) lenient_accept: bool,
     pub(crate) ask_sessionless: bool,
     pub(crate) cancel_sessionless: bool,

@@ -3,6 +3,7 @@
 mod request;
 mod response;
 mod sse;
+mod url;
 
 use bytes::Bytes;
 
@@ -10,6 +11,7 @@ pub use self::request::RequestHead;
 pub use self::response::{Response, ResponseHead};
 pub use self::sse::Frame;
 pub(crate) use self::sse::Payload;
+pub(crate) use self::url::{host_of, ip_address, normal_origin, normal_path};
 
 /// What happens to a request after its head.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +56,8 @@ pub(crate) fn is_token(text: &[u8]) -> bool {
 
 /// Splits at each `separator` outside quotation marks, and trims the parts (RFC 9110, 5.6.1).
 pub(crate) fn split(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
-    let (mut quoted, mut escaped) = (false, false);
+    let mut quoted = false;
+    let mut escaped = false;
     let is_separator = move |&byte: &u8| {
         match byte {
             _ if escaped => escaped = false,

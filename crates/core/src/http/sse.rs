@@ -6,8 +6,8 @@ use core::time::Duration;
 
 use bytes::Bytes;
 
+use crate::ids::EventId;
 use crate::json::{Json, one_line};
-use crate::session::EventId;
 
 /// One frame of a Server-Sent Events stream: a message, a priming event or a keep-alive comment.
 ///

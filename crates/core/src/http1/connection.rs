@@ -11,9 +11,10 @@ use super::head::{HeadReader, Parsed};
 use super::output::{Framing, Output};
 use crate::config::{Config, Limits};
 use crate::http::{Action, HttpEvent, RequestHead};
+use crate::ids::Exchange;
 use crate::refusal::{Reason, Refusal};
 use crate::time::{Instant, Now, earliest};
-use crate::transport::{Exchange, Transport};
+use crate::transport::Transport;
 
 /// No more actions are wanted while this much output waits.
 const OUTPUT_BYTES: usize = 64 * 1024;

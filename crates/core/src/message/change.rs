@@ -5,10 +5,10 @@ use alloc::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Error, key, wire};
-use crate::config::Description;
+use super::Description;
+use crate::ids::SessionId;
 use crate::json::{Json, Object, Raw, one_line};
-use crate::session::SessionId;
+use crate::rpc::{Error, key, wire};
 
 /// Something that a client can listen for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

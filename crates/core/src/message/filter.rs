@@ -6,9 +6,9 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use super::{Error, Topic};
-use crate::config::Settings;
+use super::{Description, Topic};
 use crate::json::{Json, Object, Raw};
+use crate::rpc::Error;
 
 const URIS: &str = "resourceSubscriptions";
 
@@ -46,13 +46,16 @@ impl Filter {
     }
 
     /// Reads the `notifications` param of `subscriptions/listen`.
-    pub(crate) fn read(filter: Option<Raw<'_>>, settings: &Settings) -> Result<Self, Error> {
+    pub(crate) fn read(
+        filter: Option<Raw<'_>>,
+        limit: usize,
+        server: &Description,
+    ) -> Result<Self, Error> {
         let wrong =
             |key: &str, kind: &str| Error::invalid_params(format!("'{key}' must be {kind}"));
         let filter = filter
             .filter(|it| it.is_object())
             .ok_or_else(|| wrong("notifications", "an object"))?;
-        let limit = settings.limits.filter_bytes;
         if filter.as_bytes().len() > limit {
             return Err(Error::invalid_params(format!(
                 "the filter is larger than {limit} bytes (limits.filter_bytes)"
@@ -72,7 +75,7 @@ impl Filter {
                 read.extensions.insert(key.into(), value.to_json());
             }
         }
-        read.retain(|topic| topic.is_offered(&settings.description));
+        read.retain(|topic| topic.is_offered(server));
         Ok(read)
     }
 

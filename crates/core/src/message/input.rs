@@ -4,9 +4,10 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Client, Error};
+use super::Client;
 use crate::json::{Json, Object, Raw};
-use crate::refusal::Quoted;
+use crate::rpc::Error;
+use crate::text::Quoted;
 
 /// A result that asks the client for input before the call can finish.
 ///

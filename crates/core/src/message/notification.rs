@@ -4,8 +4,8 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Error, wire};
 use crate::json::{Json, Object, Raw};
+use crate::rpc::{Error, wire};
 
 /// A progress report, a log message, or any other notification about one call.
 ///

@@ -6,12 +6,12 @@ use core::fmt;
 
 use serde::Deserialize;
 
-use super::{Envelope, Error, Field};
 use crate::auth::Principal;
 use crate::http::RequestHead;
+use crate::ids::SessionId;
 use crate::json::{Json, Object, Raw, Text};
 use crate::revision::Revision;
-use crate::session::SessionId;
+use crate::rpc::{Envelope, Error, Field};
 
 /// A request or notification that passed every check. It reads the same in every revision.
 ///
@@ -147,10 +147,10 @@ impl Request {
 
     /// Fails with [`Error::insufficient_scope`] unless the request's token grants `scope`.
     pub fn require_scope(&self, scope: &str) -> Result<(), Error> {
-        match self.principal().is_some_and(|who| who.scopes().any(|granted| granted == scope)) {
-            true => Ok(()),
-            false => Err(Error::insufficient_scope(scope)),
+        if !self.principal().is_some_and(|who| who.scopes().any(|granted| granted == scope)) {
+            return Err(Error::insufficient_scope(scope));
         }
+        Ok(())
     }
 
     pub(crate) fn envelope(&self) -> &Envelope {

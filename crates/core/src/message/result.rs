@@ -1,8 +1,8 @@
 //! Turns a handler's result into the response that the client's revision expects.
 
-use super::{Error, Request, downgrade, key, wire};
-use crate::config::Description;
+use super::{Description, Request, downgrade};
 use crate::json::{Json, Object, Raw, enclose};
+use crate::rpc::{Error, key, wire};
 
 /// The result of a tool that gives one piece of text.
 ///
@@ -35,8 +35,10 @@ impl Outline {
         if !result.raw().is_object() {
             return Err(Error::internal("the server's result is not a JSON object"));
         }
-        let (mut result_type, mut meta, mut has_ttl, mut has_cache_scope) =
-            (None, None, false, false);
+        let mut result_type = None;
+        let mut meta = None;
+        let mut has_ttl = false;
+        let mut has_cache_scope = false;
         for (key, value) in result.raw().members() {
             match &*key.string().unwrap_or_default() {
                 b"resultType" if value.is_text("complete") => {

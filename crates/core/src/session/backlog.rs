@@ -3,8 +3,8 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use super::{EventId, StreamName};
 use crate::http::Payload;
+use crate::ids::{EventId, StreamName};
 use crate::time::{Instant, earliest};
 
 /// Both queues are in order of age, and lose their oldest first. So what is left of any one
@@ -30,6 +30,12 @@ pub(crate) struct Sent {
 impl Backlog {
     pub(crate) fn bytes(&self) -> usize {
         self.sent_bytes + self.waiting_bytes
+    }
+
+    /// Counts its bytes from scratch, and panics if the running counts differ.
+    pub(super) fn audit(&self) {
+        assert_eq!(self.sent_bytes, self.sent.iter().map(|it| it.payload.len()).sum::<usize>());
+        assert_eq!(self.waiting_bytes, self.waiting().map(Payload::len).sum::<usize>());
     }
 
     pub(crate) fn waiting(&self) -> impl Iterator<Item = &Payload> {

@@ -1,7 +1,6 @@
 //! What the server remembers of a handshake-era client.
 
 mod backlog;
-mod ids;
 mod store;
 
 use alloc::collections::BTreeSet;
@@ -11,15 +10,13 @@ use alloc::vec::Vec;
 use smallvec::SmallVec;
 
 pub(crate) use self::backlog::{Backlog, Sent};
-pub(crate) use self::ids::{EventId, StreamName};
-pub use self::ids::{QuestionId, SessionId};
-pub(crate) use self::store::{SessionKey, Sessions};
+pub(crate) use self::store::Sessions;
 use crate::auth::{Owner, Principal};
+use crate::ids::{EventId, SessionId, StreamId};
 use crate::json::Json;
 use crate::message::{Client, LogLevel};
 use crate::revision::Revision;
 use crate::time::Instant;
-use crate::transport::StreamId;
 
 /// What a client has told its session. This much outlives a move to another process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,19 +29,18 @@ pub(crate) struct Terms {
     pub(crate) uris: BTreeSet<Arc<str>>,
 }
 
+/// Anyone may read it. Only [`Sessions`] changes it.
 #[derive(Debug)]
 pub(crate) struct Session {
-    pub(crate) id: SessionId,
-    pub(crate) terms: Terms,
+    id: SessionId,
+    terms: Terms,
     /// Its POSTs that are being served, with or without a connection, and its open listeners.
-    pub(crate) streams: SmallVec<[StreamId; 1]>,
+    streams: SmallVec<[StreamId; 1]>,
     /// Its open listeners, newest last.
-    pub(crate) listeners: Vec<StreamId>,
+    listeners: Vec<StreamId>,
     /// Where its last few listeners stopped, to tell a resume that missed nothing.
-    pub(crate) stopped: Vec<EventId>,
-    /// The questions that were put on its listener.
-    pub(crate) questions: Vec<QuestionId>,
-    pub(crate) epoch: u32,
+    stopped: Vec<EventId>,
+    epoch: u32,
     streams_named: u64,
     /// Whether the client has come back with more than a notification.
     is_used: bool,
@@ -62,7 +58,6 @@ impl Session {
             streams: SmallVec::new(),
             listeners: Vec::new(),
             stopped: Vec::new(),
-            questions: Vec::new(),
             epoch,
             streams_named: 0,
             // One that was taken over has been used elsewhere.
@@ -77,11 +72,29 @@ impl Session {
         &self.backlog
     }
 
-    /// The start of a new stream.
-    pub(crate) fn name_stream(&mut self, is_listener: bool) -> EventId {
-        self.streams_named += 1;
-        let stream = StreamName { is_listener, epoch: self.epoch, number: self.streams_named };
-        EventId { stream, count: 0 }
+    pub(crate) fn id(&self) -> SessionId {
+        self.id
+    }
+
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    /// How often it has moved to another process.
+    pub(crate) fn epoch(&self) -> u32 {
+        self.epoch
+    }
+
+    pub(crate) fn streams(&self) -> &[StreamId] {
+        &self.streams
+    }
+
+    pub(crate) fn listeners(&self) -> &[StreamId] {
+        &self.listeners
+    }
+
+    pub(crate) fn has_stopped_at(&self, place: EventId) -> bool {
+        self.stopped.contains(&place)
     }
 
     pub(crate) fn client(&self, revision: Revision, principal: Option<Principal>) -> Client {

@@ -2,15 +2,19 @@
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ops::{Index, IndexMut};
+use core::ops::Index;
 
-use super::{Backlog, Session, SessionId};
+use super::{Backlog, Session};
 use crate::auth::Owner;
-use crate::table::{Table, id};
+use crate::ids::{EventId, SessionId, SessionKey, StreamId, StreamName};
+use crate::message::LogLevel;
+use crate::table::Table;
 use crate::time::{Instant, Timers};
 
-id! { pub(crate) struct SessionKey; }
+/// How many ended listeners a session can resume when they have missed nothing.
+const STOPPED_KEPT: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Sessions {
@@ -103,6 +107,76 @@ impl Sessions {
         }
     }
 
+    pub(crate) fn set_log_level(&mut self, key: SessionKey, level: LogLevel) {
+        self.table[key].terms.log_level = level;
+    }
+
+    pub(crate) fn add_uri(&mut self, key: SessionKey, uri: Arc<str>) {
+        self.table[key].terms.uris.insert(uri);
+    }
+
+    pub(crate) fn remove_uri(&mut self, key: SessionKey, uri: &str) {
+        self.table[key].terms.uris.remove(uri);
+    }
+
+    pub(crate) fn add_stream(&mut self, key: SessionKey, stream: StreamId) {
+        self.table[key].streams.push(stream);
+    }
+
+    /// Makes one of the session's streams its newest listener.
+    pub(crate) fn add_listener(&mut self, key: SessionKey, stream: StreamId) {
+        self.table[key].listeners.push(stream);
+    }
+
+    /// Gives the listener that has become the newest by this, if any.
+    pub(crate) fn remove_stream(
+        &mut self,
+        now: Instant,
+        key: SessionKey,
+        stream: StreamId,
+    ) -> Option<StreamId> {
+        let session = &mut self.table[key];
+        let was_newest = session.listeners.last() == Some(&stream);
+        session.streams.retain(|other| *other != stream);
+        session.listeners.retain(|other| *other != stream);
+        let successor = session.listeners.last().copied().filter(|_| was_newest);
+        self.rest(now, key);
+        successor
+    }
+
+    /// The start of a new stream.
+    pub(crate) fn name_stream(&mut self, key: SessionKey, is_listener: bool) -> EventId {
+        let session = &mut self.table[key];
+        session.streams_named += 1;
+        let stream =
+            StreamName { is_listener, epoch: session.epoch, number: session.streams_named };
+        EventId { stream, count: 0 }
+    }
+
+    pub(crate) fn listener_stopped(&mut self, key: SessionKey, place: EventId) {
+        let stopped = &mut self.table[key].stopped;
+        if stopped.len() == STOPPED_KEPT {
+            stopped.remove(0);
+        }
+        stopped.push(place);
+    }
+
+    pub(crate) fn stream_resumed(&mut self, key: SessionKey, stream: StreamName) {
+        self.table[key].stopped.retain(|stopped| stopped.stream != stream);
+    }
+
+    /// Counts from scratch, and panics if a running count differs.
+    pub(crate) fn audit(&self) {
+        let mut backlog_bytes = 0;
+        for session in self.table.values() {
+            session.backlog.audit();
+            backlog_bytes += session.backlog.bytes();
+        }
+        assert_eq!(self.backlog_bytes, backlog_bytes);
+        assert_eq!(self.by_id.len(), self.len());
+        assert_eq!(self.by_owner.values().map(|it| it.all.len()).sum::<usize>(), self.len());
+    }
+
     /// The session that has been idle longest, and since when.
     pub(crate) fn longest_idle(&self) -> Option<(Instant, SessionKey)> {
         self.idle.first()
@@ -120,6 +194,7 @@ impl Sessions {
         self.by_owner[owner].idle.first().map(|&(_, _, key)| key)
     }
 
+    /// The one place where a backlog changes, and its bytes are counted.
     pub(crate) fn change_backlog<T>(
         &mut self,
         key: SessionKey,
@@ -135,7 +210,7 @@ impl Sessions {
 
     fn set_idle(&mut self, key: SessionKey, since: Option<Instant>) {
         let session = &mut *self.table[key];
-        let (before, is_used) = (session.idle_entry, session.is_used);
+        let Session { idle_entry: before, is_used, .. } = *session;
         if before == since {
             return;
         }
@@ -171,11 +246,5 @@ impl Index<SessionKey> for Sessions {
 
     fn index(&self, key: SessionKey) -> &Session {
         &self.table[key]
-    }
-}
-
-impl IndexMut<SessionKey> for Sessions {
-    fn index_mut(&mut self, key: SessionKey) -> &mut Session {
-        &mut self.table[key]
     }
 }

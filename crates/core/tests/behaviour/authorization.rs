@@ -201,12 +201,13 @@ fn debug_output_shows_no_token_key_params_or_session_id() {
         let conn = server.send(request);
         shown += &format!("{:?} {:?}", server.events, server.connection(conn));
         verify(&mut server, Ok(Principal::new("ann")));
+        shown += &format!("{:?}", server.take_handoff(conn));
     }
     let session = SessionId::parse(&format!("1-{}", "171f".repeat(8))).unwrap();
     shown += &format!("{:?} {:?} {:?}", server.events, server.transport, server.transport.config());
     shown += &format!("{:?} {session:?}", Seed::new([171; 32]));
 
-    assert!(["Token", "Request", "Handoff"].iter().all(|event| shown.contains(event)));
+    assert!(["Token", "Request", "Admitted"].iter().all(|event| shown.contains(event)));
     for secret in ["s3cret", "171, 171", "171f171f171f"] {
         assert!(!shown.contains(secret), "{secret} in {shown}");
     }

@@ -79,7 +79,7 @@ fn a_question_id_of_format_1_names_the_transport_that_asked() {
     assert_eq!(shape(asked["id"].as_str().unwrap()), shape(QUESTION_ID));
 
     for (id, address) in [(QUESTION_ID, Some(0xff)), (&QUESTION_ID.replacen('1', "2", 1), None)] {
-        front.send(HttpRequest::answer(&json!(id), json!({})));
-        assert_eq!(take!(front, Event::Handoff { admitted, .. } => admitted.address()), [address]);
+        let admitted = front.hand_off(HttpRequest::answer(&json!(id), json!({})));
+        assert_eq!(admitted.unwrap().address(), address);
     }
 }

@@ -7,11 +7,6 @@ fn front(config: &ConfigBuilder, seed: &mut Seed) -> Server {
     Server::around(Transport::front(config.clone().build().unwrap(), seed.fork()))
 }
 
-fn hand_off(front: &mut Server, request: HttpRequest) -> Option<Admitted> {
-    front.send(request);
-    take!(front, Event::Handoff { admitted, .. } => *admitted).pop()
-}
-
 fn adopted_head(transport: &mut Transport, admitted: Option<Admitted>) -> ResponseHead {
     let exchange = transport.adopt(now(), admitted.unwrap());
     match actions(transport, exchange).remove(0) {
@@ -40,7 +35,7 @@ fn a_front_hands_off_exactly_what_needs_shared_state() {
         (with_sessions(), in_session.delete(), true),
     ] {
         let mut front = front(&config, &mut Seed::new([1; 32]));
-        let admitted = hand_off(&mut front, request.clone());
+        let admitted = front.hand_off(request.clone());
         assert_eq!(admitted.is_some(), is_handed_off, "{request:?}");
         assert!(admitted.is_none_or(|it| it.address().is_none() && front.transport.is_idle()));
     }
@@ -54,13 +49,13 @@ fn an_adopted_request_keeps_its_principal_and_its_cors_grant() {
     let mut shared = Server::around(Transport::new(config.build().unwrap(), seed.fork()));
     let request = bearer(initialize(JUNE), "ann").header("Origin", "https://app.example");
 
-    let head = adopted_head(&mut shared.transport, hand_off(&mut front, request));
+    let head = adopted_head(&mut shared.transport, front.hand_off(request));
 
     let header = |name| head.headers().find(|it| it.0 == name).map(|it| it.1.to_owned());
     assert_eq!(header("access-control-allow-origin").unwrap(), "https://app.example");
     let client = Client { session: header("mcp-session-id"), ..Client::new(JUNE) };
     for (token, status) in [("ann", 200), ("bob", 404)] {
-        let admitted = hand_off(&mut front, client.with_token(token).ping());
+        let admitted = front.hand_off(client.with_token(token).ping());
         assert_eq!(adopted_head(&mut shared.transport, admitted).status(), status);
     }
 }
@@ -74,7 +69,7 @@ fn a_sessionless_answer_is_addressed_to_the_front_that_asked() {
     let question = asker.reply(client.call(), Ok(ask().into())).last();
     other.reply(client.call(), Ok(ask().into()));
 
-    let admitted = hand_off(&mut other, client.answer(&question, json!({})));
+    let admitted = other.hand_off(client.answer(&question, json!({})));
 
     let address = admitted.as_ref().and_then(Admitted::address);
     assert!(address.is_some() && address != other.transport.address());
@@ -88,6 +83,6 @@ fn a_stopped_transport_refuses_what_it_adopts() {
     let mut shared = Server::new(config());
     shared.shutdown();
     shared.advance(secs(25));
-    let admitted = hand_off(&mut front(&config(), &mut Seed::new([1; 32])), subscribe_to_tools());
+    let admitted = front(&config(), &mut Seed::new([1; 32])).hand_off(subscribe_to_tools());
     assert_eq!(adopted_head(&mut shared.transport, admitted).status(), 503);
 }

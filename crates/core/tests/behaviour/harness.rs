@@ -291,6 +291,16 @@ impl Server {
         self.reader(conn).responses().last().map_or("nothing".into(), Reply::story)
     }
 
+    /// Sends a request to a front, and takes it back if it is handed off.
+    pub(crate) fn hand_off(&mut self, request: HttpRequest) -> Option<Admitted> {
+        let conn = self.send(request);
+        self.take_handoff(conn)
+    }
+
+    pub(crate) fn take_handoff(&mut self, conn: Conn) -> Option<Admitted> {
+        Some(*self.transport.take_handoff(self.connection(conn).exchange()?)?)
+    }
+
     pub(crate) fn cancelled(&mut self) -> Vec<(CallId, CancelReason)> {
         take!(self, Event::Cancelled { call, reason, .. } => (call, reason))
     }
@@ -325,7 +335,7 @@ impl Server {
                         self.transport.answer_token(self.now, exchange, holder).unwrap();
                     }
                     Some(event) => self.events.push(event),
-                    None => return,
+                    None => return self.transport.audit(),
                 }
             }
         }

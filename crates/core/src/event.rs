@@ -1,0 +1,188 @@
+//! What a transport tells the application, and the ways in which a command can fail.
+
+use crate::auth::Token;
+use crate::http::RequestHead;
+use crate::ids::{CallId, Exchange, QuestionId, SessionId, SubscriptionId};
+use crate::json::Json;
+use crate::message::{Filter, Notification, Request};
+use crate::refusal::Refusal;
+use crate::rpc::Error;
+
+/// Something that the application must answer, or may want to know.
+///
+/// Each event that needs an answer names the command that gives it. One that is never answered
+/// ends in an error for the client, at a deadline from [`Limits`](crate::Limits).
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A client calls a method. Answer with [`respond`](crate::Transport::respond).
+    #[non_exhaustive]
+    Request {
+        /// Names the call in commands.
+        call: CallId,
+        /// What the client sent.
+        request: Request,
+    },
+    /// A client sends a notification. Answer with
+    /// [`answer_notification`](crate::Transport::answer_notification).
+    #[non_exhaustive]
+    Notification {
+        /// Names the notification in the answer.
+        call: CallId,
+        /// What the client sent.
+        request: Request,
+    },
+    /// A client wants to hear of changes, by `subscriptions/listen` or `resources/subscribe`.
+    /// Answer with [`answer_listen`](crate::Transport::answer_listen).
+    #[non_exhaustive]
+    Listen {
+        /// Names the request in the answer.
+        call: CallId,
+        /// What the client sent.
+        request: Request,
+        /// What it would hear of.
+        filter: Filter,
+        /// What it opens once it is accepted. There is none for `resources/subscribe`, whose
+        /// changes go to its session.
+        subscription: Option<SubscriptionId>,
+    },
+    /// A bearer token needs verifying. Answer with [`answer_token`](crate::Transport::answer_token).
+    #[non_exhaustive]
+    Token {
+        /// The exchange that waits.
+        exchange: Exchange,
+        /// The token.
+        token: Token,
+    },
+    /// A request for one of the application's own routes. Answer with
+    /// [`answer_route`](crate::Transport::answer_route).
+    #[non_exhaustive]
+    Route {
+        /// The exchange that waits.
+        exchange: Exchange,
+        /// The request.
+        head: RequestHead,
+    },
+    /// A call has ended without the application's answer. Stop working on it.
+    #[non_exhaustive]
+    Cancelled {
+        /// The call.
+        call: CallId,
+        /// Why.
+        reason: CancelReason,
+    },
+    /// A call whose [`notify`](crate::Transport::notify) found its stream full has room again.
+    #[non_exhaustive]
+    Writable {
+        /// The call.
+        call: CallId,
+    },
+    /// A request to a client was answered, or never will be. Each question gets one such event.
+    #[non_exhaustive]
+    Answer {
+        /// What [`request`](crate::Transport::request) returned.
+        question: QuestionId,
+        /// The client's result or error, or ours.
+        outcome: Result<Json, Error>,
+    },
+    /// A subscription that was accepted is over.
+    #[non_exhaustive]
+    SubscriptionEnded {
+        /// The subscription.
+        subscription: SubscriptionId,
+    },
+    /// A session has begun, or has moved here from another replica.
+    #[non_exhaustive]
+    SessionOpened {
+        /// The session.
+        session: SessionId,
+    },
+    /// A session is over.
+    #[non_exhaustive]
+    SessionEnded {
+        /// The session.
+        session: SessionId,
+        /// Why.
+        reason: SessionEnd,
+    },
+    /// Messages for a session were dropped unsent, because they were too many or too old.
+    #[non_exhaustive]
+    Dropped {
+        /// The session.
+        session: SessionId,
+        /// How many.
+        messages: usize,
+    },
+    /// A request got an HTTP error.
+    Refused(Refusal),
+}
+
+/// Why a call was cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CancelReason {
+    /// The client disconnected, and did not or could not resume.
+    #[error("the client disconnected")]
+    Disconnected,
+    /// The client sent `notifications/cancelled`.
+    #[error("the client cancelled the call")]
+    Requested,
+    /// The call ran out of time.
+    #[error(
+        "the server gave up on the call, which took too long (limits.call_time, limits.decision_time)"
+    )]
+    Deadline,
+    /// The call's bearer token expired while its stream was open.
+    #[error("the bearer token expired during the call")]
+    TokenExpired,
+    /// The call's session ended.
+    #[error("the session ended during the call")]
+    SessionEnded,
+    /// The server shut down, and the call did not finish in time.
+    #[error("the server shut down before the call finished")]
+    Shutdown,
+}
+
+/// Why a session ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SessionEnd {
+    /// The client sent DELETE.
+    Deleted,
+    /// It was idle too long.
+    Expired,
+    /// It was idle, and made room for a new one.
+    Evicted,
+    /// The application ended it.
+    Closed,
+    /// It goes on at another replica.
+    Moved,
+}
+
+/// A command about something that cannot take it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CommandError {
+    /// It has been answered or cancelled, or has ended. A client can cause this at any moment, so
+    /// it is safe to ignore.
+    #[error("the call, exchange or session has ended")]
+    Ended,
+    /// It waits for another kind of answer.
+    #[error("this command does not answer the event that is waiting")]
+    WrongAnswer,
+}
+
+/// Why a notification was not sent.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum NotifyError {
+    /// The stream is full. Send this again after [`Event::Writable`].
+    #[error("the stream is full")]
+    Full(Notification),
+    /// Progress was not finite, or no more than before.
+    #[error("progress must rise with each report")]
+    NotRising,
+    /// The call cannot take notifications.
+    #[error(transparent)]
+    Command(#[from] CommandError),
+}

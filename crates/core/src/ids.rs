@@ -1,0 +1,142 @@
+//! The names of things. Those that go to a client and come back start with their format, which is 1.
+
+use alloc::string::String;
+use core::fmt;
+use core::str::{self, FromStr};
+
+use crate::json::Raw;
+use crate::table::id;
+
+id! {
+    /// Names one HTTP request and its response, within one transport. Never reused.
+    pub struct Exchange;
+}
+
+id! {
+    /// Names one message that the application has yet to answer, within one transport. Never
+    /// reused.
+    pub struct CallId;
+}
+
+id! { pub(crate) struct StreamId; }
+
+id! { pub(crate) struct SessionKey; }
+
+/// Names one `subscriptions/listen`, within one transport. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SubscriptionId(pub(crate) StreamId);
+
+/// Names a session: `1-` and 128 random bits in hex.
+///
+/// Whoever has it, and the owner's token if tokens are required, can act in the session. So
+/// `Debug` shows only its start.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SessionId(pub(crate) [u8; 16]);
+
+impl SessionId {
+    /// Reads what `Display` wrote.
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(Self(hex(text.strip_prefix("1-")?, 32)?.to_be_bytes()))
+    }
+
+    pub(crate) fn read(header: &[u8]) -> Option<Self> {
+        Self::parse(str::from_utf8(header).ok()?)
+    }
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1-{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl fmt::Debug for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b, c, d, ..] = self.0;
+        write!(f, "1-{:08x}..", u32::from_be_bytes([a, b, c, d]))
+    }
+}
+
+/// Names a request from the server to a client, and is that request's JSON-RPC id.
+///
+/// On the wire it is `1-`, then in hex the process that asked, the transport that asked, and 128
+/// random bits, with `-` between.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QuestionId {
+    pub(crate) node: u64,
+    pub(crate) transport: u64,
+    pub(crate) secret: [u8; 16],
+}
+
+impl QuestionId {
+    pub(crate) fn read(id: Raw<'_>) -> Option<Self> {
+        let text = id.parse::<String>().ok()?;
+        let mut parts = text.strip_prefix("1-")?.splitn(3, '-');
+        let mut next = |digits: usize| hex(parts.next()?, digits);
+        let (node, transport) = (next(16)? as u64, next(16)? as u64);
+        Some(Self { node, transport, secret: next(32)?.to_be_bytes() })
+    }
+
+    pub(crate) fn to_wire(self) -> String {
+        let secret = u128::from_be_bytes(self.secret);
+        alloc::format!("1-{:016x}-{:016x}-{secret:032x}", self.node, self.transport)
+    }
+}
+
+impl fmt::Debug for QuestionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "QuestionId({:02x}{:02x}..)", self.secret[0], self.secret[1])
+    }
+}
+
+/// Names a stream within a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StreamName {
+    pub(crate) is_listener: bool,
+    /// Changes when another process takes the session over.
+    pub(crate) epoch: u32,
+    pub(crate) number: u64,
+}
+
+/// A place in a stream: `1.`, `g` for a GET's stream or `p` for a POST's, then the epoch, the
+/// stream's number and the count of its messages so far, with `.` between. A priming event adds
+/// one more number, which only keeps its id unique.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct EventId {
+    pub(crate) stream: StreamName,
+    pub(crate) count: u64,
+}
+
+impl EventId {
+    pub(crate) fn read(header: &[u8]) -> Option<Self> {
+        let mut parts = str::from_utf8(header).ok()?.strip_prefix("1.")?.splitn(5, '.');
+        let is_listener = match parts.next()? {
+            "g" => true,
+            "p" => false,
+            _ => return None,
+        };
+        let (epoch, number) = (decimal(parts.next()?)?, decimal(parts.next()?)?);
+        let id = Self {
+            stream: StreamName { is_listener, epoch, number },
+            count: decimal(parts.next()?)?,
+        };
+        parts.next().map_or(Some(0), decimal::<u64>).map(|_| id)
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let StreamName { is_listener, epoch, number } = self.stream;
+        write!(f, "1.{}.{epoch}.{number}.{}", if is_listener { 'g' } else { 'p' }, self.count)
+    }
+}
+
+fn hex(text: &str, digits: usize) -> Option<u128> {
+    let is_ours =
+        text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    is_ours.then(|| u128::from_str_radix(text, 16).ok())?
+}
+
+fn decimal<T: FromStr>(text: &str) -> Option<T> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+}

@@ -1,0 +1,231 @@
+//! Requests from the server to a handshake-era client, and their answers.
+
+use alloc::format;
+use alloc::string::ToString;
+use core::mem;
+
+use super::questions::{Asked, Asker};
+use super::{Answer, Calls};
+use crate::auth::Principal;
+use crate::event::Event;
+use crate::ids::{CallId, QuestionId, SessionKey};
+use crate::json::{Json, Object, Raw};
+use crate::local::context::Context;
+use crate::local::streams::Streams;
+use crate::message::{Client, check_capability};
+use crate::refusal::{Reason, Refusal};
+use crate::rpc::{Envelope, Error, wire};
+use crate::time::Instant;
+
+impl Calls {
+    pub(in crate::local) fn open_questions(&self) -> usize {
+        self.questions.len()
+    }
+
+    /// Sends the application's request on a call's stream.
+    pub(in crate::local) fn ask(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        method: &str,
+        params: Option<Raw<'_>>,
+    ) -> Result<QuestionId, Error> {
+        self.expect(call, Answer::Response).map_err(|error| Error::internal(error.to_string()))?;
+        let request = &self.table[call].request;
+        if !request.revision().has_handshake() {
+            return Err(Error::internal(format!(
+                "the server cannot send a request in protocol version {}; it must answer with input_required",
+                request.revision()
+            )));
+        }
+        check(method, params, &request.0.client)?;
+        self.ask_on_stream(cx, streams, call, Asker::Call(call), method, params)
+    }
+
+    /// Sends the application's request on a session's listener.
+    pub(in crate::local) fn ask_session(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        key: SessionKey,
+        method: &str,
+        params: Option<Raw<'_>>,
+    ) -> Result<QuestionId, Error> {
+        let session = &cx.sessions[key];
+        check(method, params, &session.client(session.terms().revision, None))?;
+        check_room(cx, self.questions.on_listener(key))?;
+        let asked = Asked { session: Some(session.id()), owner: session.terms().owner.clone() };
+        let id = self.add_question(cx, Asker::Session(key), asked);
+        streams.send_to_session(cx, key, wire::request(&id.to_wire(), method, params).into());
+        Ok(id)
+    }
+
+    pub(super) fn ask_on_stream(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        asker: Asker,
+        method: &str,
+        params: Option<Raw<'_>>,
+    ) -> Result<QuestionId, Error> {
+        let state = &self.table[call];
+        let stream = state.stream;
+        if !streams[stream].carries_events() {
+            return Err(Error::internal(
+                "the server needs input, but has no event stream on which to ask",
+            ));
+        }
+        check_room(cx, &state.questions)?;
+        let owner = Principal::owner(state.request.principal());
+        let id = self.add_question(cx, asker, Asked { session: state.request.session(), owner });
+        self.table[call].questions.push(id);
+        streams.send(cx, stream, wire::request(&id.to_wire(), method, params).into());
+        Ok(id)
+    }
+
+    /// Takes the answer to a question that another transport has sent.
+    pub(in crate::local) fn expect_answer(&mut self, id: QuestionId, asked: Asked) {
+        if self.questions.asker(id).is_none() {
+            self.questions.insert(id, Asker::Elsewhere, asked, None);
+        }
+    }
+
+    fn add_question(&mut self, cx: &mut Context, asker: Asker, asked: Asked) -> QuestionId {
+        let transport =
+            *self.questions.address.get_or_insert_with(|| u64::from_le_bytes(cx.seed.draw()));
+        let id = QuestionId { node: cx.seed.node(), transport, secret: cx.seed.draw() };
+        self.questions.insert(id, asker, asked, Some(cx.now.after(cx.limits().question_time)));
+        id
+    }
+
+    pub(in crate::local) fn address(&self) -> Option<u64> {
+        self.questions.address
+    }
+
+    /// Fails unless `response` answers a question that was put to this client.
+    pub(in crate::local) fn check_answer(
+        &self,
+        response: &Envelope,
+        client: &Asked,
+    ) -> Result<(), Refusal> {
+        if !response
+            .id()
+            .and_then(QuestionId::read)
+            .is_some_and(|id| self.questions.was_put_to(id, client))
+        {
+            return Err(Reason::UnexpectedResponse.because(
+                "no request with this id waits for an answer from this client; it may have timed \
+                 out, or have been sent by another process",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Gives a question its outcome, unless it has had one: a batch can answer one question twice,
+    /// or end a call with its first answer.
+    pub(in crate::local) fn settle(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        id: QuestionId,
+        outcome: Result<Json, Error>,
+    ) {
+        match self.remove_question(id) {
+            Some(Asker::Round(call, key)) => self.continue_round(cx, streams, call, key, outcome),
+            Some(_) => cx.emit(Event::Answer { question: id, outcome }),
+            None => {}
+        }
+    }
+
+    /// Ends a question with an error, and tells the client to stop asking its user.
+    pub(in crate::local) fn withdraw(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        id: QuestionId,
+        why: &str,
+    ) {
+        self.retract(cx, streams, id);
+        self.settle(cx, streams, id, Err(Error::internal(why)));
+    }
+
+    pub(in crate::local) fn next_deadline(&self) -> Option<Instant> {
+        self.questions.next_deadline()
+    }
+
+    pub(in crate::local) fn handle_timeout(&mut self, cx: &mut Context, streams: &mut Streams) {
+        while let Some(id) = self.questions.pop_overdue(cx.now.instant()) {
+            self.withdraw(
+                cx,
+                streams,
+                id,
+                "the client did not answer in time (limits.question_time)",
+            );
+        }
+    }
+
+    pub(in crate::local) fn session_ended(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        session: SessionKey,
+    ) {
+        while let Some(&id) = self.questions.on_listener(session).first() {
+            self.settle(cx, streams, id, Err(Error::internal("the session ended")));
+        }
+    }
+
+    /// Drops the questions of a call that is ending.
+    pub(super) fn withdraw_questions(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+    ) {
+        for id in mem::take(&mut self.table[call].questions) {
+            self.retract(cx, streams, id);
+            if let Some(Asker::Call(_)) = self.remove_question(id) {
+                let outcome = Err(Error::internal("the call ended before the client answered"));
+                cx.emit(Event::Answer { question: id, outcome });
+            }
+        }
+    }
+
+    fn retract(&self, cx: &mut Context, streams: &mut Streams, id: QuestionId) {
+        let message = || {
+            let params = Object::new().plain("requestId", id.to_wire()).finish();
+            wire::notification("notifications/cancelled", Some(params.raw())).into()
+        };
+        match self.questions.asker(id) {
+            Some(&(Asker::Call(call) | Asker::Round(call, _))) => {
+                streams.queue(cx, self.table[call].stream, message())
+            }
+            Some(&Asker::Session(session)) => streams.send_to_session(cx, session, message()),
+            Some(Asker::Elsewhere) | None => {}
+        }
+    }
+
+    fn remove_question(&mut self, id: QuestionId) -> Option<Asker> {
+        let asker = self.questions.remove(id)?;
+        if let Asker::Call(call) | Asker::Round(call, _) = asker {
+            self.table[call].questions.retain(|other| *other != id);
+        }
+        Some(asker)
+    }
+}
+
+fn check(method: &str, params: Option<Raw<'_>>, client: &Client) -> Result<(), Error> {
+    if let Some(params) = params {
+        wire::check_params(method, params)?;
+    }
+    check_capability(method, params, client)
+}
+
+fn check_room(cx: &Context, open: &[QuestionId]) -> Result<(), Error> {
+    if open.len() >= cx.limits().questions {
+        return Err(Error::internal("the server has too many questions open (limits.questions)"));
+    }
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! Messages that the application has yet to answer, their questions and their rounds of input.
+
+mod asking;
+mod notify;
+mod outcome;
+mod questions;
+mod rounds;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ops::Index;
+
+use self::notify::Progress;
+pub(super) use self::questions::Asked;
+use self::questions::Questions;
+use self::rounds::Round;
+use super::context::Context;
+use super::streams::Streams;
+use crate::event::{CommandError, Event};
+use crate::ids::{CallId, QuestionId, StreamId, SubscriptionId};
+use crate::message::{Filter, Request};
+use crate::table::Table;
+
+pub(super) struct Calls {
+    table: Table<CallId, Call>,
+    questions: Questions,
+}
+
+/// Anyone may read it through its methods. Only `Calls` changes it.
+#[derive(Debug)]
+pub(super) struct Call {
+    stream: StreamId,
+    request: Request,
+    awaiting: Awaiting,
+    questions: Vec<QuestionId>,
+    rounds: usize,
+    progress: Progress,
+}
+
+/// What a call waits for. It ends from any of these, and its next round is a new call.
+///
+/// ```text
+/// Start ──▶ Answer(Response) ──input_required, in the handshake era──▶ Input
+///   ├─────▶ Answer(Notification)
+///   └─────▶ Answer(Listen)
+/// ```
+#[derive(Debug)]
+enum Awaiting {
+    /// Its turn among the messages of its POST.
+    Start,
+    Answer(Answer),
+    /// The client's answers.
+    Input(Box<Round>),
+}
+
+/// The commands by which the application ends a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Answer {
+    Response,
+    Notification,
+    Listen,
+}
+
+impl Calls {
+    pub(super) fn new() -> Self {
+        Self { table: Table::new(), questions: Questions::new() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// The command that the application owes for `call`, if any.
+    pub(super) fn owed(&self, call: CallId) -> Option<Answer> {
+        match self.table.get(call)?.awaiting {
+            Awaiting::Answer(answer) => Some(answer),
+            Awaiting::Start | Awaiting::Input(_) => None,
+        }
+    }
+
+    /// The stream of a call that waits for `answer`.
+    pub(super) fn expect(&self, call: CallId, answer: Answer) -> Result<StreamId, CommandError> {
+        if self.owed(call).ok_or(CommandError::Ended)? != answer {
+            return Err(CommandError::WrongAnswer);
+        }
+        Ok(self.table[call].stream)
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        streams: &mut Streams,
+        stream: StreamId,
+        request: Request,
+    ) -> CallId {
+        let call = Call {
+            stream,
+            request,
+            awaiting: Awaiting::Start,
+            questions: Vec::new(),
+            rounds: 0,
+            progress: Progress::NONE,
+        };
+        self.add(streams, call)
+    }
+
+    /// Gives a request to the application.
+    pub(super) fn offer_request(&mut self, cx: &mut Context, call: CallId, request: Request) {
+        self.table[call].wait_for(Awaiting::Answer(Answer::Response));
+        cx.emit(Event::Request { call, request });
+    }
+
+    pub(super) fn offer_notification(&mut self, cx: &mut Context, call: CallId, request: Request) {
+        self.table[call].wait_for(Awaiting::Answer(Answer::Notification));
+        cx.emit(Event::Notification { call, request });
+    }
+
+    pub(super) fn offer_listen(
+        &mut self,
+        cx: &mut Context,
+        call: CallId,
+        request: Request,
+        filter: Filter,
+    ) {
+        let state = &mut self.table[call];
+        state.wait_for(Awaiting::Answer(Answer::Listen));
+        let is_modern = !request.revision().has_handshake();
+        let subscription = is_modern.then_some(SubscriptionId(state.stream));
+        cx.emit(Event::Listen { call, request, filter, subscription });
+    }
+
+    /// Ends a `subscriptions/listen`, whose stream goes on as a subscription.
+    pub(super) fn subscribe(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        filter: &Filter,
+    ) {
+        let call = self.remove(cx, streams, call);
+        streams.subscribe(cx, call.stream, &call.request, filter);
+    }
+
+    fn add(&mut self, streams: &mut Streams, call: Call) -> CallId {
+        let stream = call.stream;
+        let id = self.table.insert(call);
+        streams.add_call(stream, id);
+        id
+    }
+
+    /// The one place where a call is dropped.
+    fn remove(&mut self, cx: &mut Context, streams: &mut Streams, id: CallId) -> Call {
+        self.withdraw_questions(cx, streams, id);
+        let call = self.table.remove(id).expect("a call is removed once");
+        streams.remove_call(call.stream, id);
+        call
+    }
+}
+
+impl Index<CallId> for Calls {
+    type Output = Call;
+
+    fn index(&self, id: CallId) -> &Call {
+        &self.table[id]
+    }
+}
+
+impl Call {
+    pub(super) fn stream(&self) -> StreamId {
+        self.stream
+    }
+
+    pub(super) fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// The one place where `awaiting` changes.
+    fn wait_for(&mut self, next: Awaiting) {
+        debug_assert!(matches!(
+            (&self.awaiting, &next),
+            (Awaiting::Start, Awaiting::Answer(_))
+                | (Awaiting::Answer(Answer::Response), Awaiting::Input(_))
+        ));
+        self.awaiting = next;
+    }
+}

@@ -1,0 +1,83 @@
+//! Which of a call's notifications go to its client.
+
+use super::{Answer, Call, Calls};
+use crate::event::NotifyError;
+use crate::ids::CallId;
+use crate::local::context::Context;
+use crate::local::streams::{Stream, Streams};
+use crate::message::{Content, LogLevel, Notification};
+use crate::rpc::Field;
+
+/// How far the client has seen a call get.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Progress {
+    this_round: f64,
+    earlier_rounds: f64,
+}
+
+impl Progress {
+    pub(super) const NONE: Self =
+        Self { this_round: f64::NEG_INFINITY, earlier_rounds: f64::NEG_INFINITY };
+
+    /// A handler may count from the start in each round, as it can for a modern client.
+    pub(super) fn next_round(self) -> Self {
+        Self { earlier_rounds: self.earlier_rounds.max(self.this_round), ..Self::NONE }
+    }
+}
+
+impl Calls {
+    pub(in crate::local) fn notify(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        id: CallId,
+        notification: Notification,
+    ) -> Result<(), NotifyError> {
+        let stream = self.expect(id, Answer::Response)?;
+        let call = &mut self.table[id];
+        if !call.wants(cx, &streams[stream], &notification.0)? || !streams[stream].carries_events()
+        {
+            return Ok(());
+        }
+        if !streams.ask_for_room(cx, stream, id) {
+            return Err(NotifyError::Full(notification));
+        }
+        if let Content::Progress { done, .. } = notification.0 {
+            call.progress.this_round = done;
+        }
+        let token = call.request.envelope().get(Field::ProgressToken);
+        if let Some(message) = notification.0.into_message(token) {
+            streams.send(cx, stream, message.into());
+        }
+        Ok(())
+    }
+}
+
+impl Call {
+    fn wants(&self, cx: &Context, stream: &Stream, content: &Content) -> Result<bool, NotifyError> {
+        match *content {
+            Content::Progress { done, .. }
+                if !done.is_finite() || done <= self.progress.this_round =>
+            {
+                Err(NotifyError::NotRising)
+            }
+            Content::Progress { done, .. } => {
+                let token = self.request.envelope().get(Field::ProgressToken);
+                Ok(done > self.progress.earlier_rounds && token.is_some_and(|it| it.is_id()))
+            }
+            Content::Log { level, .. } => {
+                Ok(self.log_level(cx, stream).is_some_and(|it| level >= it))
+            }
+            Content::Other { .. } => Ok(true),
+        }
+    }
+
+    /// The least severe level that the client hears, if it hears any.
+    fn log_level(&self, cx: &Context, stream: &Stream) -> Option<LogLevel> {
+        match stream.session() {
+            Some(session) => Some(cx.sessions[session].terms().log_level),
+            None if self.request.revision().has_handshake() => Some(LogLevel::UNSET),
+            None => self.request.envelope().get(Field::LogLevel).and_then(LogLevel::read),
+        }
+    }
+}

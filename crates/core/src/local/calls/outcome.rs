@@ -1,0 +1,195 @@
+//! The ways in which a call ends, and what its client is told.
+
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+use super::{Answer, Awaiting, Call, Calls};
+use crate::config::Settings;
+use crate::event::{CancelReason, Event};
+use crate::ids::{CallId, SessionKey, StreamId};
+use crate::json::{Json, Object, Raw};
+use crate::local::context::Context;
+use crate::local::streams::Streams;
+use crate::message::result::Outline;
+use crate::message::{Request, input_requests};
+use crate::refusal::{Reason, Refusal};
+use crate::rpc::{Error, Field, wire};
+use crate::seal;
+
+impl Calls {
+    /// Ends a request with a result or an error, or starts a round of input.
+    pub(in crate::local) fn conclude(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        outcome: Result<Json, Error>,
+    ) {
+        if let Err(error) = outcome.and_then(|result| self.succeed(cx, streams, call, result)) {
+            self.fail(cx, streams, call, error);
+        }
+    }
+
+    fn succeed(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        result: Json,
+    ) -> Result<(), Error> {
+        let request = &self.table[call].request;
+        let mut outline = Outline::of(result)?;
+        if outline.asks_for_input() {
+            if !request.envelope().takes_input() {
+                return Err(Error::internal(
+                    "the server asked for input, which only tools/call, prompts/get and resources/read can do",
+                ));
+            }
+            let questions = input_requests(outline.result.raw(), &request.0.client)?;
+            if request.revision().has_handshake() {
+                return self.begin_round(cx, streams, call, &outline.result, questions);
+            }
+            outline = Outline::of(seal_state(cx, request, &outline.result))?;
+        }
+        let id = request.envelope().get(Field::Id).expect("a request has an id");
+        let response = outline.response(id, request, &cx.settings().description);
+        self.end(cx, streams, call, Some(response));
+        Ok(())
+    }
+
+    /// Ends a call with an error: as an HTTP error if it has one and the head has not gone out.
+    pub(in crate::local) fn fail(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        mut error: Error,
+    ) {
+        let Call { stream, ref request, .. } = self.table[call];
+        let mut refusal = scope_refusal(&error, cx.settings());
+        let Some(id) = request.id() else {
+            streams.note_refusal(
+                stream,
+                refusal.unwrap_or_else(|| Reason::NotificationRefused.with_error(error)),
+            );
+            return self.end(cx, streams, call, None);
+        };
+        if !request.revision().has_handshake() {
+            if error.code() == Error::RESOURCE_NOT_FOUND {
+                error = error.with_code(Error::INVALID_PARAMS);
+            }
+            refusal = refusal.or_else(|| Some(modern_reason(&error)?.with_error(error.clone())));
+        }
+        match refusal {
+            Some(refusal) if streams[stream].can_refuse() => {
+                self.refuse(cx, streams, call, refusal)
+            }
+            _ => self.end(cx, streams, call, Some(wire::error(Some(id.raw()), &error))),
+        }
+    }
+
+    /// Ends the one call of a stream that has not opened with an HTTP error.
+    pub(in crate::local) fn refuse(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        refusal: Refusal,
+    ) {
+        let call = self.remove(cx, streams, call);
+        streams.refuse(cx, call.stream, refusal.addressed_to(call.request.envelope()));
+    }
+
+    /// Ends every call of a stream against the application's will.
+    ///
+    /// A client that is still there gets an error, since some wait a minute on a stream that
+    /// simply ends.
+    pub(in crate::local) fn give_up(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        stream: StreamId,
+        reason: CancelReason,
+    ) {
+        for call in streams[stream].calls().to_vec() {
+            self.announce_cancel(cx, call, reason);
+            if self.owed(call) == Some(Answer::Notification) {
+                streams.note_refusal(stream, Reason::Unavailable.because(reason.to_string()));
+                self.end(cx, streams, call, None);
+            } else {
+                self.fail(cx, streams, call, Error::internal(reason.to_string()));
+            }
+        }
+    }
+
+    /// Acts on `notifications/cancelled`.
+    pub(in crate::local) fn cancel(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        session: SessionKey,
+        id: Raw<'_>,
+    ) {
+        let calls = cx.sessions[session].streams().iter().flat_map(|&it| streams[it].calls());
+        let is_named = |call: &CallId| {
+            let call = &self.table[*call];
+            // The calls of the same batch have not begun.
+            !matches!(call.awaiting, Awaiting::Start)
+                && call.request.envelope().id().is_some_and(|own| own.is_same_id(id))
+        };
+        for call in calls.copied().filter(is_named).collect::<Vec<_>>() {
+            self.announce_cancel(cx, call, CancelReason::Requested);
+            self.end(cx, streams, call, None);
+        }
+    }
+
+    pub(in crate::local) fn end(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        response: Option<Json>,
+    ) {
+        let stream = self.remove(cx, streams, call).stream;
+        streams.call_ended(cx, stream, response);
+    }
+
+    fn announce_cancel(&self, cx: &mut Context, call: CallId, reason: CancelReason) {
+        if self.owed(call).is_some() {
+            cx.emit(Event::Cancelled { call, reason });
+        }
+    }
+}
+
+fn seal_state(cx: &mut Context, request: &Request, result: &Json) -> Json {
+    let rest = Object::copy(result.raw(), &["requestState"]);
+    let Some(state) = result.raw().get("requestState").filter(|state| !state.is_null()) else {
+        return rest.finish();
+    };
+    let nonce = cx.seed.draw();
+    let expiry = cx.now.since_unix_epoch().saturating_add(cx.limits().state_time);
+    let sealed = seal::seal(&cx.state_keys()[0], nonce, request, expiry, state);
+    rest.plain("requestState", sealed).finish()
+}
+
+/// The errors for which 2026-07-28 has an HTTP status.
+fn modern_reason(error: &Error) -> Option<Reason> {
+    match error.code() {
+        Error::METHOD_NOT_FOUND => Some(Reason::UnknownMethod),
+        _ if error.is_invalid_message() => Some(Reason::InvalidMessage),
+        Error::HEADER_MISMATCH => Some(Reason::HeaderMismatch),
+        Error::MISSING_CAPABILITY => Some(Reason::MissingCapability),
+        Error::UNSUPPORTED_VERSION => Some(Reason::UnsupportedVersion),
+        _ => None,
+    }
+}
+
+fn scope_refusal(error: &Error, settings: &Settings) -> Option<Refusal> {
+    let scope = error.scope()?;
+    let refusal = Reason::InsufficientScope.with_error(error.clone());
+    let Some(resource) = &settings.resource else {
+        return Some(refusal);
+    };
+    let challenge = resource.challenge(Some("insufficient_scope"), Some(scope));
+    Some(refusal.with_header("www-authenticate", challenge))
+}

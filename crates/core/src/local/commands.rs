@@ -1,0 +1,127 @@
+//! The application's commands about calls and questions. `Transport` documents each.
+
+use super::Local;
+use super::calls::{Answer, Asked};
+use crate::auth::Principal;
+use crate::event::{CommandError, NotifyError};
+use crate::ids::{CallId, QuestionId, SessionId};
+use crate::json::{Json, Raw};
+use crate::message::{Filter, Notification};
+use crate::rpc::Error;
+
+impl Local {
+    pub(crate) fn is_pending(&self, call: CallId) -> bool {
+        self.calls.owed(call).is_some()
+    }
+
+    pub(crate) fn respond(
+        &mut self,
+        call: CallId,
+        outcome: Result<Json, Error>,
+    ) -> Result<(), CommandError> {
+        self.calls.expect(call, Answer::Response)?;
+        self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+        Ok(())
+    }
+
+    pub(crate) fn answer_notification(
+        &mut self,
+        call: CallId,
+        verdict: Result<(), Error>,
+    ) -> Result<(), CommandError> {
+        self.calls.expect(call, Answer::Notification)?;
+        match verdict {
+            Ok(()) => self.calls.end(&mut self.cx, &mut self.streams, call, None),
+            Err(error) => self.calls.fail(&mut self.cx, &mut self.streams, call, error),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn answer_listen(
+        &mut self,
+        call: CallId,
+        verdict: Result<Filter, Error>,
+    ) -> Result<(), CommandError> {
+        self.calls.expect(call, Answer::Listen)?;
+        match verdict {
+            Err(error) => self.calls.fail(&mut self.cx, &mut self.streams, call, error),
+            Ok(filter) if self.calls[call].request().revision().has_handshake() => {
+                let outcome = self.subscribe_uri(call, &filter);
+                self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+            }
+            Ok(filter) => self.calls.subscribe(&mut self.cx, &mut self.streams, call, &filter),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn notify(
+        &mut self,
+        call: CallId,
+        notification: Notification,
+    ) -> Result<(), NotifyError> {
+        self.calls.notify(&mut self.cx, &mut self.streams, call, notification)
+    }
+
+    pub(crate) fn open_stream(&mut self, call: CallId) -> Result<(), CommandError> {
+        let stream = self.calls.expect(call, Answer::Response)?;
+        if self.streams[stream].carries_events() {
+            self.streams.open(&mut self.cx, stream);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn keep_json(&mut self, call: CallId) -> Result<(), CommandError> {
+        self.streams.keep_json(self.calls.expect(call, Answer::Response)?);
+        Ok(())
+    }
+
+    pub(crate) fn close_connection(&mut self, call: CallId) -> Result<(), CommandError> {
+        self.streams.close_connection(&mut self.cx, self.calls.expect(call, Answer::Response)?);
+        Ok(())
+    }
+
+    pub(crate) fn request(
+        &mut self,
+        call: CallId,
+        method: &str,
+        params: Option<Raw<'_>>,
+    ) -> Result<QuestionId, Error> {
+        self.calls.ask(&mut self.cx, &mut self.streams, call, method, params)
+    }
+
+    pub(crate) fn request_in_session(
+        &mut self,
+        session: SessionId,
+        method: &str,
+        params: Option<Raw<'_>>,
+    ) -> Result<QuestionId, Error> {
+        let key = self
+            .cx
+            .sessions
+            .find(session)
+            .ok_or_else(|| Error::internal("the session has ended"))?;
+        self.calls.ask_session(&mut self.cx, &mut self.streams, key, method, params)
+    }
+
+    pub(crate) fn withdraw(&mut self, question: QuestionId) {
+        self.calls.withdraw(
+            &mut self.cx,
+            &mut self.streams,
+            question,
+            "the server withdrew its question",
+        );
+    }
+
+    pub(crate) fn expect_answer(&mut self, question: QuestionId, principal: Option<&Principal>) {
+        self.calls
+            .expect_answer(question, Asked { session: None, owner: Principal::owner(principal) });
+    }
+
+    pub(crate) fn settle(&mut self, question: QuestionId, outcome: Result<Json, Error>) {
+        self.calls.settle(&mut self.cx, &mut self.streams, question, outcome);
+    }
+
+    pub(crate) fn address(&self) -> Option<u64> {
+        self.calls.address()
+    }
+}

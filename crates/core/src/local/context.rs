@@ -1,0 +1,135 @@
+//! What every part of a server may read, and the owners that depend on no other.
+
+use alloc::collections::VecDeque;
+use core::time::Duration;
+
+use super::exchanges::Exchanges;
+use super::topics::Topics;
+use crate::config::{Config, Limits, Settings};
+use crate::event::{Event, SessionEnd};
+use crate::ids::{Exchange, SessionId};
+use crate::refusal::Refusal;
+use crate::seal::StateKey;
+use crate::seed::Seed;
+use crate::session::Sessions;
+use crate::time::{Instant, Now};
+
+/// Events that only inform are dropped while this many events wait to be polled.
+const NEWS_KEPT: usize = 4096;
+
+/// The argument through which `Streams` and `Calls` reach what lies below them.
+pub(super) struct Context {
+    pub(super) config: Config,
+    pub(super) now: Now,
+    pub(super) seed: Seed,
+    pub(super) exchanges: Exchanges,
+    pub(super) sessions: Sessions,
+    pub(super) topics: Topics,
+    life: Life,
+    events: VecDeque<Event>,
+    /// `None` while nobody reads them.
+    notices: Option<VecDeque<Notice>>,
+}
+
+/// What has happened, for a part of the transport that builds on `Local`.
+#[derive(Debug)]
+pub(crate) enum Notice {
+    /// The terms of this session have changed.
+    SessionChanged(SessionId),
+    SessionEnded(SessionId, SessionEnd),
+    /// The client of an admitted request has gone, and the exchange is forgotten.
+    Abandoned(Exchange),
+    /// An admitted request has passed its deadline, and must now be answered.
+    Overdue(Exchange),
+    /// The server has stopped, so this admitted request must now be answered.
+    Stopped(Exchange),
+}
+
+/// ```text
+/// Serving ──shutdown──▶ Draining ──shutdown_time──▶ Stopped
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Life {
+    Serving,
+    Draining { since: Instant, until: Instant },
+    Stopped,
+}
+
+impl Context {
+    pub(super) fn new(config: Config, seed: Seed, keeps_notices: bool) -> Self {
+        Self {
+            config,
+            now: Now::new(Duration::ZERO, Duration::ZERO),
+            seed,
+            exchanges: Exchanges::new(),
+            sessions: Sessions::new(),
+            topics: Topics::default(),
+            life: Life::Serving,
+            events: VecDeque::new(),
+            notices: keeps_notices.then(VecDeque::new),
+        }
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.config.0
+    }
+
+    pub(super) fn limits(&self) -> &Limits {
+        &self.config.0.limits
+    }
+
+    /// The first one seals.
+    pub(super) fn state_keys(&self) -> &[StateKey] {
+        match self.settings().state_keys.as_slice() {
+            [] => core::slice::from_ref(self.seed.state_key()),
+            keys => keys,
+        }
+    }
+
+    pub(super) fn life(&self) -> Life {
+        self.life
+    }
+
+    /// Moves one step towards `Stopped`.
+    pub(super) fn advance_life(&mut self) {
+        self.life = match self.life {
+            Life::Serving => Life::Draining {
+                since: self.now.instant(),
+                until: self.now.after(self.limits().shutdown_time),
+            },
+            Life::Draining { .. } | Life::Stopped => Life::Stopped,
+        };
+    }
+
+    /// Queues an event that the application must not miss.
+    pub(super) fn emit(&mut self, event: Event) {
+        self.events.push_back(event);
+    }
+
+    /// Queues an event that only informs.
+    pub(super) fn inform(&mut self, event: Event) {
+        if self.events.len() < NEWS_KEPT {
+            self.events.push_back(event);
+        }
+    }
+
+    pub(super) fn poll_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    pub(super) fn notice(&mut self, notice: Notice) {
+        if let Some(notices) = &mut self.notices {
+            notices.push_back(notice);
+        }
+    }
+
+    pub(super) fn poll_notice(&mut self) -> Option<Notice> {
+        self.notices.as_mut()?.pop_front()
+    }
+
+    /// Answers with an HTTP error, and tells the application.
+    pub(super) fn refuse(&mut self, exchange: Exchange, refusal: Refusal) {
+        self.exchanges.refuse(exchange, &refusal);
+        self.inform(Event::Refused(refusal));
+    }
+}

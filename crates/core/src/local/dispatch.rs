@@ -1,0 +1,336 @@
+//! Gives each admitted message to whoever answers it: the transport, or the application.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::calls::{Answer, Asked};
+use super::exchanges::Phase;
+use super::streams::Stream;
+use super::{Life, Local, Opening};
+use crate::admission::{Admitted, Operation, Post};
+use crate::auth::Principal;
+use crate::event::SessionEnd;
+use crate::http::{RequestHead, Response};
+use crate::ids::{CallId, Exchange, QuestionId, SessionKey, StreamId};
+use crate::json::{Json, Raw};
+use crate::message::{Client, Filter, Parts, Request};
+use crate::refusal::{Reason, Refusal};
+use crate::revision::Revision;
+use crate::rpc::{Envelope, Error, Field, Kind};
+use crate::seal;
+
+impl Local {
+    /// Serves an admitted request whole.
+    pub(crate) fn serve(&mut self, exchange: Exchange, admitted: Admitted) {
+        if let Some(opening) = self.dispatch(exchange, admitted)
+            && let Some(welcome) = self.open_session(exchange, *opening)
+        {
+            self.welcome(exchange, welcome);
+        }
+    }
+
+    /// The same, but an `initialize` that would open a session is returned.
+    pub(crate) fn dispatch(
+        &mut self,
+        exchange: Exchange,
+        admitted: Admitted,
+    ) -> Option<Box<Opening>> {
+        match self.find_session(&admitted) {
+            Ok(session) => self.dispatch_in(exchange, admitted, session),
+            Err(refusal) => {
+                self.cx.refuse(exchange, admitted.refuse(refusal));
+                None
+            }
+        }
+    }
+
+    /// Serves the answers of a session that is no longer here. Its calls can outlast it.
+    pub(crate) fn take_answers(&mut self, exchange: Exchange, admitted: Admitted) {
+        self.dispatch_in(exchange, admitted, None);
+    }
+
+    fn find_session(&self, admitted: &Admitted) -> Result<Option<SessionKey>, Refusal> {
+        let Some(id) = admitted.session() else {
+            return Ok(None);
+        };
+        self.check_life()?;
+        let owner = Principal::owner(admitted.principal.as_ref());
+        match self.cx.sessions.find(id) {
+            Some(key) if self.cx.sessions[key].terms().owner == owner => Ok(Some(key)),
+            _ => Err(Refusal::unknown_session()),
+        }
+    }
+
+    fn dispatch_in(
+        &mut self,
+        exchange: Exchange,
+        admitted: Admitted,
+        session: Option<SessionKey>,
+    ) -> Option<Box<Opening>> {
+        if let Err(refusal) = self.check(&admitted, session) {
+            self.cx.refuse(exchange, admitted.refuse(refusal));
+            return None;
+        }
+        let Some(session) = session else {
+            return self.serve_post(exchange, admitted, None);
+        };
+        self.cx.sessions.wake(session, !admitted.has_only_notifications());
+        match admitted.operation {
+            Operation::Post(_) => drop(self.serve_post(exchange, admitted, Some(session))),
+            Operation::Listen(_) => self.serve_get(exchange, &admitted, session),
+            Operation::Delete(_) => {
+                self.end_session(session, SessionEnd::Deleted);
+                self.cx.exchanges.reply(exchange, Response::empty(200));
+                return None;
+            }
+        }
+        self.cx.sessions.rest(self.cx.now.instant(), session);
+        None
+    }
+
+    fn check_life(&self) -> Result<(), Refusal> {
+        if self.life() == Life::Stopped {
+            return Err(Refusal::shutting_down());
+        }
+        Ok(())
+    }
+
+    /// The checks that need state. After these a request is served whole.
+    fn check(&self, admitted: &Admitted, session: Option<SessionKey>) -> Result<(), Refusal> {
+        self.check_life()?;
+        let Operation::Post(post) = &admitted.operation else {
+            return Ok(());
+        };
+        if post.is_batch && !self.revision_of(post, session).allows_batches() {
+            return Err(Reason::InvalidMessage
+                .because("only protocol version 2025-03-26 has batches; send one message a POST"));
+        }
+        let mut calls = 0;
+        for message in &post.messages {
+            if message.kind == Kind::Response {
+                let owner = Principal::owner(admitted.principal.as_ref());
+                self.calls.check_answer(message, &Asked { session: post.session, owner })?;
+            } else if !message.is_cancellation() {
+                calls += 1;
+            }
+        }
+        // Answers and cancellations lighten the load, so they always get in.
+        if calls > 0 {
+            self.check_load(post, calls, session)?;
+        }
+        Ok(())
+    }
+
+    fn check_load(
+        &self,
+        post: &Post,
+        calls: usize,
+        session: Option<SessionKey>,
+    ) -> Result<(), Refusal> {
+        let limits = self.limits();
+        if (self.calls.len() + calls).saturating_add(self.outside.calls) > limits.calls {
+            return Err(Refusal::overloaded("calls in flight", "calls"));
+        }
+        if session
+            .is_some_and(|key| self.cx.sessions[key].streams().len() >= limits.session_streams)
+        {
+            return Err(Refusal::overloaded("streams in this session", "session_streams"));
+        }
+        if post.messages[0].is_request("subscriptions/listen")
+            && !self.streams.has_room_for_subscription(&self.cx)
+        {
+            return Err(Refusal::overloaded("subscriptions", "subscriptions"));
+        }
+        Ok(())
+    }
+
+    fn revision_of(&self, post: &Post, session: Option<SessionKey>) -> Revision {
+        let agreed = session.map(|key| self.cx.sessions[key].terms().revision);
+        post.revision.or(agreed).unwrap_or(Revision::UNSTATED)
+    }
+
+    fn serve_post(
+        &mut self,
+        exchange: Exchange,
+        admitted: Admitted,
+        session: Option<SessionKey>,
+    ) -> Option<Box<Opening>> {
+        let Admitted { head, principal, forms, operation: Operation::Post(post), .. } = admitted
+        else {
+            unreachable!("GET and DELETE are admitted only with a session id");
+        };
+        let revision = self.revision_of(&post, session);
+        if revision.has_handshake() && post.messages[0].is_request("initialize") {
+            return self.initialize(exchange, &post.messages[0], principal.as_ref(), forms);
+        }
+        let has_requests = post.messages.iter().any(|message| message.kind == Kind::Request);
+        let stream = Stream::post(exchange, revision, forms, post.is_batch, has_requests);
+        let stream = self.streams.insert(&mut self.cx, stream, session, principal.as_ref());
+        self.cx.exchanges.enter(exchange, Phase::Serving(stream));
+
+        // Every call is listed before any starts, since the stream ends with its last one.
+        let mut calls = SmallVec::<[CallId; 1]>::new();
+        let heads = core::iter::repeat_n(head, post.messages.len());
+        for (envelope, head) in post.messages.into_iter().zip(heads) {
+            if envelope.kind == Kind::Response {
+                self.take_answer(&envelope);
+            } else if envelope.is_cancellation() {
+                self.take_cancellation(&envelope, session);
+            } else {
+                let request =
+                    self.request_from(head, envelope, revision, principal.clone(), session);
+                calls.push(self.calls.insert(&mut self.streams, stream, request));
+            }
+        }
+        if calls.is_empty() {
+            self.streams.reply(&mut self.cx, stream, Response::empty(202));
+            return None;
+        }
+        for call in calls {
+            self.start(call);
+        }
+        if self.streams.contains(stream) {
+            self.start_deadlines(stream);
+        }
+        None
+    }
+
+    fn take_answer(&mut self, response: &Envelope) {
+        if let Some(id) = response.id().and_then(QuestionId::read) {
+            self.calls.settle(&mut self.cx, &mut self.streams, id, response.outcome());
+        }
+    }
+
+    /// Without a session the id could be anyone's.
+    fn take_cancellation(&mut self, notification: &Envelope, session: Option<SessionKey>) {
+        if let (Some(session), Some(id)) = (session, notification.param("requestId")) {
+            self.calls.cancel(&mut self.cx, &mut self.streams, session, id);
+        }
+    }
+
+    fn request_from(
+        &self,
+        head: RequestHead,
+        envelope: Envelope,
+        revision: Revision,
+        principal: Option<Principal>,
+        session: Option<SessionKey>,
+    ) -> Request {
+        let is_modern = !revision.has_handshake();
+        let declared = |field: Field| is_modern.then(|| envelope.share(field)).flatten();
+        let client = match session {
+            Some(session) => self.cx.sessions[session].client(revision, principal),
+            None => Client {
+                revision,
+                principal,
+                session: None,
+                capabilities: declared(Field::Capabilities),
+                info: declared(Field::ClientInfo),
+                presumed_capable: !is_modern && self.cx.settings().ask_sessionless,
+            },
+        };
+        Request(Arc::new(Parts { head, envelope, client, input_responses: None, state: None }))
+    }
+
+    fn start_deadlines(&mut self, stream: StreamId) {
+        let is_work = |&call: &CallId| self.calls.owed(call) == Some(Answer::Response);
+        let has_work = self.streams[stream].calls().iter().any(is_work);
+        let allowed = if has_work { self.limits().call_time } else { self.limits().decision_time };
+        self.streams.start_deadlines(&self.cx, stream, allowed);
+    }
+
+    fn start(&mut self, call: CallId) {
+        let request = self.calls[call].request().clone();
+        if request.envelope().kind == Kind::Notification {
+            return self.calls.offer_notification(&mut self.cx, call, request);
+        }
+        let started = if request.revision().has_handshake() {
+            self.start_in_handshake_era(call, request)
+        } else {
+            self.start_modern(call, request)
+        };
+        if let Some(outcome) = started.transpose() {
+            self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+        }
+    }
+
+    /// Gives the result if the transport has it, and otherwise queues an event.
+    fn start_modern(&mut self, call: CallId, request: Request) -> Result<Option<Json>, Error> {
+        match request.envelope().method.as_bytes() {
+            b"server/discover" => {
+                return Ok(Some(self.cx.settings().description.discover_result()));
+            }
+            b"subscriptions/listen" => self.propose_subscription(call, request)?,
+            b"initialize"
+            | b"ping"
+            | b"logging/setLevel"
+            | b"resources/subscribe"
+            | b"resources/unsubscribe" => {
+                return Err(Error::method_not_found(request.method()));
+            }
+            _ => {
+                let request = self.with_client_input(request)?;
+                self.calls.offer_request(&mut self.cx, call, request);
+            }
+        }
+        Ok(None)
+    }
+
+    fn start_in_handshake_era(
+        &mut self,
+        call: CallId,
+        request: Request,
+    ) -> Result<Option<Json>, Error> {
+        let session = self.streams[self.calls[call].stream()].session();
+        match request.envelope().method.as_bytes() {
+            b"ping" => {}
+            b"logging/setLevel" => self.set_log_level(session, &request)?,
+            b"resources/unsubscribe" => self.unsubscribe_uri(session, &request)?,
+            b"resources/subscribe" => return self.propose_uri(call, request).map(|()| None),
+            b"server/discover" | b"subscriptions/listen" => {
+                return Err(Error::method_not_found(request.method()));
+            }
+            _ => {
+                self.calls.offer_request(&mut self.cx, call, request);
+                return Ok(None);
+            }
+        }
+        Ok(Some(Json::empty_object()))
+    }
+
+    fn propose_subscription(&mut self, call: CallId, request: Request) -> Result<(), Error> {
+        if !self.streams[self.calls[call].stream()].carries_events() {
+            let refusal = Reason::Accept
+                .because("subscriptions/listen needs Accept to list text/event-stream");
+            self.calls.refuse(&mut self.cx, &mut self.streams, call, refusal);
+            return Ok(());
+        }
+        let asked = request.envelope().param("notifications");
+        let filter =
+            Filter::read(asked, self.limits().filter_bytes, &self.cx.settings().description)?;
+        self.calls.offer_listen(&mut self.cx, call, request, filter);
+        Ok(())
+    }
+
+    /// Checks and opens what a modern client brings back from an `input_required` result.
+    fn with_client_input(&self, request: Request) -> Result<Request, Error> {
+        let envelope = request.envelope();
+        let responses = envelope.share(Field::InputResponses);
+        let sealed = envelope.given(Field::RequestState);
+        if !envelope.takes_input() || (responses.is_none() && sealed.is_none()) {
+            return Ok(request);
+        }
+        let is_well_formed =
+            |all: Raw<'_>| all.is_object() && all.members().all(|(_, one)| one.is_object());
+        if responses.as_ref().is_some_and(|responses| !is_well_formed(responses.raw())) {
+            return Err(Error::invalid_params(
+                "inputResponses must be an object whose values are objects",
+            ));
+        }
+        let now = self.cx.now.since_unix_epoch();
+        let state = sealed.map(|sealed| seal::open(self.cx.state_keys(), &request, now, sealed));
+        Ok(request.with_input(responses, state.transpose()?))
+    }
+}

@@ -1,0 +1,286 @@
+//! Each HTTP request's phase, and the actions that wait to be pulled from it.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+use core::mem;
+
+use bytes::Bytes;
+
+use crate::admission::{Admission, Admitted, Cors};
+use crate::http::{Action, Frame, Response, ResponseHead};
+use crate::ids::{Exchange, StreamId};
+use crate::refusal::Refusal;
+use crate::table::Table;
+use crate::time::{Instant, Timers};
+
+pub(super) struct Exchanges {
+    table: Table<Exchange, State>,
+    deadlines: Timers<Exchange>,
+    /// Those with new actions, for each [`Puller`].
+    ready: [BTreeSet<Exchange>; 2],
+    held: Held,
+    refusals: usize,
+}
+
+/// Who takes an exchange's actions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Puller {
+    Host,
+    /// The part of this transport that opened it.
+    Transport,
+}
+
+/// ```text
+/// Routing ───────────────────────────────────┐
+/// Admitting ──▶ Admitted ──▶ Serving ────────┼──▶ Ending, or Aborting
+///     │            ├──▶ HandedOff            │
+///     └────────────┴─────────────────────────┘
+/// ```
+#[derive(Debug)]
+pub(super) enum Phase {
+    /// The application is to answer for one of its routes.
+    Routing,
+    /// The token or the body is awaited.
+    Admitting(Admission),
+    /// The request has gone up to the caller of `Local`, which has yet to dispatch or answer it.
+    Admitted,
+    /// Another transport must serve the request, and the host has yet to take it there.
+    HandedOff(Box<Admitted>),
+    Serving(StreamId),
+    /// Once what is queued has been pulled, the response ends.
+    Ending,
+    Aborting,
+}
+
+/// Where the next action of an exchange is.
+pub(super) enum Next {
+    Action(Action),
+    Stream(StreamId),
+    Nothing,
+}
+
+struct State {
+    phase: Phase,
+    cors: Cors,
+    puller: Puller,
+    deadline: Option<Instant>,
+    /// These go out in this order, and before anything from the stream.
+    wants_body: bool,
+    head: Option<ResponseHead>,
+    body: Option<Bytes>,
+    frame: Option<Frame>,
+}
+
+/// The bytes that exchanges hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Held {
+    pub(super) gathering: usize,
+    pub(super) unsent: usize,
+}
+
+impl Exchanges {
+    pub(super) fn new() -> Self {
+        Self {
+            table: Table::new(),
+            deadlines: Timers::new(),
+            ready: Default::default(),
+            held: Held::default(),
+            refusals: 0,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub(super) fn held(&self) -> Held {
+        self.held
+    }
+
+    pub(super) fn refusals(&self) -> usize {
+        self.refusals
+    }
+
+    pub(super) fn all(&self) -> Vec<Exchange> {
+        self.table.ids().collect()
+    }
+
+    pub(super) fn phase(&self, id: Exchange) -> Option<&Phase> {
+        self.table.get(id).map(|state| &state.phase)
+    }
+
+    /// `phase` holds no bytes yet.
+    pub(super) fn insert(&mut self, phase: Phase, cors: Cors, puller: Puller) -> Exchange {
+        self.table.insert(State {
+            phase,
+            cors,
+            puller,
+            deadline: None,
+            wants_body: false,
+            head: None,
+            body: None,
+            frame: None,
+        })
+    }
+
+    /// Forgets an exchange, and gives its last phase.
+    pub(super) fn remove(&mut self, id: Exchange) -> Phase {
+        let phase = self.enter(id, Phase::Aborting);
+        self.update(id, |state| state.body = None);
+        self.rest(id);
+        self.table.remove(id);
+        phase
+    }
+
+    /// The one place where an exchange leaves a phase, which it gives back, and its deadline.
+    pub(super) fn enter(&mut self, id: Exchange, phase: Phase) -> Phase {
+        self.set_deadline(id, None);
+        self.update(id, |state| {
+            debug_assert!(state.phase.leads_to(&phase), "{:?} to {phase:?}", state.phase);
+            state.wants_body = false;
+            mem::replace(&mut state.phase, phase)
+        })
+    }
+
+    /// Does nothing unless the exchange is being admitted.
+    pub(super) fn change_admission<T>(
+        &mut self,
+        id: Exchange,
+        change: impl FnOnce(&mut Admission) -> T,
+    ) -> Option<T> {
+        self.update(id, |state| match &mut state.phase {
+            Phase::Admitting(admission) => Some(change(admission)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn ask_for_body(&mut self, id: Exchange, until: Instant) {
+        self.table[id].wants_body = true;
+        self.set_deadline(id, Some(until));
+        self.wake(id);
+    }
+
+    /// Gives the exchange its whole response.
+    pub(super) fn reply(&mut self, id: Exchange, response: Response) {
+        self.enter(id, Phase::Ending);
+        self.send_head(id, response.head);
+        self.update(id, |state| state.body = response.body);
+    }
+
+    pub(super) fn refuse(&mut self, id: Exchange, refusal: &Refusal) {
+        self.reply(id, refusal.response());
+        self.refusals += 1;
+    }
+
+    pub(super) fn send_head(&mut self, id: Exchange, mut head: ResponseHead) {
+        let state = &mut self.table[id];
+        state.cors.apply(&mut head);
+        state.head = Some(head);
+        self.wake(id);
+    }
+
+    /// Puts a frame ahead of the stream's messages, unless one waits there.
+    pub(super) fn send_frame(&mut self, id: Exchange, frame: Frame) {
+        self.table[id].frame.get_or_insert(frame);
+    }
+
+    /// Takes the next action that the exchange itself holds, or says where else to look.
+    pub(super) fn next(&mut self, id: Exchange) -> Next {
+        self.update(id, |state| {
+            if mem::take(&mut state.wants_body) {
+                return Next::Action(Action::Continue);
+            }
+            if let Some(head) = state.head.take() {
+                return Next::Action(Action::Head(head));
+            }
+            if let Some(body) = state.body.take() {
+                return Next::Action(Action::Body(body));
+            }
+            if let Some(frame) = state.frame.take() {
+                return Next::Action(Action::Sse(frame));
+            }
+            match state.phase {
+                Phase::Serving(stream) => Next::Stream(stream),
+                Phase::Ending => Next::Action(Action::End),
+                Phase::Aborting => Next::Action(Action::Abort),
+                _ => Next::Nothing,
+            }
+        })
+    }
+
+    /// Tells whoever pulls the exchange that it has actions.
+    pub(super) fn wake(&mut self, id: Exchange) {
+        self.ready[self.table[id].puller as usize].insert(id);
+    }
+
+    /// The exchange has been found to have no action.
+    pub(super) fn rest(&mut self, id: Exchange) {
+        self.ready[self.table[id].puller as usize].remove(&id);
+    }
+
+    pub(super) fn has_ready(&self, puller: Puller) -> bool {
+        !self.ready[puller as usize].is_empty()
+    }
+
+    pub(super) fn pop_ready(&mut self, puller: Puller) -> Option<Exchange> {
+        self.ready[puller as usize].pop_first()
+    }
+
+    pub(super) fn set_deadline(&mut self, id: Exchange, at: Option<Instant>) {
+        self.deadlines.set(id, &mut self.table[id].deadline, at);
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.deadlines.next_deadline()
+    }
+
+    pub(super) fn pop_overdue(&mut self, now: Instant) -> Option<Exchange> {
+        let id = self.deadlines.pop_due(now)?;
+        self.table[id].deadline = None;
+        Some(id)
+    }
+
+    /// Counts from scratch, and panics if a running count differs.
+    pub(super) fn audit(&self) {
+        let each = || self.table.values().map(State::held);
+        assert_eq!(self.held.gathering, each().map(|it| it.gathering).sum::<usize>());
+        assert_eq!(self.held.unsent, each().map(|it| it.unsent).sum::<usize>());
+    }
+
+    /// The one place where held bytes are counted.
+    fn update<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
+        let state = &mut self.table[id];
+        let before = state.held();
+        let result = change(state);
+        let after = state.held();
+        self.held.gathering = self.held.gathering - before.gathering + after.gathering;
+        self.held.unsent = self.held.unsent - before.unsent + after.unsent;
+        result
+    }
+}
+
+impl State {
+    fn held(&self) -> Held {
+        let gathering = match &self.phase {
+            Phase::Admitting(admission) => admission.len(),
+            _ => 0,
+        };
+        Held { gathering, unsent: self.body.as_ref().map_or(0, Bytes::len) }
+    }
+}
+
+impl Phase {
+    fn leads_to(&self, next: &Self) -> bool {
+        matches!(
+            (self, next),
+            (Self::Admitting(_), Self::Admitted)
+                | (Self::Admitted, Self::HandedOff(_) | Self::Serving(_))
+                | (
+                    Self::Routing | Self::Admitting(_) | Self::Admitted | Self::Serving(_),
+                    Self::Ending
+                )
+                | (_, Self::Aborting)
+        )
+    }
+}

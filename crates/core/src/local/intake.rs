@@ -1,0 +1,214 @@
+//! Takes a request from its head to its admission.
+//!
+//! A request that passes is returned, since the caller decides where it is served. Its exchange
+//! then waits for [`Local::serve`], [`Local::hand_off`] or an answer.
+
+use alloc::boxed::Box;
+use alloc::format;
+
+use bytes::Bytes;
+
+use super::exchanges::Phase;
+use super::{Life, Local, Notice, Puller};
+use crate::admission::head::{self, Route};
+use crate::admission::{Admission, Admitted, Cors, token_refusal};
+use crate::auth::{Principal, TokenError};
+use crate::event::{CommandError, Event};
+use crate::http::{HttpEvent, RequestHead, Response};
+use crate::ids::Exchange;
+use crate::refusal::{Reason, Refusal};
+
+impl Local {
+    pub(crate) fn open(&mut self, head: RequestHead) -> Exchange {
+        let cors = Cors::new(&head, self.cx.settings());
+        let route = match self.life() {
+            Life::Stopped => Err(Refusal::shutting_down()),
+            _ => head::route(&head, self.cx.settings()),
+        };
+        let exchanges = &mut self.cx.exchanges;
+        if let Ok(Route::Endpoint(token)) = route {
+            let exchange =
+                exchanges.insert(Phase::Admitting(Admission::new(head)), cors, Puller::Host);
+            match token {
+                Some(token) => self.consult(exchange, Event::Token { exchange, token }),
+                // With no body yet, nothing can be admitted.
+                None => drop(self.begin(exchange)),
+            }
+            return exchange;
+        }
+        let exchange = exchanges.insert(Phase::Routing, cors, Puller::Host);
+        match route {
+            Err(refusal) => self.cx.refuse(exchange, refusal),
+            Ok(Route::Answered(response)) => exchanges.reply(exchange, response),
+            Ok(_) => self.consult(exchange, Event::Route { exchange, head }),
+        }
+        exchange
+    }
+
+    /// Opens an exchange for a request that was admitted elsewhere.
+    pub(crate) fn adopt(&mut self, cors: Cors, puller: Puller) -> Exchange {
+        self.cx.exchanges.insert(Phase::Admitted, cors, puller)
+    }
+
+    pub(crate) fn handle_http(&mut self, exchange: Exchange, event: HttpEvent) -> Option<Admitted> {
+        match (event, self.cx.exchanges.phase(exchange)?) {
+            (HttpEvent::Closed, _) => self.close(exchange),
+            (HttpEvent::Body(bytes), Phase::Admitting(admission)) if !admission.is_complete => {
+                if let Err(refusal) = self.gather(exchange, bytes) {
+                    self.cx.refuse(exchange, refusal);
+                }
+            }
+            (HttpEvent::End, Phase::Admitting(admission)) if admission.has_begun() => {
+                return self.finish(exchange);
+            }
+            (HttpEvent::End, Phase::Admitting(_)) => {
+                self.cx.exchanges.change_admission(exchange, |it| it.is_complete = true);
+            }
+            (HttpEvent::Body(_) | HttpEvent::End, _) => {}
+        }
+        None
+    }
+
+    /// The client of an exchange that exists has gone.
+    pub(crate) fn close(&mut self, exchange: Exchange) {
+        match self.cx.exchanges.remove(exchange) {
+            Phase::Admitted => self.cx.notice(Notice::Abandoned(exchange)),
+            Phase::Serving(stream) => {
+                if let Some(reason) = self.streams.disconnect(&mut self.cx, stream) {
+                    self.calls.give_up(&mut self.cx, &mut self.streams, stream, reason);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn answer_token(
+        &mut self,
+        exchange: Exchange,
+        verdict: Result<Principal, TokenError>,
+    ) -> Result<Option<Admitted>, CommandError> {
+        let resource = match (self.cx.exchanges.phase(exchange), &self.cx.config.0.resource) {
+            (Some(Phase::Admitting(admission)), Some(resource)) if !admission.has_begun() => {
+                resource
+            }
+            (None | Some(Phase::Ending), _) => return Err(CommandError::Ended),
+            _ => return Err(CommandError::WrongAnswer),
+        };
+        let now = self.cx.now.since_unix_epoch();
+        let error = match verdict {
+            Ok(principal) if principal.expiry().is_none_or(|at| now < at) => {
+                self.cx.exchanges.change_admission(exchange, |it| it.principal = Some(principal));
+                return Ok(self.begin(exchange));
+            }
+            Ok(_) => TokenError::Expired,
+            Err(error) => error,
+        };
+        self.cx.refuse(exchange, token_refusal(error, resource));
+        Ok(None)
+    }
+
+    pub(crate) fn answer_route(
+        &mut self,
+        exchange: Exchange,
+        response: Response,
+    ) -> Result<(), CommandError> {
+        match self.cx.exchanges.phase(exchange) {
+            Some(Phase::Routing) => self.cx.exchanges.reply(exchange, response),
+            None | Some(Phase::Ending) => return Err(CommandError::Ended),
+            Some(_) => return Err(CommandError::WrongAnswer),
+        }
+        Ok(())
+    }
+
+    /// Keeps an admitted request until [`Self::take_handoff`].
+    pub(crate) fn hand_off(&mut self, exchange: Exchange, admitted: Admitted) {
+        self.cx.exchanges.enter(exchange, Phase::HandedOff(Box::new(admitted)));
+        self.cx.exchanges.wake(exchange);
+    }
+
+    /// Forgets an exchange that was handed off, and gives its request.
+    pub(crate) fn take_handoff(&mut self, exchange: Exchange) -> Option<Box<Admitted>> {
+        if let Phase::HandedOff(_) = self.cx.exchanges.phase(exchange)?
+            && let Phase::HandedOff(admitted) = self.cx.exchanges.remove(exchange)
+        {
+            return Some(admitted);
+        }
+        None
+    }
+
+    pub(super) fn expire_exchanges(&mut self) {
+        while let Some(exchange) = self.cx.exchanges.pop_overdue(self.cx.now.instant()) {
+            match self.cx.exchanges.phase(exchange) {
+                Some(Phase::Admitted) => self.cx.notice(Notice::Overdue(exchange)),
+                Some(Phase::Admitting(admission)) if admission.has_begun() => {
+                    let limit = self.limits().body_time;
+                    let message = format!("the body took more than {limit:?} (limits.body_time)");
+                    self.cx.refuse(exchange, Reason::TooSlow.because(message));
+                }
+                _ => {
+                    let message = "the server took too long to decide (limits.decision_time)";
+                    self.cx.refuse(exchange, Reason::Unavailable.because(message));
+                }
+            }
+        }
+    }
+
+    /// Refuses every exchange whose response has not been decided.
+    pub(super) fn refuse_undecided(&mut self) {
+        for exchange in self.cx.exchanges.all() {
+            match self.cx.exchanges.phase(exchange) {
+                Some(Phase::Routing | Phase::Admitting(_)) => {
+                    self.cx.refuse(exchange, Refusal::shutting_down())
+                }
+                Some(Phase::Admitted) => self.cx.notice(Notice::Stopped(exchange)),
+                _ => {}
+            }
+        }
+    }
+
+    fn consult(&mut self, exchange: Exchange, question: Event) {
+        let until = self.cx.now.after(self.limits().decision_time);
+        self.cx.exchanges.set_deadline(exchange, Some(until));
+        self.cx.emit(question);
+    }
+
+    /// Runs the checks that follow authentication.
+    fn begin(&mut self, exchange: Exchange) -> Option<Admitted> {
+        let settings = &self.cx.config.0;
+        let is_complete = self.cx.exchanges.change_admission(exchange, |admission| {
+            admission.begin(settings).map(|()| admission.is_complete)
+        })?;
+        match is_complete {
+            Ok(true) => return self.finish(exchange),
+            Ok(false) => self
+                .cx
+                .exchanges
+                .ask_for_body(exchange, self.cx.now.after(settings.limits.body_time)),
+            Err(refusal) => self.cx.refuse(exchange, refusal),
+        }
+        None
+    }
+
+    fn gather(&mut self, exchange: Exchange, bytes: Bytes) -> Result<(), Refusal> {
+        let settings = &self.cx.config.0;
+        self.cx.exchanges.change_admission(exchange, |it| it.push(bytes, settings)).transpose()?;
+        let held = self.cx.exchanges.held().gathering.saturating_add(self.outside.gathering_bytes);
+        if held > settings.limits.gathering_bytes {
+            return Err(Refusal::overloaded("bytes of unfinished bodies", "gathering_bytes"));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, exchange: Exchange) -> Option<Admitted> {
+        let Phase::Admitting(admission) = self.cx.exchanges.enter(exchange, Phase::Admitted) else {
+            unreachable!("only an exchange that is being admitted is finished");
+        };
+        match admission.finish(self.cx.settings()) {
+            Ok(admitted) => Some(admitted),
+            Err(refusal) => {
+                self.cx.refuse(exchange, refusal);
+                None
+            }
+        }
+    }
+}

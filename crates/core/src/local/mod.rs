@@ -1,0 +1,179 @@
+//! One whole server, which knows of no other.
+//!
+//! Three things are kept apart. An *exchange* is one HTTP request and its response. A *stream* is
+//! the way back to the client for one POST or GET; in a session it can outlive its exchange and be
+//! given another. A *call* is one JSON-RPC message that the application has yet to answer.
+//!
+//! Each has an owner, whose fields are private. `Calls` may use `Streams`, and both may use what is
+//! in the `Context`. What must go the other way is returned. `Local` ties the owners together, and
+//! its own caller learns what happened from [`Notice`]s.
+
+mod calls;
+mod commands;
+mod context;
+mod dispatch;
+mod exchanges;
+mod intake;
+mod output;
+mod publish;
+mod sessions;
+mod streams;
+mod terms;
+mod topics;
+
+use self::calls::Calls;
+use self::context::Context;
+pub(crate) use self::context::{Life, Notice};
+pub(crate) use self::exchanges::Puller;
+use self::streams::Streams;
+pub(crate) use self::terms::{Opening, Welcome};
+use crate::config::{Config, Limits};
+use crate::event::{CancelReason, Event};
+use crate::seed::Seed;
+use crate::session::Sessions;
+use crate::stats::Stats;
+use crate::time::{Instant, Now, earliest};
+
+pub(crate) struct Local {
+    cx: Context,
+    streams: Streams,
+    calls: Calls,
+    outside: Outside,
+}
+
+/// What the server's other transports hold, of that which is limited for them all.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outside {
+    pub(crate) calls: usize,
+    pub(crate) gathering_bytes: usize,
+}
+
+impl Local {
+    pub(crate) fn new(config: Config, seed: Seed, keeps_notices: bool) -> Self {
+        Self {
+            cx: Context::new(config, seed, keeps_notices),
+            streams: Streams::new(),
+            calls: Calls::new(),
+            outside: Outside::default(),
+        }
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.cx.config
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        self.cx.limits()
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        self.cx.now
+    }
+
+    pub(crate) fn node(&self) -> u64 {
+        self.cx.seed.node()
+    }
+
+    pub(crate) fn life(&self) -> Life {
+        self.cx.life()
+    }
+
+    pub(crate) fn sessions(&self) -> &Sessions {
+        &self.cx.sessions
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.cx.exchanges.len() == 0 && self.calls.len() == 0
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let held = self.cx.exchanges.held();
+        let streams = self.streams.counts();
+        Stats {
+            exchanges: self.cx.exchanges.len(),
+            calls: self.calls.len(),
+            streams: streams.open,
+            subscriptions: streams.subscriptions,
+            sessions: self.cx.sessions.len(),
+            questions: self.calls.open_questions(),
+            gathering_bytes: held.gathering,
+            unsent_bytes: held.unsent + streams.unsent_bytes,
+            replay_bytes: self.cx.sessions.backlog_bytes(),
+            refusals: self.cx.exchanges.refusals(),
+        }
+    }
+
+    /// Counts from scratch, and panics if a running count differs.
+    pub(crate) fn audit(&self) {
+        self.cx.exchanges.audit();
+        self.cx.sessions.audit();
+        self.streams.audit();
+        let listed = self.streams.all().into_iter().map(|id| self.streams[id].calls().len());
+        assert_eq!(self.calls.len(), listed.sum::<usize>());
+    }
+
+    pub(crate) fn set_outside(&mut self, outside: Outside) {
+        self.outside = outside;
+    }
+
+    pub(crate) fn advance_to(&mut self, now: Now) {
+        self.cx.now.advance_to(now);
+    }
+
+    pub(crate) fn poll_event(&mut self) -> Option<Event> {
+        self.cx.poll_event()
+    }
+
+    pub(crate) fn poll_notice(&mut self) -> Option<Notice> {
+        self.cx.poll_notice()
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        earliest([
+            self.cx.exchanges.next_deadline(),
+            self.streams.next_deadline(),
+            self.calls.next_deadline(),
+            self.next_session_deadline(),
+            self.end_of_draining(),
+        ])
+    }
+
+    pub(crate) fn handle_timeout(&mut self) {
+        if self.end_of_draining().is_some_and(|at| self.cx.now.has_reached(at)) {
+            self.stop();
+        }
+        self.calls.handle_timeout(&mut self.cx, &mut self.streams);
+        self.expire_exchanges();
+        while let Some((stream, reason)) = self.streams.handle_timeout(&mut self.cx) {
+            self.calls.give_up(&mut self.cx, &mut self.streams, stream, reason);
+        }
+        self.expire_sessions();
+    }
+
+    /// Says whether this call is the one that began the shutdown.
+    pub(crate) fn shutdown(&mut self) -> bool {
+        if self.life() != Life::Serving {
+            return false;
+        }
+        self.cx.advance_life();
+        for stream in self.streams.all() {
+            self.streams.end_listening(&mut self.cx, stream);
+        }
+        true
+    }
+
+    fn end_of_draining(&self) -> Option<Instant> {
+        match self.life() {
+            Life::Draining { until, .. } => Some(until),
+            Life::Serving | Life::Stopped => None,
+        }
+    }
+
+    fn stop(&mut self) {
+        self.cx.advance_life();
+        for stream in self.streams.all() {
+            self.calls.give_up(&mut self.cx, &mut self.streams, stream, CancelReason::Shutdown);
+        }
+        self.refuse_undecided();
+    }
+}

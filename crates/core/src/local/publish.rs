@@ -1,0 +1,112 @@
+//! How a change reaches those who listen for it.
+
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::Local;
+use super::topics::Subscriber;
+use crate::auth::Owner;
+use crate::event::CommandError;
+use crate::http::Payload;
+use crate::ids::{SessionKey, SubscriptionId};
+use crate::message::{Audience, Change, Topic};
+
+impl Local {
+    pub(crate) fn publish(&mut self, audience: &Audience, change: &Change) {
+        let mut for_streams: Option<Bytes> = None;
+        let mut for_sessions: Option<Payload> = None;
+        for subscriber in self.subscribers(audience, &change.topic) {
+            match subscriber {
+                Subscriber::Stream(stream) => {
+                    let shared = for_streams.get_or_insert_with(|| change.untagged());
+                    self.streams.send_to_subscription(&mut self.cx, stream, shared.clone());
+                }
+                Subscriber::Session(session) => {
+                    let payload = for_sessions.get_or_insert_with(|| change.message().into());
+                    self.streams.send_to_session(&mut self.cx, session, payload.clone());
+                }
+            }
+        }
+    }
+
+    pub(crate) fn publish_to_subscription(
+        &mut self,
+        id: SubscriptionId,
+        change: &Change,
+    ) -> Result<(), CommandError> {
+        let topics = self.streams.topics_of(id).ok_or(CommandError::Ended)?;
+        if topics.binary_search(&change.topic).is_ok() {
+            self.streams.send_to_subscription(&mut self.cx, id.0, change.untagged());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn end_subscription(&mut self, id: SubscriptionId) -> Result<(), CommandError> {
+        self.streams.topics_of(id).ok_or(CommandError::Ended)?;
+        self.streams.close_subscription(&mut self.cx, id.0);
+        Ok(())
+    }
+
+    pub(crate) fn is_subscribed(&self, id: SubscriptionId) -> bool {
+        self.streams.topics_of(id).is_some()
+    }
+
+    /// Tells all who listen here, and may have missed a change, that everything has changed.
+    pub(crate) fn resynchronise(&mut self) {
+        let mut topics = self.cx.topics.all();
+        topics.extend(Topic::LISTS.map(|(list, _)| list));
+        for topic in topics {
+            if let Some(change) = Change::of(&topic) {
+                self.publish(&Audience::Everyone, &change);
+                continue;
+            }
+            // What an extension would have said cannot be made up.
+            for subscriber in self.cx.topics.find(&topic, None) {
+                if let Subscriber::Stream(stream) = subscriber {
+                    self.streams.close_subscription(&mut self.cx, stream);
+                }
+            }
+        }
+    }
+
+    /// The same for one session, but for what waits for its listener already.
+    pub(crate) fn resynchronise_session(&mut self, key: SessionKey) {
+        let session = &self.cx.sessions[key];
+        let queued: BTreeSet<&Bytes> = session.backlog().waiting().map(|it| &it.shared).collect();
+        let uris = session.terms().uris.iter().cloned().map(Topic::Resource);
+        let topics = Topic::LISTS.into_iter().map(|(list, _)| list).chain(uris);
+        let changes: Vec<Change> = topics
+            .filter_map(|topic| Change::of(&topic))
+            .filter(|change| !queued.contains(&Payload::from(change.message()).shared))
+            .collect();
+        let audience = Audience::Session(session.id());
+        for change in changes {
+            self.publish(&audience, &change);
+        }
+    }
+
+    fn subscribers(&self, audience: &Audience, topic: &Topic) -> Vec<Subscriber> {
+        let sessions = &self.cx.sessions;
+        let is_list = Topic::LISTS.iter().any(|(list, _)| list == topic)
+            && topic.is_offered(&self.cx.settings().description);
+        let owner: Option<Owner> = match audience {
+            Audience::Everyone => None,
+            Audience::Principal(name) => Some(Some(name.as_str().into())),
+            Audience::Session(id) => {
+                let listens = |&key: &SessionKey| match topic {
+                    Topic::Resource(uri) => sessions[key].terms().uris.contains(uri),
+                    _ => is_list,
+                };
+                return Vec::from_iter(sessions.find(*id).filter(listens).map(Subscriber::Session));
+            }
+        };
+        let mut subscribers = self.cx.topics.find(topic, owner.as_ref());
+        if is_list {
+            let keys = owner.map_or_else(|| sessions.all(), |it| sessions.owned_by(&it));
+            subscribers.extend(keys.into_iter().map(Subscriber::Session));
+        }
+        subscribers
+    }
+}

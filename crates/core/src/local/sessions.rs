@@ -1,0 +1,119 @@
+//! How a session begins, is listened to, and ends.
+
+use super::streams::expire_backlogs;
+use super::topics::Subscriber;
+use super::{Local, Notice};
+use crate::admission::Admitted;
+use crate::event::{CancelReason, CommandError, Event, SessionEnd};
+use crate::ids::{EventId, Exchange, SessionId, SessionKey};
+use crate::message::{Content, Notification, Topic};
+use crate::refusal::Refusal;
+use crate::session::Session;
+use crate::time::{Instant, earliest};
+
+impl Local {
+    pub(crate) fn add_session(&mut self, session: Session) -> Result<SessionKey, Refusal> {
+        if self.cx.sessions.len() >= self.limits().sessions {
+            let idle = self.cx.sessions.most_expendable();
+            let idle = idle.ok_or_else(|| Refusal::overloaded("busy sessions", "sessions"))?;
+            self.end_session(idle, SessionEnd::Evicted);
+        }
+        self.cx.emit(Event::SessionOpened { session: session.id() });
+        let key = self.cx.sessions.insert(self.cx.now.instant(), session);
+        let terms = self.cx.sessions[key].terms();
+        for uri in &terms.uris {
+            self.cx.topics.add(
+                Topic::Resource(uri.clone()),
+                &terms.owner,
+                Subscriber::Session(key),
+            );
+        }
+        Ok(key)
+    }
+
+    pub(super) fn serve_get(
+        &mut self,
+        exchange: Exchange,
+        admitted: &Admitted,
+        session: SessionKey,
+    ) {
+        let mut last_event = admitted.head.header("last-event-id").filter(|id| !id.is_empty());
+        // A listener from before a takeover starts anew. It is told that it may have missed changes
+        // each time that it comes so, since it may have read nothing on its last attempt.
+        let epoch = self.cx.sessions[session].epoch();
+        let is_obsolete = |id: EventId| id.stream.is_listener && id.stream.epoch < epoch;
+        if last_event.take_if(|id| EventId::read(id).is_some_and(is_obsolete)).is_some() {
+            self.resynchronise_session(session);
+        }
+        match last_event.map(|id| self.streams.claim(&mut self.cx, session, id)).transpose() {
+            Ok(from) => self.streams.listen(
+                &mut self.cx,
+                exchange,
+                session,
+                admitted.principal.as_ref(),
+                from,
+            ),
+            Err(refusal) => self.cx.refuse(exchange, refusal),
+        }
+    }
+
+    pub(crate) fn notify_session(
+        &mut self,
+        session: SessionId,
+        notification: Notification,
+    ) -> Result<(), CommandError> {
+        let key = self.cx.sessions.find(session).ok_or(CommandError::Ended)?;
+        let floor = self.cx.sessions[key].terms().log_level;
+        if !matches!(notification.0, Content::Log { level, .. } if level < floor)
+            && let Some(message) = notification.0.into_message(None)
+        {
+            self.streams.send_to_session(&mut self.cx, key, message.into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn close_session(&mut self, session: SessionId) -> Result<(), CommandError> {
+        let key = self.cx.sessions.find(session).ok_or(CommandError::Ended)?;
+        self.end_session(key, SessionEnd::Closed);
+        Ok(())
+    }
+
+    /// Calls that have a connection go on if the session does, elsewhere.
+    pub(crate) fn end_session(&mut self, key: SessionKey, reason: SessionEnd) {
+        let Self { cx, streams, calls, .. } = self;
+        while let Some(&listener) = cx.sessions[key].listeners().first() {
+            streams.end_listening(cx, listener);
+        }
+        while let Some(&stream) = cx.sessions[key].streams().first() {
+            streams.leave_session(cx, stream);
+            if reason != SessionEnd::Moved || !streams[stream].is_connected() {
+                calls.give_up(cx, streams, stream, CancelReason::SessionEnded);
+            }
+        }
+        calls.session_ended(cx, streams, key);
+        let session = cx.sessions.remove(key);
+        let terms = session.terms();
+        for uri in &terms.uris {
+            cx.topics.remove(&Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
+        }
+        cx.notice(Notice::SessionEnded(session.id(), reason));
+        cx.emit(Event::SessionEnded { session: session.id(), reason });
+    }
+
+    pub(super) fn next_session_deadline(&self) -> Option<Instant> {
+        let limits = self.limits();
+        earliest([
+            self.cx.sessions.longest_idle().map(|(since, _)| since + limits.session_idle_time),
+            self.cx.sessions.oldest_backlog().map(|(since, _)| since + limits.replay_time),
+        ])
+    }
+
+    pub(super) fn expire_sessions(&mut self) {
+        while let Some((since, key)) = self.cx.sessions.longest_idle()
+            && self.cx.now.has_reached(since + self.limits().session_idle_time)
+        {
+            self.end_session(key, SessionEnd::Expired);
+        }
+        expire_backlogs(&mut self.cx);
+    }
+}

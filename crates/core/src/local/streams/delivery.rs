@@ -1,0 +1,240 @@
+//! Opens, fills, drains and ends streams.
+
+use alloc::vec::Vec;
+
+use super::Streams;
+use super::stream::Purpose;
+use crate::admission::Forms;
+use crate::event::{CancelReason, Event};
+use crate::http::{Action, Frame, Payload, Response, ResponseHead};
+use crate::ids::{CallId, StreamId};
+use crate::json::{Json, join};
+use crate::local::context::Context;
+use crate::local::exchanges::Phase;
+use crate::refusal::Refusal;
+use crate::table::Id;
+
+impl Streams {
+    /// Makes the response an event stream, unless it is one.
+    pub(in crate::local) fn open(&mut self, cx: &mut Context, id: StreamId) {
+        let stream = &mut self.table[id];
+        if stream.is_open || !stream.is_connected() {
+            return;
+        }
+        if let (Some(session), None) = (stream.session, stream.position) {
+            let is_listener = matches!(stream.purpose, Purpose::Listener);
+            stream.position = Some(cx.sessions.name_stream(session, is_listener));
+        }
+        self.update(id, |stream| stream.is_open = true);
+        self.send_head(cx, id);
+    }
+
+    /// Starts the response of an open stream's exchange. Some clients and proxies pass on no head
+    /// until a byte of the body follows, so one always does.
+    pub(super) fn send_head(&mut self, cx: &mut Context, id: StreamId) {
+        let stream = &self.table[id];
+        let exchange = stream.exchange.expect("a stream is opened or resumed on an exchange");
+        if let Some(position) = stream.position.filter(|_| stream.revision.primes_streams()) {
+            let priming = Frame::priming(position, exchange.key().serial, cx.settings().retry);
+            cx.exchanges.send_frame(exchange, priming);
+        } else if stream.unsent.is_empty() {
+            cx.exchanges.send_frame(exchange, Frame::keep_alive());
+        }
+        cx.exchanges.send_head(exchange, ResponseHead::events());
+        self.note_activity(cx, id);
+        self.arm(id);
+    }
+
+    /// Whether `call` may send another message. If not, it gets `Event::Writable` when it may.
+    pub(in crate::local) fn ask_for_room(
+        &mut self,
+        cx: &mut Context,
+        id: StreamId,
+        call: CallId,
+    ) -> bool {
+        let stream = &mut self.table[id];
+        if stream.unsent.bytes() < cx.limits().stream_bytes {
+            return true;
+        }
+        if !stream.blocked.contains(&call) {
+            stream.blocked.push(call);
+        }
+        // Only held responses can fill a stream that is not open, and opening lets them out.
+        self.open(cx, id);
+        false
+    }
+
+    /// Sends a message, and opens the stream for it.
+    pub(in crate::local) fn send(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
+        self.queue(cx, id, payload);
+        self.open(cx, id);
+    }
+
+    /// Adds a message. If the stream is not open, it waits there.
+    pub(in crate::local) fn queue(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
+        if self.table[id].is_reachable() {
+            self.update(id, |stream| stream.unsent.push(payload));
+            self.note_activity(cx, id);
+        }
+    }
+
+    /// An open stream has something to pull, which puts off its next comment.
+    pub(super) fn note_activity(&mut self, cx: &mut Context, id: StreamId) {
+        let stream = &mut self.table[id];
+        if let Some(exchange) = stream.flows_to() {
+            stream.deadlines.silence = cx.settings().keep_alive.map(|it| cx.now.after(it));
+            cx.exchanges.wake(exchange);
+        }
+    }
+
+    /// The next action of the stream's exchange.
+    pub(in crate::local) fn pull(&mut self, cx: &mut Context, id: StreamId) -> Option<Action> {
+        if !self.table[id].is_open {
+            return None;
+        }
+        if let Some(payload) = self.take_unsent(cx, id).or_else(|| self.take_waiting(cx, id)) {
+            let event = self.log(cx, id, &payload, true);
+            return Some(Action::Sse(Frame::message(event, payload)));
+        }
+        let stream = &mut self.table[id];
+        match stream.purpose {
+            Purpose::Calls if stream.calls.is_empty() => {
+                self.remove(cx, id);
+                return Some(Action::End);
+            }
+            Purpose::Calls => {}
+            // These can be idle for hours.
+            Purpose::Subscription(_) | Purpose::Listener => stream.unsent.shrink(),
+        }
+        None
+    }
+
+    pub(super) fn take_unsent(&mut self, cx: &mut Context, id: StreamId) -> Option<Payload> {
+        self.update(id, |stream| {
+            let payload = stream.unsent.pop()?;
+            if !stream.blocked.is_empty() && stream.unsent.bytes() <= cx.limits().stream_bytes / 2 {
+                for &call in stream.calls.iter().filter(|call| stream.blocked.contains(call)) {
+                    cx.emit(Event::Writable { call });
+                }
+                stream.blocked.clear();
+            }
+            Some(payload)
+        })
+    }
+
+    /// Takes the last word of one of the stream's calls, which has been taken off its list.
+    pub(in crate::local) fn call_ended(
+        &mut self,
+        cx: &mut Context,
+        id: StreamId,
+        response: Option<Json>,
+    ) {
+        let stream = &self.table[id];
+        let is_last = stream.calls.is_empty();
+        let stays_json = !stream.is_open && stream.forms != Forms::Events;
+        match response {
+            Some(response) if stays_json && stream.can_refuse() => {
+                return self.reply(cx, id, Response::json(200, response));
+            }
+            Some(response) if stays_json => self.queue(cx, id, response.into()),
+            Some(response) => self.send(cx, id, response.into()),
+            None => {}
+        }
+        if is_last {
+            self.calls_ended(cx, id);
+        }
+    }
+
+    fn calls_ended(&mut self, cx: &mut Context, id: StreamId) {
+        let stream = &mut self.table[id];
+        stream.deadlines.calls = None;
+        let Some(exchange) = stream.exchange else {
+            return self.retire(cx, id);
+        };
+        if stream.is_open {
+            cx.exchanges.wake(exchange);
+        } else if !stream.unsent.is_empty() {
+            let responses: Vec<&[u8]> = stream.unsent.iter().map(|it| &it.shared[..]).collect();
+            let batch = join(&[b"[", &responses.join(&b','), b"]"]);
+            self.reply(cx, id, Response::json(200, batch));
+        } else if stream.may_be_events() {
+            // A request must get JSON or a stream, even if it was cancelled and nothing will
+            // follow. An event id would only invite the client to resume.
+            self.leave_session(cx, id);
+            self.open(cx, id);
+        } else if let Some(refusal) = stream.refusal.take() {
+            self.refuse(cx, id, refusal);
+        } else {
+            self.reply(cx, id, Response::empty(202));
+        }
+    }
+
+    /// Drops a stream that has not opened and has no calls, and answers in its place.
+    pub(in crate::local) fn reply(&mut self, cx: &mut Context, id: StreamId, response: Response) {
+        let exchange = self.table[id].exchange;
+        self.remove(cx, id);
+        if let Some(exchange) = exchange {
+            cx.exchanges.reply(exchange, response);
+        }
+    }
+
+    /// The same with an HTTP error.
+    pub(in crate::local) fn refuse(&mut self, cx: &mut Context, id: StreamId, refusal: Refusal) {
+        let exchange = self.table[id].exchange;
+        self.remove(cx, id);
+        if let Some(exchange) = exchange {
+            cx.refuse(exchange, refusal);
+        }
+    }
+
+    /// The stream has lost its exchange. Gives a reason if its calls must now end.
+    #[must_use]
+    pub(in crate::local) fn disconnect(
+        &mut self,
+        cx: &mut Context,
+        id: StreamId,
+    ) -> Option<CancelReason> {
+        let stream = &mut self.table[id];
+        stream.exchange = None;
+        stream.deadlines.silence = None;
+        if stream.calls.is_empty() {
+            self.retire(cx, id);
+        } else if stream.session.is_some() {
+            stream.deadlines.resume = Some(cx.now.after(cx.limits().resume_time));
+            self.arm(id);
+        } else if stream.revision.has_handshake() && !cx.settings().cancel_sessionless {
+            while self.take_unsent(cx, id).is_some() {}
+        } else {
+            return Some(CancelReason::Disconnected);
+        }
+        None
+    }
+
+    /// Ends the response of a session's stream from our side. What has not been pulled waits for
+    /// a resume.
+    pub(super) fn hang_up(&mut self, cx: &mut Context, id: StreamId, how: Phase) {
+        if let Some(exchange) = self.table[id].exchange {
+            cx.exchanges.enter(exchange, how);
+            cx.exchanges.wake(exchange);
+            let reason = self.disconnect(cx, id);
+            debug_assert_eq!(reason, None, "a session's calls outlive their connection");
+        }
+    }
+
+    /// Closes the connection while the calls go on, if the client will come back for the rest.
+    pub(in crate::local) fn close_connection(&mut self, cx: &mut Context, id: StreamId) {
+        if self.table[id].can_be_polled() {
+            self.open(cx, id);
+            self.hang_up(cx, id, Phase::Ending);
+        }
+    }
+
+    /// Ends a subscription or a listener. A stream of calls is left alone.
+    pub(in crate::local) fn end_listening(&mut self, cx: &mut Context, id: StreamId) {
+        match self.table[id].purpose {
+            Purpose::Subscription(_) => self.close_subscription(cx, id),
+            Purpose::Listener => self.hang_up(cx, id, Phase::Ending),
+            Purpose::Calls => {}
+        }
+    }
+}

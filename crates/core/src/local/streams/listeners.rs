@@ -1,0 +1,115 @@
+//! A session's GET: a new listener or a resumed stream, and what waits for a listener.
+
+use super::deadlines::token_expiry;
+use super::stream::Purpose;
+use super::{Stream, Streams};
+use crate::admission::Forms;
+use crate::auth::Principal;
+use crate::http::Payload;
+use crate::ids::{EventId, Exchange, SessionKey, StreamId};
+use crate::local::context::{Context, Life};
+use crate::local::exchanges::Phase;
+use crate::session::Backlog;
+
+impl Streams {
+    /// Gives a GET a new listener, or the stream that `from` has [claimed](Self::claim).
+    pub(in crate::local) fn listen(
+        &mut self,
+        cx: &mut Context,
+        exchange: Exchange,
+        session: SessionKey,
+        principal: Option<&Principal>,
+        from: Option<EventId>,
+    ) {
+        let is_listener = from.is_none_or(|from| from.stream.is_listener);
+        let id = match from.and_then(|from| self.find(cx, session, from)) {
+            // It is put aside whole, and then rewound like a stream that has ended.
+            Some(running) => {
+                self.shelve(cx, running);
+                running
+            }
+            None => {
+                let purpose = if is_listener { Purpose::Listener } else { Purpose::Calls };
+                let revision = cx.sessions[session].terms().revision;
+                let stream = Stream::new(purpose, exchange, revision, Forms::Events);
+                self.insert(cx, stream, Some(session), None)
+            }
+        };
+        let stream = &mut self.table[id];
+        stream.exchange = Some(exchange);
+        stream.position = from;
+        stream.deadlines.token = token_expiry(cx, principal);
+        stream.deadlines.resume = None;
+        cx.exchanges.enter(exchange, Phase::Serving(id));
+        if let Some(from) = from {
+            cx.sessions.stream_resumed(session, from.stream);
+            let missed =
+                cx.sessions.change_backlog(session, |it| it.take_after(from.stream, from.count));
+            for payload in missed {
+                self.queue(cx, id, payload);
+            }
+        }
+        if self.table[id].is_open {
+            self.send_head(cx, id);
+        } else {
+            self.open(cx, id);
+        }
+        if is_listener {
+            self.add_listener(cx, session, id);
+        }
+        super::replay::trim_backlog(cx, session);
+    }
+
+    fn add_listener(&mut self, cx: &mut Context, session: SessionKey, id: StreamId) {
+        cx.sessions.add_listener(session, id);
+        let listeners = cx.sessions[session].listeners();
+        if listeners.len() > cx.limits().session_listeners {
+            let oldest = listeners[0];
+            self.hang_up(cx, oldest, Phase::Ending);
+        }
+        if cx.life() != Life::Serving {
+            self.hang_up(cx, id, Phase::Ending);
+        }
+    }
+
+    /// Queues a message for whichever listener is the newest when it is pulled.
+    pub(in crate::local) fn send_to_session(
+        &mut self,
+        cx: &mut Context,
+        session: SessionKey,
+        payload: Payload,
+    ) {
+        let now = cx.now.instant();
+        let limit = cx.limits().stream_bytes;
+        let before = cx.sessions[session].backlog().waiting_bytes();
+        let falls_behind = before > 0 && before <= limit && before + payload.len() > limit;
+        cx.sessions.change_backlog(session, |backlog| backlog.enqueue(now, payload));
+        match cx.sessions[session].listeners().last() {
+            Some(&listener) if falls_behind => self.hang_up(cx, listener, Phase::Ending),
+            Some(&listener) => self.note_activity(cx, listener),
+            None => {}
+        }
+        super::replay::trim_backlog(cx, session);
+    }
+
+    /// The session's next queued message, if `id` is its newest listener.
+    pub(super) fn take_waiting(&self, cx: &mut Context, id: StreamId) -> Option<Payload> {
+        let session = self.table[id].session?;
+        if cx.sessions[session].listeners().last() != Some(&id) {
+            return None;
+        }
+        cx.sessions.change_backlog(session, Backlog::dequeue)
+    }
+
+    /// Cuts the ties between a stream and its session. What is left of it goes out without ids.
+    pub(in crate::local) fn leave_session(&mut self, cx: &mut Context, id: StreamId) {
+        let stream = &mut self.table[id];
+        stream.position = None;
+        if let Some(session) = stream.session.take()
+            && let Some(successor) = cx.sessions.remove_stream(cx.now.instant(), session, id)
+            && let Some(exchange) = self.table[successor].exchange
+        {
+            cx.exchanges.wake(exchange);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The state of one way back to a client.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use crate::admission::Forms;
+use crate::auth::Owner;
+use crate::http::Payload;
+use crate::ids::{CallId, EventId, Exchange, SessionKey};
+use crate::json::Json;
+use crate::message::Topic;
+use crate::refusal::Refusal;
+use crate::revision::Revision;
+use crate::time::{Instant, earliest};
+
+/// Anyone may read it through its methods. Only `Streams` changes it.
+#[derive(Debug)]
+pub(in crate::local) struct Stream {
+    pub(super) purpose: Purpose,
+    pub(super) exchange: Option<Exchange>,
+    pub(super) session: Option<SessionKey>,
+    pub(super) revision: Revision,
+    pub(super) forms: Forms,
+    /// Whether the application wants one JSON object, though the client would take a stream.
+    pub(super) keeps_json: bool,
+    /// Whether the response has become an event stream. Until then its head is held back.
+    pub(super) is_open: bool,
+    pub(super) is_batch: bool,
+    pub(super) has_requests: bool,
+    pub(super) calls: SmallVec<[CallId; 1]>,
+    /// Those of its calls that wait for room.
+    pub(super) blocked: Vec<CallId>,
+    /// Why a notification in this POST was not accepted.
+    pub(super) refusal: Option<Refusal>,
+    /// How far an open stream of a session has been pulled.
+    pub(super) position: Option<EventId>,
+    pub(super) unsent: Queue,
+    pub(super) deadlines: Deadlines,
+}
+
+/// ```text
+/// Calls ──its one call is an accepted listen──▶ Subscription ──closed──▶ Calls, with none left
+/// Listener
+/// ```
+#[derive(Debug)]
+pub(super) enum Purpose {
+    /// The messages of a POST's calls. It ends when none is left and all has been pulled.
+    Calls,
+    Subscription(Box<Subscription>),
+    /// A session's GET.
+    Listener,
+}
+
+/// An accepted `subscriptions/listen`.
+#[derive(Debug)]
+pub(super) struct Subscription {
+    pub(super) id: Json,
+    /// The end of each notification, which holds the id.
+    pub(super) tag: Bytes,
+    pub(super) owner: Owner,
+    /// In order.
+    pub(super) topics: Vec<Topic>,
+}
+
+/// A stream's deadlines, which share one timer.
+#[derive(Debug, Default)]
+pub(super) struct Deadlines {
+    /// The end of the silence allowed: the stream then opens, or gets a comment.
+    pub(super) silence: Option<Instant>,
+    pub(super) calls: Option<Instant>,
+    pub(super) token: Option<Instant>,
+    /// The end of the wait for a resume.
+    pub(super) resume: Option<Instant>,
+    /// Where the timer stands. It is not moved when a deadline only gets later.
+    pub(super) armed: Option<Instant>,
+}
+
+impl Stream {
+    /// The stream of a POST.
+    pub(in crate::local) fn post(
+        exchange: Exchange,
+        revision: Revision,
+        forms: Forms,
+        is_batch: bool,
+        has_requests: bool,
+    ) -> Self {
+        Self { is_batch, has_requests, ..Self::new(Purpose::Calls, exchange, revision, forms) }
+    }
+
+    pub(super) fn new(
+        purpose: Purpose,
+        exchange: Exchange,
+        revision: Revision,
+        forms: Forms,
+    ) -> Self {
+        Self {
+            purpose,
+            exchange: Some(exchange),
+            session: None,
+            revision,
+            forms,
+            keeps_json: false,
+            is_open: false,
+            is_batch: false,
+            has_requests: true,
+            calls: SmallVec::new(),
+            blocked: Vec::new(),
+            refusal: None,
+            position: None,
+            unsent: Queue::default(),
+            deadlines: Deadlines::default(),
+        }
+    }
+
+    pub(in crate::local) fn session(&self) -> Option<SessionKey> {
+        self.session
+    }
+
+    pub(in crate::local) fn calls(&self) -> &[CallId] {
+        &self.calls
+    }
+
+    pub(in crate::local) fn is_connected(&self) -> bool {
+        self.exchange.is_some()
+    }
+
+    /// Whether it can carry more than responses.
+    pub(in crate::local) fn carries_events(&self) -> bool {
+        self.may_be_events() && !self.keeps_json && self.is_reachable()
+    }
+
+    /// Whether its one call still decides the HTTP status.
+    pub(in crate::local) fn can_refuse(&self) -> bool {
+        !self.is_open && !self.is_batch && self.is_connected()
+    }
+
+    /// Whether nothing is left but to end it.
+    pub(in crate::local) fn is_spent(&self) -> bool {
+        matches!(self.purpose, Purpose::Calls) && self.calls.is_empty() && self.unsent.is_empty()
+    }
+
+    /// Whether a message sent now could reach the client, at once or after a resume.
+    pub(super) fn is_reachable(&self) -> bool {
+        self.is_connected() || self.position.is_some()
+    }
+
+    /// Whether the client would take an event stream for an answer.
+    pub(super) fn may_be_events(&self) -> bool {
+        self.forms != Forms::Json && self.has_requests
+    }
+
+    /// Whether the server may close its connection and count on the client to resume.
+    pub(super) fn can_be_polled(&self) -> bool {
+        self.session.is_some() && self.revision.primes_streams() && self.carries_events()
+    }
+
+    /// The exchange to which it sends events now.
+    pub(super) fn flows_to(&self) -> Option<Exchange> {
+        self.exchange.filter(|_| self.is_open)
+    }
+
+    pub(super) fn subscription(&self) -> Option<&Subscription> {
+        match &self.purpose {
+            Purpose::Subscription(subscription) => Some(subscription),
+            Purpose::Calls | Purpose::Listener => None,
+        }
+    }
+
+    /// The one place where the purpose changes. Gives the subscription that this ends.
+    pub(super) fn set_subscription(
+        &mut self,
+        next: Option<Box<Subscription>>,
+    ) -> Option<Box<Subscription>> {
+        if matches!(self.purpose, Purpose::Listener) {
+            return None;
+        }
+        match core::mem::replace(
+            &mut self.purpose,
+            next.map_or(Purpose::Calls, Purpose::Subscription),
+        ) {
+            Purpose::Subscription(ended) => Some(ended),
+            Purpose::Calls | Purpose::Listener => None,
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let Deadlines { silence, calls, token, resume, .. } = self.deadlines;
+        // A token's expiry ends a stream that is flowing, and not a short call that it let in.
+        earliest([silence, calls, self.flows_to().and(token), resume])
+    }
+}
+
+/// Messages that have not been pulled, oldest first.
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    messages: VecDeque<Payload>,
+    bytes: usize,
+}
+
+impl Queue {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.messages.len()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Payload> {
+        self.messages.iter()
+    }
+
+    pub(super) fn push(&mut self, payload: Payload) {
+        self.bytes += payload.len();
+        self.messages.push_back(payload);
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Payload> {
+        let payload = self.messages.pop_front()?;
+        self.bytes -= payload.len();
+        Some(payload)
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.messages.shrink_to_fit();
+    }
+}

@@ -1,0 +1,106 @@
+//! How a `subscriptions/listen` is accepted, fed and ended.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::Streams;
+use super::stream::Subscription;
+use crate::auth::Principal;
+use crate::event::Event;
+use crate::http::Payload;
+use crate::ids::{StreamId, SubscriptionId};
+use crate::json::{Json, Object};
+use crate::local::context::{Context, Life};
+use crate::local::topics::Subscriber;
+use crate::message::result::Outline;
+use crate::message::{Change, Filter, Request, Topic};
+use crate::rpc::{key, wire};
+
+impl Streams {
+    /// What an accepted subscription listens for, in order. `None` once it has ended.
+    pub(in crate::local) fn topics_of(&self, id: SubscriptionId) -> Option<&[Topic]> {
+        Some(&self.table.get(id.0)?.subscription()?.topics)
+    }
+
+    pub(in crate::local) fn has_room_for_subscription(&self, cx: &Context) -> bool {
+        self.counts.subscriptions < cx.limits().subscriptions
+    }
+
+    /// Makes a subscription of the stream whose one call was `request`.
+    pub(in crate::local) fn subscribe(
+        &mut self,
+        cx: &mut Context,
+        stream: StreamId,
+        request: &Request,
+        filter: &Filter,
+    ) {
+        let id = request.id().expect("a request has an id").detached();
+        let owner = Principal::owner(request.principal());
+        let topics: Vec<Topic> = filter.topics().cloned().collect();
+        // Others may have been accepted while the application decided on this one.
+        let stays_open =
+            !topics.is_empty() && self.has_room_for_subscription(cx) && cx.life() == Life::Serving;
+
+        let params = Object::new()
+            .raw("notifications", filter.to_json().raw())
+            .raw("_meta", meta(&id).raw())
+            .finish();
+        let acknowledgement =
+            wire::notification("notifications/subscriptions/acknowledged", Some(params.raw()));
+        for topic in &topics {
+            cx.topics.add(topic.clone(), &owner, Subscriber::Stream(stream));
+        }
+        let subscription = Subscription { tag: Change::tag(id.raw()), id, owner, topics };
+        self.update(stream, |it| it.set_subscription(Some(Box::new(subscription))));
+        self.table[stream].deadlines.calls = None;
+        self.send(cx, stream, acknowledgement.into());
+        if !stays_open {
+            self.close_subscription(cx, stream);
+        }
+    }
+
+    /// Takes the [untagged](Change::untagged) text of a change.
+    pub(in crate::local) fn send_to_subscription(
+        &mut self,
+        cx: &mut Context,
+        id: StreamId,
+        shared: Bytes,
+    ) {
+        let stream = &self.table[id];
+        let subscription = stream.subscription().expect("only subscriptions are listed by topic");
+        if stream.unsent.bytes() >= cx.limits().stream_bytes {
+            self.close_subscription(cx, id);
+        } else {
+            self.queue(cx, id, Payload { shared, own: subscription.tag.clone() });
+        }
+    }
+
+    /// Sends the closing result after what is queued. The stream then ends as any other does.
+    pub(in crate::local) fn close_subscription(&mut self, cx: &mut Context, stream: StreamId) {
+        if let Some(subscription) = self.leave_topics(cx, stream) {
+            let result = Object::new().raw("_meta", meta(&subscription.id).raw()).finish();
+            let outline = Outline::of(result).expect("the result is an object");
+            let response = outline.modern(subscription.id.raw(), b"", &cx.settings().description);
+            self.queue(cx, stream, response.into());
+        }
+    }
+
+    pub(super) fn leave_topics(
+        &mut self,
+        cx: &mut Context,
+        stream: StreamId,
+    ) -> Option<Box<Subscription>> {
+        let subscription = self.update(stream, |it| it.set_subscription(None))?;
+        for topic in &subscription.topics {
+            cx.topics.remove(topic, &subscription.owner, Subscriber::Stream(stream));
+        }
+        cx.emit(Event::SubscriptionEnded { subscription: SubscriptionId(stream) });
+        Some(subscription)
+    }
+}
+
+fn meta(subscription: &Json) -> Json {
+    Object::new().raw(key::SUBSCRIPTION_ID, subscription.raw()).finish()
+}

@@ -1,0 +1,66 @@
+//! What the server says about itself.
+
+use alloc::vec::Vec;
+
+use crate::json::{Json, Object, Raw};
+use crate::revision::Revision;
+use crate::rpc::{key, wire};
+
+#[derive(Debug)]
+pub(crate) struct Description {
+    info: Json,
+    capabilities: Json,
+    instructions: Option<Json>,
+    /// The revisions served, newest first.
+    pub(crate) versions: Json,
+    /// The member of `_meta` that names the server, as `"key":value`.
+    pub(crate) identity: Vec<u8>,
+}
+
+impl Description {
+    pub(crate) fn new(
+        info: Json,
+        capabilities: Json,
+        instructions: Option<&str>,
+        serves_handshakes: bool,
+    ) -> Self {
+        let versions: Vec<&str> = Revision::NEWEST_FIRST
+            .into_iter()
+            .filter(|revision| serves_handshakes || !revision.has_handshake())
+            .map(Revision::as_str)
+            .collect();
+        let meta = Object::new().raw(key::SERVER_INFO, info.raw()).finish();
+        Self {
+            identity: wire::inside(meta.raw()).to_vec(),
+            versions: Json::encode(&versions).expect("strings always serialise"),
+            instructions: instructions.map(Json::string),
+            info,
+            capabilities,
+        }
+    }
+
+    /// Whether `capabilities.GROUP.FLAG` is true.
+    pub(crate) fn offers(&self, group: &str, flag: &str) -> bool {
+        self.capabilities
+            .raw()
+            .get(group)
+            .and_then(|group| group.get(flag))
+            .is_some_and(Raw::is_true)
+    }
+
+    pub(crate) fn discover_result(&self) -> Json {
+        self.describe(Object::new().raw("supportedVersions", self.versions.raw()))
+    }
+
+    pub(crate) fn initialize_result(&self, revision: Revision) -> Json {
+        let result = Object::new().plain("protocolVersion", revision.as_str());
+        self.describe(result.raw("serverInfo", self.info.raw()))
+    }
+
+    fn describe(&self, result: Object) -> Json {
+        result
+            .raw("capabilities", self.capabilities.raw())
+            .optional("instructions", self.instructions.as_ref().map(Json::raw))
+            .finish()
+    }
+}

@@ -1,0 +1,113 @@
+//! Exchanges that other replicas relay to this one, whose actions are sent back.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+use super::format::{Body, Step};
+use super::peers::Peers;
+use super::relays::{WINDOW, size};
+use crate::http::Action;
+use crate::ids::Exchange;
+use crate::local::Local;
+
+#[derive(Default)]
+pub(super) struct Guests {
+    open: BTreeMap<Exchange, Guest>,
+    /// By their node and their relay's number.
+    by_relay: BTreeMap<(u64, u64), Exchange>,
+}
+
+struct Guest {
+    node: u64,
+    relay: u64,
+    /// Bytes sent that its client is not known to have taken.
+    in_flight: usize,
+}
+
+impl Guests {
+    pub(super) fn find(&self, node: u64, relay: u64) -> Option<Exchange> {
+        self.by_relay.get(&(node, relay)).copied()
+    }
+
+    pub(super) fn relays_of(&self, node: u64) -> Vec<u64> {
+        self.by_relay.range((node, 0)..=(node, u64::MAX)).map(|(key, _)| key.1).collect()
+    }
+
+    pub(super) fn insert(&mut self, exchange: Exchange, node: u64, relay: u64) {
+        self.open.insert(exchange, Guest { node, relay, in_flight: 0 });
+        self.by_relay.insert((node, relay), exchange);
+    }
+
+    /// Sends what a guest has ready, as far as its window allows.
+    pub(super) fn serve(&mut self, local: &mut Local, peers: &mut Peers, exchange: Exchange) {
+        let Some(guest) = self.open.get_mut(&exchange) else {
+            return;
+        };
+        let mut steps = Vec::new();
+        let mut bytes = Vec::new();
+        // The end goes with the last response, so a relay that has no end has had no response.
+        while (guest.in_flight + bytes.len() < WINDOW || local.has_only_its_end(exchange))
+            && let Some(action) = local.poll_action(exchange)
+        {
+            write_step(action, &mut steps, &mut bytes);
+        }
+        guest.in_flight += bytes.len();
+        let Guest { node, relay, .. } = *guest;
+        match steps.last() {
+            None => return,
+            Some(Step::End | Step::Abort) => drop(self.remove(node, relay)),
+            Some(_) => {}
+        }
+        peers.send_bytes(Some(node), Body::Steps { relay, steps }, &bytes);
+    }
+
+    pub(super) fn credit(&mut self, local: &mut Local, node: u64, relay: u64, bytes: usize) {
+        if let Some(exchange) = self.find(node, relay)
+            && let Some(guest) = self.open.get_mut(&exchange)
+        {
+            guest.in_flight = guest.in_flight.saturating_sub(bytes);
+            local.wake(exchange);
+        }
+    }
+
+    /// The guest's client has gone.
+    pub(super) fn close(&mut self, local: &mut Local, node: u64, relay: u64) {
+        if let Some(exchange) = self.remove(node, relay) {
+            local.close(exchange);
+        }
+    }
+
+    fn remove(&mut self, node: u64, relay: u64) -> Option<Exchange> {
+        let exchange = self.by_relay.remove(&(node, relay))?;
+        self.open.remove(&exchange);
+        Some(exchange)
+    }
+}
+
+fn write_step(action: Action, steps: &mut Vec<Step>, bytes: &mut Vec<u8>) {
+    let length = size(&action);
+    let step = match action {
+        Action::Continue => return,
+        Action::Head(head) => Step::Head {
+            status: head.status(),
+            length: head.content_length(),
+            fields: head.into_fields(),
+        },
+        Action::Body(body) => {
+            bytes.extend_from_slice(&body);
+            Step::Body(length)
+        }
+        Action::Sse(frame) => {
+            for piece in frame.pieces() {
+                bytes.extend_from_slice(piece);
+            }
+            match steps.pop_if(|last| matches!(last, Step::Events(_))) {
+                Some(Step::Events(before)) => Step::Events(before + length),
+                _ => Step::Events(length),
+            }
+        }
+        Action::End => Step::End,
+        Action::Abort => Step::Abort,
+    };
+    steps.push(step);
+}

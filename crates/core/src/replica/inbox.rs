@@ -1,0 +1,137 @@
+//! Acts on the messages of other replicas, and on their loss.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::Replica;
+use super::format::{self, Body, PeerMessage, Step, WirePrincipal};
+use super::relays::Loss;
+use super::routing::subject_of;
+use crate::admission::{Admission, Cors};
+use crate::auth::Principal;
+use crate::http::RequestHead;
+use crate::ids::SessionId;
+use crate::local::{Local, Puller};
+
+impl Replica {
+    /// A message that cannot be read counts as lost.
+    pub(super) fn receive(&mut self, local: &mut Local, message: &Bytes) -> Option<()> {
+        let (message, bytes) = PeerMessage::read(message)?;
+        let news = self.peers.follow(local.now(), &message)?;
+        let from = message.from;
+        if news.is_new_peer {
+            self.beat(local);
+        }
+        if news.missed_changes {
+            local.resynchronise();
+        }
+        if news.missed_messages {
+            self.cut_ties(local, from, Loss::Messages);
+            if !matches!(message.body, Body::Leaving { .. }) {
+                self.peers.send(from, Body::Missed);
+            }
+        }
+        self.act_on(local, from, message.body, bytes)
+    }
+
+    /// `None` if the message is about nothing that is here.
+    fn act_on(&mut self, local: &mut Local, from: u64, body: Body, bytes: Bytes) -> Option<()> {
+        match body {
+            Body::Heartbeat { .. } => {}
+            Body::Leaving { .. } => self.drop_peer(local, from, Loss::Departure),
+            Body::Missed => self.cut_ties(local, from, Loss::Messages),
+            Body::Change { audience, topic, method } => {
+                let (audience, change) = format::read_change(audience, topic, method, bytes)?;
+                local.publish(&audience, &change);
+            }
+            Body::Who { session, recorded } => {
+                self.asked_for(local, from, SessionId::parse(&session)?, recorded)
+            }
+            Body::Mine { session } => self.found(local, SessionId::parse(&session)?, from),
+            Body::Taken { session, epoch } => {
+                self.taken(local, SessionId::parse(&session)?, epoch, from)
+            }
+            Body::Request { relay, head, principal } => {
+                let principal = principal.map(WirePrincipal::into_principal);
+                self.host(local, (from, relay), head.into_head(), principal, bytes);
+            }
+            Body::Moved { relay } => {
+                let exchange = self.relays.find(from, relay)?;
+                let waiting = self.relays.moved(&mut self.peers, exchange)?;
+                self.search(local, exchange, waiting);
+            }
+            Body::Steps { relay, steps } => {
+                let exchange = self.relays.find(from, relay)?;
+                if self.relays.is_unanswered(exchange) && matches!(steps[..], [Step::Abort]) {
+                    self.lose_relay(local, exchange, Loss::Messages);
+                } else {
+                    self.relays.take_steps(local, exchange, steps, bytes);
+                }
+            }
+            Body::Credit { relay, bytes } => self.guests.credit(local, from, relay, bytes),
+            Body::Draining { relay } => local.end_listening(self.guests.find(from, relay)?),
+            Body::Closed { relay } => self.guests.close(local, from, relay),
+        }
+        Some(())
+    }
+
+    /// Serves another replica's exchange, which is admitted again from its bytes.
+    fn host(
+        &mut self,
+        local: &mut Local,
+        (node, relay): (u64, u64),
+        head: RequestHead,
+        principal: Option<Principal>,
+        body: Bytes,
+    ) {
+        self.guests.close(local, node, relay);
+        let settings = &local.config().0;
+        let cors = Cors::new(&head, settings);
+        let admitted = Admission::whole(head, principal, body, settings);
+        if admitted.as_ref().is_ok_and(|admitted| subject_of(local, admitted).is_some()) {
+            return self.peers.send(node, Body::Moved { relay });
+        }
+        let exchange = local.adopt(cors, Puller::Transport);
+        self.guests.insert(exchange, node, relay);
+        match admitted {
+            Ok(admitted) => self.route(local, exchange, admitted),
+            Err(refusal) => local.refuse(exchange, refusal),
+        }
+    }
+
+    pub(super) fn drop_silent_peers(&mut self, local: &mut Local) {
+        let silent = self.peers.silent(local.now());
+        for &node in &silent {
+            self.drop_peer(local, node, Loss::Replica);
+        }
+        // Its last changes may never have been sent.
+        if !silent.is_empty() {
+            local.resynchronise();
+        }
+    }
+
+    /// Gives up on what goes through the backend. The peers themselves may be well.
+    pub(super) fn cut_all_ties(&mut self, local: &mut Local) {
+        for node in self.peers.all() {
+            self.cut_ties(local, node, Loss::Messages);
+        }
+    }
+
+    fn drop_peer(&mut self, local: &mut Local, node: u64, loss: Loss) {
+        self.peers.remove(node);
+        self.searches.forget_holder(node);
+        self.cut_ties(local, node, loss);
+    }
+
+    /// Ends everything that goes to or comes from `node`.
+    fn cut_ties(&mut self, local: &mut Local, node: u64, loss: Loss) {
+        for exchange in self.relays.served_by(node) {
+            self.lose_relay(local, exchange, loss);
+        }
+        for relay in self.guests.relays_of(node) {
+            self.guests.close(local, node, relay);
+            self.peers.send(node, Body::Steps { relay, steps: Vec::from([Step::Abort]) });
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Makes several transports act as one server.
+//!
+//! A session lives in one transport, its holder. Others search for the holder and relay their
+//! exchanges to it, where each is a guest. Once the holder is gone, they take the session over from
+//! its record.
+//!
+//! `Peers`, `Records`, `Searches`, `Relays`, `Guests` and `Welcomes` own the state. `Replica` ties
+//! them together in `routing`, `inbox` and `holding`. `format` has all that is written.
+
+mod backend;
+mod format;
+mod guests;
+mod holding;
+mod inbox;
+mod peers;
+mod records;
+mod relays;
+mod routing;
+mod searches;
+mod welcomes;
+
+use alloc::boxed::Box;
+use core::time::Duration;
+
+use self::backend::Input;
+use self::guests::Guests;
+use self::peers::{HEARTBEAT, Peers};
+use self::records::{Records, StoreOperation, Write};
+use self::relays::{Loss, Relays};
+use self::searches::Searches;
+use self::welcomes::Welcomes;
+use crate::admission::Admitted;
+use crate::cluster::{Command, Report};
+use crate::config::{ConfigBuilder, Part};
+use crate::event::SessionEnd;
+use crate::http::Action;
+use crate::ids::Exchange;
+use crate::local::{Life, Local, Notice, Puller};
+use crate::message::{Audience, Change};
+use crate::refusal::{Reason, Refusal};
+use crate::replication::{Factory, Replication};
+use crate::time::Instant;
+
+/// How often searches are repeated and silent peers are looked for.
+const TICK: Duration = Duration::from_millis(250);
+
+impl ConfigBuilder {
+    /// Makes the server one of several replicas, which a [backend](crate::cluster) joins.
+    ///
+    /// This is for the bare core. With an adapter, use `ServerBuilder::backend`.
+    pub fn replicated(self, is_replicated: bool) -> Self {
+        static FACTORY: Factory = |node| Box::new(Replica::new(node));
+        self.replication(is_replicated.then_some(Part(&FACTORY)))
+    }
+}
+
+struct Replica {
+    peers: Peers,
+    records: Records,
+    searches: Searches,
+    relays: Relays,
+    guests: Guests,
+    welcomes: Welcomes,
+    next_tick: Option<Instant>,
+}
+
+impl Replication for Replica {
+    fn serve(&mut self, local: &mut Local, exchange: Exchange, admitted: Admitted) {
+        self.route(local, exchange, admitted);
+    }
+
+    fn catch_up(&mut self, local: &mut Local) {
+        self.take_notices(local);
+    }
+
+    fn handle_timeout(&mut self, local: &mut Local) {
+        self.take_notices(local);
+        if let Some(due) = self.next_tick.filter(|due| local.now().has_reached(*due)) {
+            self.tick(local, due);
+            self.take_notices(local);
+        }
+    }
+
+    fn handle_backend(&mut self, local: &mut Local, report: Report) {
+        let backend = &mut self.peers.backend;
+        match report {
+            Report::Connected if backend.apply(Input::Connected, local.now()) => {
+                self.connected(local)
+            }
+            Report::Disconnected if backend.apply(Input::Disconnected, local.now()) => {
+                self.next_tick = Some(local.now().after(TICK));
+                self.records.abandon();
+                self.searches.store_lost();
+            }
+            Report::Message(message) if backend.is_up() => drop(self.receive(local, &message)),
+            Report::Read { ticket, value } if !backend.has_left() => {
+                if let Some((id, StoreOperation::Read)) = self.records.finish(ticket) {
+                    self.consider_record(local, id, value);
+                }
+            }
+            Report::Swapped { ticket, done } if !backend.has_left() => {
+                match self.records.finish(ticket) {
+                    Some((id, StoreOperation::Claim(session))) => {
+                        self.claimed(local, id, done.then_some(*session))
+                    }
+                    Some((id, StoreOperation::Write(write, epoch))) => {
+                        self.written(local, id, &write, epoch, done)
+                    }
+                    Some((_, StoreOperation::Read)) | None => {}
+                }
+            }
+            _ => {}
+        }
+        self.take_notices(local);
+    }
+
+    fn publish(&mut self, audience: &Audience, change: &Change) {
+        self.peers.publish(audience, change);
+    }
+
+    fn shutdown(&mut self, local: &mut Local) {
+        self.relays.drain(&mut self.peers);
+        self.hand_over(local);
+        self.take_notices(local);
+    }
+
+    fn leave(&mut self, local: &mut Local) {
+        if self.peers.backend.apply(Input::Leave, local.now()) {
+            self.next_tick = None;
+            // The aborts of any guests are not carried, so their replicas see a loss.
+            self.cut_all_ties(local);
+            self.peers.say_leaving();
+            self.take_notices(local);
+        }
+    }
+
+    fn poll_action(&mut self, local: &mut Local, exchange: Exchange) -> Option<Action> {
+        self.relays.pull(local, &mut self.peers, exchange)
+    }
+
+    fn poll_backend(&mut self, local: &mut Local) -> Option<Command> {
+        while !self.peers.backend.has_commands() && self.has_backend_work(local) {
+            match local.poll_ready(Puller::Transport) {
+                Some(guest) => self.guests.serve(local, &mut self.peers, guest),
+                None => self.records.start_write(local, &mut self.peers.backend),
+            }
+        }
+        self.peers.backend.pop()
+    }
+
+    fn has_backend_work(&self, local: &Local) -> bool {
+        let backend = &self.peers.backend;
+        let can_make_more = local.has_ready(Puller::Transport) || self.records.can_start_write();
+        backend.has_commands() || (backend.is_up() && can_make_more)
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.next_tick
+    }
+
+    fn is_handing_over(&self, local: &Local) -> bool {
+        let has_work = local.sessions().len() > 0 || self.records.is_busy();
+        self.peers.backend.is_up() && local.life() != Life::Serving && has_work
+    }
+
+    fn unsent_bytes(&self) -> usize {
+        self.relays.unsent_bytes()
+    }
+
+    fn audit(&self) {
+        self.peers.backend.audit();
+        self.relays.audit();
+    }
+}
+
+impl Replica {
+    fn new(node: u64) -> Self {
+        Self {
+            peers: Peers::new(node),
+            records: Records::default(),
+            searches: Searches::default(),
+            relays: Relays::default(),
+            guests: Guests::default(),
+            welcomes: Welcomes::default(),
+            next_tick: None,
+        }
+    }
+
+    fn take_notices(&mut self, local: &mut Local) {
+        while let Some(notice) = local.poll_notice() {
+            match notice {
+                Notice::SessionChanged(id) => self.records.queue(id, Write::Save),
+                Notice::SessionEnded(_, SessionEnd::Moved) => {}
+                Notice::SessionEnded(id, _) => {
+                    self.records.queue_delete(id, local.limits());
+                    self.welcome(local, id);
+                }
+                Notice::Abandoned(exchange) => {
+                    self.searches.leave(exchange);
+                    self.welcomes.leave(exchange);
+                    self.relays.close(&mut self.peers, exchange);
+                }
+                Notice::Overdue(exchange) => {
+                    let message = "neither the session's replica nor the backend that joins the replicas answered in time";
+                    self.stop_waiting(local, exchange, Reason::Unavailable.because(message));
+                }
+                Notice::Stopped(exchange) => {
+                    self.stop_waiting(local, exchange, Refusal::shutting_down())
+                }
+            }
+        }
+    }
+
+    /// Ends an exchange that waits for a search, a record or another replica.
+    fn stop_waiting(&mut self, local: &mut Local, exchange: Exchange, refusal: Refusal) {
+        if let Some(waiting) = self.searches.leave(exchange) {
+            local.refuse(exchange, waiting.admitted.refuse(refusal));
+        } else if self.welcomes.leave(exchange) {
+            local.refuse(exchange, refusal);
+        } else {
+            self.lose_relay(local, exchange, Loss::Replica);
+        }
+    }
+
+    fn connected(&mut self, local: &mut Local) {
+        self.next_tick = Some(local.now().after(TICK));
+        self.peers.doubt(local.now());
+        self.records.restore(local);
+        self.beat(local);
+        local.resynchronise();
+        self.repeat_searches(local);
+    }
+
+    fn tick(&mut self, local: &mut Local, due: Instant) {
+        let now = local.now();
+        self.next_tick = Some(now.after(TICK));
+        // If this process was paused, it is not the others who have been silent.
+        if due + HEARTBEAT < now.instant() {
+            self.peers.doubt(now);
+        }
+        if self.peers.backend.is_up() {
+            if self.peers.owes_heartbeat(now) {
+                self.beat(local);
+            }
+            self.drop_silent_peers(local);
+            self.records.refresh(local);
+            self.hand_over(local);
+        } else if self.peers.backend.check(now).is_err() {
+            self.cut_all_ties(local);
+            self.refuse_welcomes(local);
+        }
+        self.repeat_searches(local);
+    }
+
+    fn beat(&mut self, local: &Local) {
+        self.peers.beat(local.now(), self.records.poll_restoring());
+    }
+}

@@ -1,0 +1,267 @@
+//! Exchanges whose client is here, and which another replica serves as its guests.
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::vec::Vec;
+use core::mem;
+
+use bytes::Bytes;
+
+use super::format::{Body, Step, WireHead, WirePrincipal};
+use super::peers::Peers;
+use super::searches::Waiting;
+use crate::admission::Operation;
+use crate::http::{Action, Frame, ResponseHead};
+use crate::ids::Exchange;
+use crate::json::{Json, Raw};
+use crate::local::{Life, Local};
+use crate::refusal::Reason;
+use crate::rpc::{Error, Kind, wire};
+
+/// The bytes that a guest may send ahead of what its client has taken.
+pub(super) const WINDOW: usize = 128 * 1024;
+
+const LOST: &str =
+    "contact with the replica that had this request was lost; it may or may not have run";
+
+#[derive(Default)]
+pub(super) struct Relays {
+    open: BTreeMap<Exchange, Relay>,
+    by_number: BTreeMap<u64, Exchange>,
+    opened: u64,
+    unsent_bytes: usize,
+}
+
+struct Relay {
+    node: u64,
+    /// A request that is sent again gets a new one, so that no step of the first attempt reaches it.
+    number: u64,
+    /// Until the response begins.
+    request: Option<Box<Waiting>>,
+    /// The id of the request, if there is just one.
+    id: Option<Json>,
+    actions: VecDeque<Action>,
+    /// Bytes pulled that the guest has not been told of.
+    taken: usize,
+    /// Whether the other replica is done with it.
+    is_complete: bool,
+}
+
+/// Why relays end early.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Loss {
+    Replica,
+    /// The replica has left, and all that it sent has arrived.
+    Departure,
+    Messages,
+}
+
+impl Relays {
+    pub(super) fn unsent_bytes(&self) -> usize {
+        self.unsent_bytes
+    }
+
+    /// The exchange of a relay that `node` still serves.
+    pub(super) fn find(&self, node: u64, number: u64) -> Option<Exchange> {
+        let exchange = *self.by_number.get(&number)?;
+        let relay = &self.open[&exchange];
+        (relay.node == node && !relay.is_complete).then_some(exchange)
+    }
+
+    pub(super) fn served_by(&self, node: u64) -> Vec<Exchange> {
+        self.by_number.keys().filter_map(|&number| self.find(node, number)).collect()
+    }
+
+    pub(super) fn open(
+        &mut self,
+        local: &mut Local,
+        peers: &mut Peers,
+        exchange: Exchange,
+        waiting: Box<Waiting>,
+        node: u64,
+    ) {
+        self.opened += 1;
+        let number = self.opened;
+        let admitted = &waiting.admitted;
+        let head = WireHead::new(&admitted.head);
+        let principal = admitted.principal.as_ref().map(WirePrincipal::new);
+        peers.send_bytes(
+            Some(node),
+            Body::Request { relay: number, head, principal },
+            &admitted.body,
+        );
+        if local.life() != Life::Serving {
+            peers.send(node, Body::Draining { relay: number });
+        }
+        let id = match &admitted.operation {
+            Operation::Post(post) if !post.is_batch && post.messages[0].kind == Kind::Request => {
+                post.messages[0].id().map(Raw::to_json)
+            }
+            _ => None,
+        };
+        let relay = Relay {
+            node,
+            number,
+            request: Some(waiting),
+            id,
+            actions: VecDeque::new(),
+            taken: 0,
+            is_complete: false,
+        };
+        self.open.insert(exchange, relay);
+        self.by_number.insert(number, exchange);
+        local.set_deadline(exchange, None);
+    }
+
+    /// Only the other replica knows which are listeners, and can end those without a loss.
+    pub(super) fn drain(&self, peers: &mut Peers) {
+        for relay in self.open.values() {
+            peers.send(relay.node, Body::Draining { relay: relay.number });
+        }
+    }
+
+    /// The other replica has not touched the request, which is returned.
+    pub(super) fn moved(&mut self, peers: &mut Peers, exchange: Exchange) -> Option<Box<Waiting>> {
+        let relay = self.open.get_mut(&exchange)?;
+        let waiting = relay.request.take()?;
+        relay.is_complete = true;
+        self.close(peers, exchange);
+        Some(waiting)
+    }
+
+    /// Whether the response has yet to begin.
+    pub(super) fn is_unanswered(&self, exchange: Exchange) -> bool {
+        self.open.get(&exchange).is_some_and(|relay| relay.request.is_some())
+    }
+
+    pub(super) fn take_steps(
+        &mut self,
+        local: &mut Local,
+        exchange: Exchange,
+        steps: Vec<Step>,
+        mut bytes: Bytes,
+    ) {
+        let mut take = |length: usize| bytes.split_to(length.min(bytes.len()));
+        let actions = steps.into_iter().map(|step| match step {
+            Step::Head { status, length, fields } => {
+                Action::Head(ResponseHead::relayed(status, length, fields))
+            }
+            Step::Body(length) => Action::Body(take(length)),
+            Step::Events(length) => Action::Sse(Frame::relayed(take(length))),
+            Step::End => Action::End,
+            Step::Abort => Action::Abort,
+        });
+        self.push(local, exchange, actions);
+    }
+
+    fn push(
+        &mut self,
+        local: &mut Local,
+        exchange: Exchange,
+        actions: impl IntoIterator<Item = Action>,
+    ) {
+        let Some(relay) = self.open.get_mut(&exchange) else {
+            return;
+        };
+        relay.request = None;
+        for action in actions {
+            relay.is_complete |= matches!(action, Action::End | Action::Abort);
+            self.unsent_bytes += size(&action);
+            relay.actions.push_back(action);
+        }
+        local.wake(exchange);
+    }
+
+    fn pop(&mut self, exchange: Exchange) -> Option<Action> {
+        let action = self.open.get_mut(&exchange)?.actions.pop_front()?;
+        self.unsent_bytes -= size(&action);
+        Some(action)
+    }
+
+    pub(super) fn pull(
+        &mut self,
+        local: &mut Local,
+        peers: &mut Peers,
+        exchange: Exchange,
+    ) -> Option<Action> {
+        let action = self.pop(exchange)?;
+        let relay = self.open.get_mut(&exchange)?;
+        relay.taken += size(&action);
+        if relay.taken >= WINDOW / 2 && !relay.is_complete {
+            peers.send(
+                relay.node,
+                Body::Credit { relay: relay.number, bytes: mem::take(&mut relay.taken) },
+            );
+        }
+        if matches!(action, Action::End | Action::Abort) {
+            self.close(peers, exchange);
+            local.forget(exchange);
+        }
+        Some(action)
+    }
+
+    /// The one place where a relay is dropped.
+    pub(super) fn close(&mut self, peers: &mut Peers, exchange: Exchange) {
+        while self.pop(exchange).is_some() {}
+        let Some(relay) = self.open.remove(&exchange) else {
+            return;
+        };
+        self.by_number.remove(&relay.number);
+        if !relay.is_complete {
+            peers.send(relay.node, Body::Closed { relay: relay.number });
+        }
+    }
+
+    /// Ends a relay early, and returns its request if that can be sent again. A POST that was sent
+    /// may have run, so it can only if its replica has said otherwise.
+    #[must_use]
+    pub(super) fn lose(
+        &mut self,
+        local: &mut Local,
+        peers: &mut Peers,
+        exchange: Exchange,
+        loss: Loss,
+    ) -> Option<Box<Waiting>> {
+        let relay = self.open.get_mut(&exchange).filter(|relay| !relay.is_complete)?;
+        if let Some(waiting) = relay.request.take() {
+            self.close(peers, exchange);
+            if loss == Loss::Departure || !matches!(waiting.admitted.operation, Operation::Post(_))
+            {
+                return Some(waiting);
+            }
+            local.refuse(exchange, waiting.admitted.refuse(Reason::Unavailable.because(LOST)));
+            return None;
+        }
+        peers.send(relay.node, Body::Closed { relay: relay.number });
+        // While the replica lives, so does the call, and its client can resume.
+        match relay.id.as_ref().filter(|_| loss != Loss::Messages) {
+            Some(id) => {
+                let error = wire::error(Some(id.raw()), &Error::internal(LOST));
+                self.push(
+                    local,
+                    exchange,
+                    [Action::Sse(Frame::message(None, error.into())), Action::End],
+                );
+            }
+            None => self.push(local, exchange, [Action::Abort]),
+        }
+        None
+    }
+
+    /// Counts from scratch, and panics if the running count differs.
+    pub(super) fn audit(&self) {
+        assert_eq!(
+            self.unsent_bytes,
+            self.open.values().flat_map(|it| &it.actions).map(size).sum::<usize>()
+        );
+        assert_eq!(self.by_number.len(), self.open.len());
+    }
+}
+
+pub(super) fn size(action: &Action) -> usize {
+    match action {
+        Action::Body(body) => body.len(),
+        Action::Sse(frame) => frame.len(),
+        Action::Continue | Action::Head(_) | Action::End | Action::Abort => 0,
+    }
+}

@@ -1,0 +1,234 @@
+//! Finds the replica that must serve a request, or takes its session over.
+//!
+//! A request is relayed only to a replica that has just said that it holds the session. So one
+//! that arrives after a crash has been sent nowhere, and can wait for the takeover and run once.
+
+use alloc::boxed::Box;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::format::{Body, NOBODY, read_record};
+use super::records::PATIENCE;
+use super::relays::Loss;
+use super::searches::{Subject, Waiting};
+use super::{Replica, TICK};
+use crate::admission::Admitted;
+use crate::event::SessionEnd;
+use crate::ids::{Exchange, SessionId};
+use crate::local::{Life, Local};
+use crate::refusal::{Reason, Refusal};
+use crate::session::Session;
+
+/// What has to be found before `admitted` can be served, if anything.
+pub(super) fn subject_of(local: &Local, admitted: &Admitted) -> Option<Subject> {
+    match admitted.question() {
+        Some(question) => (question.node != local.node()).then_some(Subject::Asker(question.node)),
+        None => admitted
+            .session()
+            .filter(|&id| local.sessions().find(id).is_none())
+            .map(Subject::Session),
+    }
+}
+
+impl Replica {
+    pub(super) fn route(&mut self, local: &mut Local, exchange: Exchange, admitted: Admitted) {
+        if local.life() != Life::Stopped && subject_of(local, &admitted).is_some() {
+            let until = local.now().after(PATIENCE);
+            return self.search(local, exchange, Box::new(Waiting { admitted, until }));
+        }
+        // A call can outlast its session's stay at this replica, and still wait for an answer.
+        let has_moved = admitted.session().is_some_and(|id| local.sessions().find(id).is_none());
+        if has_moved && admitted.question().is_some() {
+            local.take_answers(exchange, admitted);
+        } else if let Some(opening) = local.dispatch(exchange, admitted) {
+            self.open_session(local, exchange, *opening);
+        }
+        // The next waiter must find that this request has, say, deleted the session.
+        self.take_notices(local);
+    }
+
+    pub(super) fn search(&mut self, local: &mut Local, exchange: Exchange, waiting: Box<Waiting>) {
+        let Some(subject) = subject_of(local, &waiting.admitted) else {
+            return self.route(local, exchange, waiting.admitted);
+        };
+        local.set_deadline(exchange, Some(waiting.until.max(local.now().after(TICK))));
+        if !self.searches.join(subject, exchange, waiting) {
+            return;
+        }
+        if let Subject::Session(id) = subject
+            && self.peers.backend.is_up()
+            && let Some(holder) = self.searches.take_hint(id)
+        {
+            return self.peers.send(holder, who(id));
+        }
+        self.look_for(local, subject);
+    }
+
+    pub(super) fn repeat_searches(&mut self, local: &mut Local) {
+        for subject in self.searches.subjects() {
+            if self.searches.prune(subject) {
+                self.look_for(local, subject);
+            }
+        }
+    }
+
+    fn look_for(&mut self, local: &mut Local, subject: Subject) {
+        if let Err(refusal) = self.peers.backend.check(local.now()) {
+            return self.give_up(local, subject, &refusal);
+        }
+        if !self.peers.backend.is_up() {
+            return;
+        }
+        match subject {
+            Subject::Asker(node) if self.peers.contains(node) => {
+                self.relay_waiters(local, subject, node)
+            }
+            Subject::Asker(node) => {
+                if self.peers.is_gone(node, local.now()) {
+                    let message = "the process that sent the request with this id has stopped";
+                    self.give_up(local, subject, &Reason::UnexpectedResponse.because(message));
+                }
+            }
+            Subject::Session(id) if self.records.is_deleting(id) => {
+                self.give_up(local, subject, &Refusal::unknown_session())
+            }
+            Subject::Session(id) => {
+                if self.searches.await_store(id) {
+                    self.records.start_read(&mut self.peers.backend, id);
+                }
+            }
+        }
+    }
+
+    pub(super) fn consider_record(
+        &mut self,
+        local: &mut Local,
+        id: SessionId,
+        record: Option<Bytes>,
+    ) {
+        if !self.searches.store_answered(id) {
+            return;
+        }
+        let Some(record) = record else {
+            return self.consider_absence(local, id);
+        };
+        let Some((holder, session)) = read_record(id, &record) else {
+            let message = "the session's record is in a format that this replica cannot read";
+            return self.give_up(
+                local,
+                Subject::Session(id),
+                &Reason::Unavailable.because(message),
+            );
+        };
+        // A record of ours without its session is from a claim whose answer was lost.
+        if holder == NOBODY || holder == local.node() || self.peers.is_gone(holder, local.now()) {
+            self.searches.await_store(id);
+            self.records.start_claim(local, &mut self.peers.backend, session, record);
+        } else if self.peers.contains(holder) {
+            self.peers.send(holder, Body::Who { session: id.to_string(), recorded: true });
+        }
+    }
+
+    /// A store that has restarted is empty until each replica has written its records again. One
+    /// that has just connected cannot know whether that has happened.
+    fn consider_absence(&mut self, local: &mut Local, id: SessionId) {
+        if self.peers.is_sure(local.now())
+            && !self.records.has_queued(id)
+            && !self.peers.any_is_restoring()
+        {
+            self.give_up(local, Subject::Session(id), &Refusal::unknown_session());
+        } else {
+            self.peers.broadcast(who(id));
+        }
+    }
+
+    /// Takes the outcome of a claim: the session, or nothing if another replica was first.
+    pub(super) fn claimed(&mut self, local: &mut Local, id: SessionId, session: Option<Session>) {
+        let subject = Subject::Session(id);
+        let Some(session) = session.filter(|_| local.sessions().find(id).is_none()) else {
+            if self.searches.store_answered(id) {
+                self.look_for(local, subject);
+            }
+            return;
+        };
+        let taken = Body::Taken { session: id.to_string(), epoch: session.epoch() };
+        match local.add_session(session) {
+            Err(refusal) => self.give_up(local, subject, &refusal),
+            Ok(key) => {
+                self.peers.broadcast(taken);
+                local.resynchronise_session(key);
+                for (exchange, waiting) in self.end_search(subject) {
+                    self.search(local, exchange, waiting);
+                }
+            }
+        }
+    }
+
+    pub(super) fn asked_for(
+        &mut self,
+        local: &mut Local,
+        asker: u64,
+        id: SessionId,
+        is_recorded_here: bool,
+    ) {
+        if local.sessions().find(id).is_some() {
+            self.peers.send(asker, Body::Mine { session: id.to_string() });
+        } else if is_recorded_here && local.life() == Life::Serving {
+            self.look_for(local, Subject::Session(id));
+        }
+    }
+
+    pub(super) fn found(&mut self, local: &mut Local, id: SessionId, holder: u64) {
+        if self.searches.is_open(Subject::Session(id)) {
+            self.searches.add_hint(id, holder, local.limits().sessions);
+            self.relay_waiters(local, Subject::Session(id), holder);
+        }
+    }
+
+    pub(super) fn taken(&mut self, local: &mut Local, id: SessionId, epoch: u32, holder: u64) {
+        if let Some(key) =
+            local.sessions().find(id).filter(|&key| local.sessions()[key].epoch() < epoch)
+        {
+            local.end_session(key, SessionEnd::Moved);
+        }
+        self.searches.take_hint(id);
+        // Only a message to this replica alone starts the numbering that shows a later one lost.
+        if self.searches.is_open(Subject::Session(id)) {
+            self.peers.send(holder, who(id));
+        }
+    }
+
+    pub(super) fn lose_relay(&mut self, local: &mut Local, exchange: Exchange, loss: Loss) {
+        if let Some(waiting) = self.relays.lose(local, &mut self.peers, exchange, loss) {
+            self.search(local, exchange, waiting);
+        }
+    }
+
+    fn relay_waiters(&mut self, local: &mut Local, subject: Subject, node: u64) {
+        for (exchange, waiting) in self.end_search(subject) {
+            self.relays.open(local, &mut self.peers, exchange, waiting, node);
+        }
+    }
+
+    fn give_up(&mut self, local: &mut Local, subject: Subject, refusal: &Refusal) {
+        for (exchange, waiting) in self.end_search(subject) {
+            local.refuse(exchange, waiting.admitted.refuse(refusal.clone()));
+        }
+    }
+
+    fn end_search(&mut self, subject: Subject) -> Vec<(Exchange, Box<Waiting>)> {
+        let waiters = self.searches.close(subject);
+        if let Subject::Session(id) = subject
+            && self.records.is_reading_or_claiming(id)
+        {
+            self.searches.await_store(id);
+        }
+        waiters
+    }
+}
+
+fn who(id: SessionId) -> Body {
+    Body::Who { session: id.to_string(), recorded: false }
+}

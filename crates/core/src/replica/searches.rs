@@ -1,0 +1,121 @@
+//! Requests that wait until it is known which replica must serve them.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+use crate::admission::Admitted;
+use crate::ids::{Exchange, SessionId};
+use crate::time::Instant;
+
+#[derive(Default)]
+pub(super) struct Searches {
+    open: BTreeMap<Subject, Search>,
+    waiting: BTreeMap<Exchange, Box<Waiting>>,
+    /// Where sessions were last found.
+    hints: BTreeMap<SessionId, u64>,
+}
+
+/// What a request is about that is not in this transport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Subject {
+    Session(SessionId),
+    /// The replica that asked the question which the request answers.
+    Asker(u64),
+}
+
+#[derive(Default)]
+struct Search {
+    /// Some may have ended since.
+    waiters: Vec<Exchange>,
+    /// While the store owes an answer the search stays open, so that no second claim starts.
+    awaits_store: bool,
+}
+
+/// A request that no replica has started on.
+pub(super) struct Waiting {
+    pub(super) admitted: Admitted,
+    pub(super) until: Instant,
+}
+
+impl Searches {
+    pub(super) fn is_open(&self, subject: Subject) -> bool {
+        self.open.contains_key(&subject)
+    }
+
+    pub(super) fn subjects(&self) -> Vec<Subject> {
+        self.open.keys().copied().collect()
+    }
+
+    /// Says whether this is the subject's first waiter.
+    pub(super) fn join(
+        &mut self,
+        subject: Subject,
+        exchange: Exchange,
+        waiting: Box<Waiting>,
+    ) -> bool {
+        self.waiting.insert(exchange, waiting);
+        let waiters = &mut self.open.entry(subject).or_default().waiters;
+        waiters.push(exchange);
+        waiters.len() == 1
+    }
+
+    pub(super) fn leave(&mut self, exchange: Exchange) -> Option<Box<Waiting>> {
+        self.waiting.remove(&exchange)
+    }
+
+    /// Closes a search that nobody waits for any more. Says whether it is still open.
+    pub(super) fn prune(&mut self, subject: Subject) -> bool {
+        let Some(search) = self.open.get_mut(&subject) else {
+            return false;
+        };
+        search.waiters.retain(|exchange| self.waiting.contains_key(exchange));
+        if search.waiters.is_empty() && !search.awaits_store {
+            self.open.remove(&subject);
+            return false;
+        }
+        true
+    }
+
+    /// Closes a search, and gives the requests that waited for it.
+    pub(super) fn close(&mut self, subject: Subject) -> Vec<(Exchange, Box<Waiting>)> {
+        let waiters = self.open.remove(&subject).unwrap_or_default().waiters;
+        waiters.into_iter().filter_map(|exchange| Some((exchange, self.leave(exchange)?))).collect()
+    }
+
+    /// Opens the search if need be. False if it waits for the store already.
+    pub(super) fn await_store(&mut self, id: SessionId) -> bool {
+        let search = self.open.entry(Subject::Session(id)).or_default();
+        !core::mem::replace(&mut search.awaits_store, true)
+    }
+
+    /// Says whether the search is open.
+    pub(super) fn store_answered(&mut self, id: SessionId) -> bool {
+        let Some(search) = self.open.get_mut(&Subject::Session(id)) else {
+            return false;
+        };
+        search.awaits_store = false;
+        true
+    }
+
+    pub(super) fn store_lost(&mut self) {
+        for search in self.open.values_mut() {
+            search.awaits_store = false;
+        }
+    }
+
+    pub(super) fn add_hint(&mut self, id: SessionId, holder: u64, limit: usize) {
+        if self.hints.len() >= limit {
+            self.hints.pop_first();
+        }
+        self.hints.insert(id, holder);
+    }
+
+    pub(super) fn take_hint(&mut self, id: SessionId) -> Option<u64> {
+        self.hints.remove(&id)
+    }
+
+    pub(super) fn forget_holder(&mut self, node: u64) {
+        self.hints.retain(|_, holder| *holder != node);
+    }
+}

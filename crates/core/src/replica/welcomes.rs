@@ -1,0 +1,34 @@
+//! Answers to `initialize` that wait for their session's record.
+
+use alloc::collections::BTreeMap;
+
+use crate::ids::{Exchange, SessionId};
+use crate::local::Welcome;
+
+#[derive(Default)]
+pub(super) struct Welcomes {
+    /// A session stays listed when its exchange has ended.
+    sessions: BTreeMap<SessionId, Exchange>,
+    held: BTreeMap<Exchange, Welcome>,
+}
+
+impl Welcomes {
+    pub(super) fn insert(&mut self, exchange: Exchange, welcome: Welcome) {
+        self.sessions.insert(welcome.session(), exchange);
+        self.held.insert(exchange, welcome);
+    }
+
+    pub(super) fn first(&self) -> Option<SessionId> {
+        self.sessions.keys().next().copied()
+    }
+
+    /// Forgets the session, and gives its answer if the client still waits for that.
+    pub(super) fn take(&mut self, id: SessionId) -> Option<(Exchange, Welcome)> {
+        self.held.remove_entry(&self.sessions.remove(&id)?)
+    }
+
+    /// The exchange is ending otherwise. Says whether it waited here.
+    pub(super) fn leave(&mut self, exchange: Exchange) -> bool {
+        self.held.remove(&exchange).is_some()
+    }
+}

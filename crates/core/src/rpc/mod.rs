@@ -1,0 +1,18 @@
+//! JSON-RPC, read and written only as far as a transport needs.
+
+mod envelope;
+mod error;
+pub(crate) mod wire;
+
+pub(crate) use self::envelope::{Envelope, Field, Invalid, Kind};
+pub use self::error::Error;
+
+/// The keys of `_meta` that the protocol reserves.
+pub(crate) mod key {
+    pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub(crate) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+}

@@ -1,0 +1,39 @@
+//! The inputs and outputs of a replica's backend.
+
+use super::Transport;
+use crate::cluster::{Command, Report};
+use crate::time::Now;
+
+impl Transport {
+    /// The id of this replica, for [`Command::Send`]. It is random, and new at each start.
+    pub fn node(&self) -> u64 {
+        self.local.node()
+    }
+
+    /// Takes what the backend has to tell. A transport that is not replicated ignores it.
+    pub fn handle_backend(&mut self, now: Now, report: Report) {
+        self.local.advance_to(now);
+        if let Some(replica) = &mut self.replica {
+            replica.handle_backend(&mut self.local, report);
+        }
+    }
+
+    /// The next thing for the backend to do. Pull no faster than the backend works.
+    pub fn poll_backend(&mut self) -> Option<Command> {
+        self.replica.as_mut()?.poll_backend(&mut self.local)
+    }
+
+    /// Whether [`poll_backend`](Self::poll_backend) may have something.
+    pub fn has_backend_work(&self) -> bool {
+        self.replica.as_ref().is_some_and(|replica| replica.has_backend_work(&self.local))
+    }
+
+    /// Tells the other replicas that this one has stopped. Call it once a
+    /// [shutdown](Self::shutdown) is over, and then drain [`poll_backend`](Self::poll_backend).
+    pub fn leave(&mut self, now: Now) {
+        self.local.advance_to(now);
+        if let Some(replica) = &mut self.replica {
+            replica.leave(&mut self.local);
+        }
+    }
+}

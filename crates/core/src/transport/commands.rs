@@ -1,0 +1,168 @@
+//! What the application can tell a transport about calls, questions, changes and sessions.
+
+use super::Transport;
+use crate::event::{CommandError, NotifyError};
+use crate::ids::{CallId, QuestionId, SessionId, SubscriptionId};
+use crate::json::Json;
+use crate::message::{Audience, Change, Filter, Notification};
+use crate::rpc::Error;
+use crate::time::Now;
+
+impl Transport {
+    /// Answers [`Event::Request`](crate::Event::Request), which ends the call.
+    ///
+    /// The response always fits, however full the stream is.
+    ///
+    /// A result is a JSON object. It gets what the client's revision demands, and loses what that
+    /// revision would reject. An [`InputRequired`](crate::InputRequired) result leads to a new
+    /// `Event::Request` once the client has answered. A result that cannot be sent becomes -32603.
+    pub fn respond(
+        &mut self,
+        now: Now,
+        call: CallId,
+        outcome: Result<Json, Error>,
+    ) -> Result<(), CommandError> {
+        self.at(now).respond(call, outcome)
+    }
+
+    /// Answers [`Event::Notification`](crate::Event::Notification) with 202, or for an error 400.
+    pub fn answer_notification(
+        &mut self,
+        now: Now,
+        call: CallId,
+        verdict: Result<(), Error>,
+    ) -> Result<(), CommandError> {
+        self.at(now).answer_notification(call, verdict)
+    }
+
+    /// Answers [`Event::Listen`](crate::Event::Listen) with the filter to honour, or with an error.
+    pub fn answer_listen(
+        &mut self,
+        now: Now,
+        call: CallId,
+        verdict: Result<Filter, Error>,
+    ) -> Result<(), CommandError> {
+        let result = self.at(now).answer_listen(call, verdict);
+        self.catch_up();
+        result
+    }
+
+    /// Sends a notification on the call's stream, which it opens.
+    ///
+    /// What the client did not ask for, or has no way to receive, is left out without an error.
+    /// A stream takes messages until it holds [`Limits::stream_bytes`](crate::Limits::stream_bytes).
+    pub fn notify(
+        &mut self,
+        now: Now,
+        call: CallId,
+        notification: Notification,
+    ) -> Result<(), NotifyError> {
+        self.at(now).notify(call, notification)
+    }
+
+    /// Makes the call's response an event stream now, if the client takes one.
+    pub fn open_stream(&mut self, now: Now, call: CallId) -> Result<(), CommandError> {
+        self.at(now).open_stream(call)
+    }
+
+    /// Keeps the call's response one JSON object, however long it takes, unless a stream has
+    /// opened or the client takes nothing else. Its notifications are then left out.
+    pub fn keep_json(&mut self, now: Now, call: CallId) -> Result<(), CommandError> {
+        self.at(now).keep_json(call)
+    }
+
+    /// Closes the call's connection while the call goes on, if the client will come back for the
+    /// rest. Only a 2025-11-25 client with a session does. For any other this does nothing.
+    pub fn close_connection(&mut self, now: Now, call: CallId) -> Result<(), CommandError> {
+        self.at(now).close_connection(call)
+    }
+
+    /// Whether `call` still waits for the application's answer.
+    pub fn is_pending(&self, call: CallId) -> bool {
+        self.local.is_pending(call)
+    }
+
+    /// Sends a request to the client on the call's stream.
+    /// [`Event::Answer`](crate::Event::Answer) follows.
+    ///
+    /// Only handshake-era clients can be asked so. Prefer an
+    /// [`InputRequired`](crate::InputRequired) result, which works for all. The error is fit to
+    /// end the call with.
+    pub fn request(
+        &mut self,
+        now: Now,
+        call: CallId,
+        method: &str,
+        params: Option<Json>,
+    ) -> Result<QuestionId, Error> {
+        self.at(now).request(call, method, params.as_ref().map(Json::raw))
+    }
+
+    /// Sends a request to a session's client on its listener.
+    /// [`Event::Answer`](crate::Event::Answer) follows.
+    pub fn request_in_session(
+        &mut self,
+        now: Now,
+        session: SessionId,
+        method: &str,
+        params: Option<Json>,
+    ) -> Result<QuestionId, Error> {
+        self.at(now).request_in_session(session, method, params.as_ref().map(Json::raw))
+    }
+
+    /// Takes back a request to a client, which is told so.
+    /// [`Event::Answer`](crate::Event::Answer) follows with an error, unless it has had its answer.
+    pub fn withdraw(&mut self, now: Now, question: QuestionId) {
+        self.at(now).withdraw(question);
+    }
+
+    /// Tells those in `audience` who listen for it about a change.
+    ///
+    /// It never waits. A subscription that is too far behind is ended, and a session without a
+    /// listener keeps the message for a while.
+    pub fn publish(&mut self, now: Now, audience: &Audience, change: &Change) {
+        self.at(now).publish(audience, change);
+        if let Some(replica) = &mut self.replica {
+            replica.publish(audience, change);
+        }
+    }
+
+    /// Tells one subscription about a change, if it listens for it. It never waits.
+    pub fn publish_to_subscription(
+        &mut self,
+        now: Now,
+        id: SubscriptionId,
+        change: &Change,
+    ) -> Result<(), CommandError> {
+        self.at(now).publish_to_subscription(id, change)
+    }
+
+    /// Ends a subscription with its closing result.
+    pub fn end_subscription(&mut self, now: Now, id: SubscriptionId) -> Result<(), CommandError> {
+        self.at(now).end_subscription(id)
+    }
+
+    /// Whether a subscription has been accepted, and has not ended.
+    pub fn is_subscribed(&self, id: SubscriptionId) -> bool {
+        self.local.is_subscribed(id)
+    }
+
+    /// Sends a notification that belongs to no call on a session's listener.
+    ///
+    /// A log message follows the session's level. Progress belongs to a call, and is left out.
+    pub fn notify_session(
+        &mut self,
+        now: Now,
+        session: SessionId,
+        notification: Notification,
+    ) -> Result<(), CommandError> {
+        self.at(now).notify_session(session, notification)
+    }
+
+    /// Ends a session. Its calls get an error, and its id gets 404 from now on.
+    pub fn close_session(&mut self, now: Now, session: SessionId) -> Result<(), CommandError> {
+        let result = self.at(now).close_session(session);
+        self.catch_up();
+        result
+    }
+}

@@ -1,0 +1,102 @@
+//! A module uses only those that come before it. `docs/architecture.md` says what each is for.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Each directory, the path by which code names it, and its modules from first to last. Those that
+/// share a place, with `+` between, may use each other.
+const ORDERS: [(&str, &str, &str); 3] = [
+    (
+        "core/src",
+        "crate::",
+        "json time table revision text auth ids cluster http rpc refusal message seal seed config \
+         admission event stats session local replication replica transport http1",
+    ),
+    (
+        "core/src/local",
+        "crate::local::",
+        "exchanges topics context streams calls \
+         intake+output+dispatch+commands+publish+sessions+terms",
+    ),
+    (
+        "core/src/replica",
+        "crate::replica::",
+        "format backend peers records searches relays guests welcomes routing+inbox+holding",
+    ),
+];
+
+fn crates() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates")
+}
+
+fn files(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.into()],
+    }
+}
+
+fn code(file: &Path) -> String {
+    let text = fs::read_to_string(file).unwrap();
+    text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+}
+
+/// The first name of each path that follows `prefix`, also inside braces.
+fn names_after(code: &str, prefix: &str) -> Vec<String> {
+    let name = |text: &str| -> String {
+        text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect()
+    };
+    let names = |rest: &str| match rest.strip_prefix('{') {
+        Some(list) => list[..list.find(';').unwrap()].split(',').map(name).collect(),
+        None => vec![name(rest)],
+    };
+    code.split(prefix).skip(1).flat_map(names).filter(|name| !name.is_empty()).collect()
+}
+
+fn faults(directory: &str, prefix: &str, order: &str) -> Vec<String> {
+    let directory = crates().join(directory);
+    let place = |name: &str| order.split(' ').position(|it| it.split('+').any(|it| it == name));
+    let last = order.split(' ').count() - 1;
+    let mut faults = Vec::new();
+    for file in files(&directory) {
+        let path = file.strip_prefix(&directory).unwrap();
+        let module = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        if matches!(module, "lib" | "mod") {
+            continue;
+        }
+        let own = place(module).unwrap_or_else(|| panic!("{module} has no place in the order"));
+        let depth = path.iter().count() - usize::from(path.ends_with("mod.rs"));
+        let code = code(&file);
+        let used = [prefix, &"super::".repeat(depth)].map(|prefix| names_after(&code, prefix));
+        for name in used.concat() {
+            // What is not a module belongs to the parent, which comes after all of them.
+            if place(&name).unwrap_or(last) > own {
+                faults.push(format!("{} uses {name}", file.display()));
+            }
+        }
+    }
+    faults
+}
+
+#[test]
+fn no_module_uses_a_later_one() {
+    for (directory, prefix, order) in ORDERS {
+        assert_eq!(faults(directory, prefix, order), Vec::<String>::new());
+    }
+}
+
+#[test]
+fn a_module_that_is_listed_too_early_is_found() {
+    for (directory, prefix, order) in ORDERS {
+        let mut order: Vec<_> = order.split(' ').collect();
+        order.rotate_right(1);
+        assert_ne!(faults(directory, prefix, &order.join(" ")), Vec::<String>::new());
+    }
+}
+
+#[test]
+fn only_its_setter_leads_to_the_code_for_replicas() {
+    for file in files(&crates().join("core/src")) {
+        assert!(!code(&file).contains("replica::"), "{} names it", file.display());
+    }
+}
