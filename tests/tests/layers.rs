@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// Each directory, the path by which code names it, and its modules from first to last. Those that
 /// share a place, with `+` between, may use each other.
-const ORDERS: [(&str, &str, &str); 3] = [
+const ORDERS: [(&str, &str, &str); 4] = [
     (
         "core/src",
         "crate::",
@@ -23,6 +23,7 @@ const ORDERS: [(&str, &str, &str); 3] = [
         "crate::replica::",
         "format backend peers records searches relays guests welcomes routing+inbox+holding",
     ),
+    ("driver/src", "crate::", "env cell app link"),
 ];
 
 fn crates() -> PathBuf {

@@ -19,8 +19,9 @@
 #![forbid(unsafe_code)]
 
 mod pool;
+mod reactor;
 mod socket;
-mod wait;
+mod timer;
 
 use std::io::{self, Read, Write};
 use std::task::{Context, Poll, ready};
@@ -30,9 +31,10 @@ use mcp_sansio_driver::adapter::{self, Connection, Gate, Runtime, Task, Timer, a
 pub use mcp_sansio_driver::api::*;
 
 use self::pool::Pool;
+use self::reactor::Reactor;
 pub use self::socket::Socket;
 use self::socket::{Stream, when_ready};
-use self::wait::{Reactor, ThreadTimer};
+use self::timer::Timers;
 
 /// Serves `listener` until the server has [shut down](Server::shutdown).
 pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
@@ -47,7 +49,8 @@ pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
             Some(accepted) => accepted,
             none => none.insert(ready!(when_ready(listener.accept()))?),
         };
-        let (reactor, peer) = (Reactor::new(stream)?, Peer::from(*address));
+        let reactor = Reactor::new(stream)?;
+        let peer = Peer::from(*address);
         let (stream, _) = accepted.take().expect("it was filled just now");
         // Without this, a small event waits for the last one to be acknowledged.
         stream.set_nodelay(true)?;
@@ -55,10 +58,10 @@ pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
         let connection = Connection::new(server, Stream::new(socket.clone(), socket), peer);
         thread::Builder::new()
             .name("mcp-connection".into())
-            .spawn(move || reactor.block_on(connection))?;
+            .spawn(move || reactor.run(connection))?;
         Poll::Ready(Ok(()))
     };
-    reactor.block_on(accept_loop(server, gate, accept))
+    reactor.run(accept_loop(server, gate, accept))
 }
 
 /// Serves a connection that you accepted, on this thread, until it closes.
@@ -74,34 +77,44 @@ pub fn serve_connection<S: Read + Write + Unpin>(
     start(server);
     let mut socket: Socket = socket.try_into()?;
     let reactor = socket.reactor()?;
-    reactor.block_on(Connection::new(server, Stream::new(layer(socket.clone()), socket), peer))
+    reactor.run(Connection::new(server, Stream::new(layer(socket.clone()), socket), peer))
 }
 
 /// Starts `server`'s timer and backend on threads of their own. The other functions do this too.
 ///
 /// With an accept loop of your own, call it first, so that a replica joins before its first request.
 pub fn start(server: &Server) {
-    adapter::start(server, Threads::default);
+    adapter::start(server, Threads::start);
 }
 
 /// Blocks until a future of this API is ready, such as [`Server::stopped`].
 pub fn wait<T>(future: impl Future<Output = T>) -> T {
-    wait::block_on(future)
+    adapter::block_on(future)
 }
 
-#[derive(Default)]
-struct Threads(Pool);
+struct Threads {
+    pool: Pool,
+    timers: Timers,
+}
+
+impl Threads {
+    fn start() -> Self {
+        let threads = Self { pool: Pool::default(), timers: Timers::default() };
+        threads.pool.run(Box::new(threads.timers.work()));
+        threads
+    }
+}
 
 impl Runtime for Threads {
     fn spawn(&self, task: Task) {
-        self.0.run(Box::new(|| wait::block_on(task)));
+        self.pool.run(Box::new(|| adapter::block_on(task)));
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        self.0.run(work);
+        self.pool.run(work);
     }
 
     fn timer(&self) -> Box<dyn Timer> {
-        Box::new(ThreadTimer)
+        Box::new(self.timers.timer())
     }
 }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use mcp_sansio_driver::adapter::{AsyncRead, AsyncWrite};
 
-use crate::wait::Reactor;
+use crate::reactor::Reactor;
 
 /// An accepted TCP or Unix socket, for [`serve_connection`](crate::serve_connection).
 #[derive(Clone, Debug)]

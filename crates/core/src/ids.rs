@@ -59,13 +59,12 @@ impl fmt::Debug for SessionId {
 
 /// Names a request from the server to a client, and is that request's JSON-RPC id.
 ///
-/// On the wire it is `1-`, then in hex the process that asked, the transport that asked, and 128
-/// random bits, with `-` between.
+/// On the wire it is `1-`, then in hex the process that asked, 64 random bits and 128 more, with
+/// `-` between.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QuestionId {
     pub(crate) node: u64,
-    pub(crate) transport: u64,
-    pub(crate) secret: [u8; 16],
+    pub(crate) secret: [u8; 24],
 }
 
 impl QuestionId {
@@ -73,13 +72,17 @@ impl QuestionId {
         let text = id.parse::<String>().ok()?;
         let mut parts = text.strip_prefix("1-")?.splitn(3, '-');
         let mut next = |digits: usize| hex(parts.next()?, digits);
-        let (node, transport) = (next(16)? as u64, next(16)? as u64);
-        Some(Self { node, transport, secret: next(32)?.to_be_bytes() })
+        let node = next(16)? as u64;
+        let mut secret = [0; 24];
+        secret[..8].copy_from_slice(&(next(16)? as u64).to_be_bytes());
+        secret[8..].copy_from_slice(&next(32)?.to_be_bytes());
+        Some(Self { node, secret })
     }
 
     pub(crate) fn to_wire(self) -> String {
-        let secret = u128::from_be_bytes(self.secret);
-        alloc::format!("1-{:016x}-{:016x}-{secret:032x}", self.node, self.transport)
+        let [a, b, c, d, e, f, g, h, rest @ ..] = self.secret;
+        let first = u64::from_be_bytes([a, b, c, d, e, f, g, h]);
+        alloc::format!("1-{:016x}-{first:016x}-{:032x}", self.node, u128::from_be_bytes(rest))
     }
 }
 

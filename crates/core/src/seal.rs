@@ -68,9 +68,10 @@ pub(crate) fn open(
             "requestState was altered, or was issued for another request, principal or key",
         )
     })?;
-    match now.as_secs() <= expiry {
-        true => Ok(state),
-        false => Err(Error::invalid_params("requestState has expired; start the request again")),
+    if now.as_secs() <= expiry {
+        Ok(state)
+    } else {
+        Err(Error::invalid_params("requestState has expired; start the request again"))
     }
 }
 

@@ -38,9 +38,12 @@ pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> 
     let url = listener.url(&config);
     let mut server = Server::builder(config, handler)
         .route("/healthz", |_, _| Response::text(200, "ok\n"))
-        .route("/readyz", |server, _| match server.is_ready() {
-            true => Response::text(200, "ready\n"),
-            false => Response::text(503, "draining\n"),
+        .route("/readyz", |server, _| {
+            if server.is_ready() {
+                Response::text(200, "ready\n")
+            } else {
+                Response::text(503, "draining\n")
+            }
         });
     if !options.token.is_empty() {
         let known = options.token.clone();

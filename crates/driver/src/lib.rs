@@ -9,29 +9,12 @@
 
 #![forbid(unsafe_code)]
 
-mod accept;
-mod blocking;
-mod builder;
-mod call;
-pub mod cluster;
-mod connection;
-mod gate;
-mod handler;
-mod hub;
-mod job;
+mod app;
+mod cell;
+mod env;
 mod link;
-mod listener;
-mod peer;
-mod roster;
-mod runtime;
-mod server;
-mod shutdown;
-mod state;
-mod subscription;
-mod telemetry;
-mod time;
-mod tools;
-mod totals;
+
+pub use self::app::cluster;
 
 /// All that a server's author needs. Each adapter re-exports it.
 pub mod api {
@@ -42,31 +25,20 @@ pub mod api {
         StateKey, Stats, Token, TokenError, Topic, json, serde_json, text_result,
     };
 
-    pub use crate::blocking::{BlockingCall, blocking};
-    pub use crate::builder::{BuildError, ServerBuilder};
-    pub use crate::call::{Call, Ended};
-    pub use crate::handler::Handler;
-    pub use crate::listener::Listener;
-    pub use crate::peer::Peer;
-    pub use crate::server::{Server, WeakServer};
-    pub use crate::subscription::Subscription;
-    pub use crate::tools::{ToolError, Tools};
+    pub use crate::app::{
+        BlockingCall, BuildError, Call, Ended, Handler, Peer, Server, ServerBuilder, Subscription,
+        ToolError, Tools, WeakServer, blocking,
+    };
+    pub use crate::link::Listener;
 }
 
 /// What an adapter implements and calls.
 pub mod adapter {
     pub use futures_io::{AsyncRead, AsyncWrite};
 
-    pub use crate::accept::accept_loop;
-    pub use crate::connection::Connection;
-    pub use crate::gate::Gate;
-    pub use crate::link::Link;
-    pub use crate::runtime::{Runtime, Task, Timer, start};
-}
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Handlers never run under our locks, so a panic elsewhere leaves their data whole.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    pub use crate::app::start;
+    #[doc(hidden)]
+    pub use crate::env::block_on;
+    pub use crate::env::{Runtime, Task, Timer};
+    pub use crate::link::{Connection, Gate, Link, accept_loop};
 }

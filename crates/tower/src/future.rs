@@ -40,18 +40,21 @@ impl<B: Body + Unpin> ResponseFuture<B> {
                     return Poll::Ready(response(&head, ResponseBody::stream(link)));
                 }
                 Poll::Ready(Action::Head(head)) => {
-                    (self.whole, self.wants_body) = (Some((head, Bytes::new())), false);
+                    self.whole = Some((head, Bytes::new()));
+                    self.wants_body = false;
                 }
                 Poll::Ready(Action::Body(bytes)) => {
                     self.whole = self.whole.take().map(|(head, _)| (head, bytes));
                 }
                 Poll::Ready(Action::End) => return Poll::Ready(self.finish()),
                 Poll::Ready(Action::Sse(_) | Action::Abort) => return Poll::Ready(aborted()),
-                Poll::Pending if self.wants_body => {}
+                // Only a link that is pending has set its timer, which ends a body that stalls.
+                Poll::Pending if self.wants_body => {
+                    if ready!(self.poll_request_body(cx)).is_err() {
+                        return Poll::Ready(bare(StatusCode::BAD_REQUEST, ResponseBody::default()));
+                    }
+                }
                 Poll::Pending => return Poll::Pending,
-            }
-            if self.wants_body && ready!(self.poll_request_body(cx)).is_err() {
-                return Poll::Ready(bare(StatusCode::BAD_REQUEST, ResponseBody::default()));
             }
         }
     }

@@ -49,9 +49,10 @@ pub(super) fn options(head: &RequestHead, allowed: &'static str, settings: &Sett
     // `Mcp-Param-*` cannot be listed ahead, and a listed origin is trusted with any header.
     let asked = head.list("access-control-request-headers").filter(|name| is_token(name));
     let asked: Vec<_> = asked.map(String::from_utf8_lossy).collect();
-    let response = match asked.is_empty() {
-        true => response,
-        false => response.with("access-control-allow-headers", asked.join(", ")),
+    let response = if asked.is_empty() {
+        response
+    } else {
+        response.with("access-control-allow-headers", asked.join(", "))
     };
     response
         .with("access-control-allow-methods", allowed)

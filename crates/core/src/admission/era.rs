@@ -32,9 +32,10 @@ pub(super) fn read_post(
     let message = Envelope::read(json)?;
     let is_modern = message.get(Field::Version).is_some()
         || (header_is_modern(head) && !message.is_request("initialize"));
-    let checked = match is_modern {
-        true => modern(head, &message, settings).map(|revision| (Some(revision), None)),
-        false => handshake(head, Some(&message), settings),
+    let checked = if is_modern {
+        modern(head, &message, settings).map(|revision| (Some(revision), None))
+    } else {
+        handshake(head, Some(&message), settings)
     };
     let (revision, session) = checked.map_err(|refusal| refusal.addressed_to(&message))?;
     Ok(Post { messages: smallvec![message], is_batch: false, revision, session })
@@ -84,10 +85,11 @@ fn read_json(body: Bytes, settings: &Settings) -> Result<Json, Refusal> {
     let json = Json::from_text(body)
         .map_err(|error| Reason::MalformedJson.because(format!("the body is not JSON: {error}")))?;
     let limit = settings.limits.json_depth;
-    match json.raw().is_deeper_than(limit) {
-        false => Ok(json),
-        true => Err(Reason::MalformedJson
-            .because(format!("the body is nested more than {limit} deep (limits.json_depth)"))),
+    if json.raw().is_deeper_than(limit) {
+        Err(Reason::MalformedJson
+            .because(format!("the body is nested more than {limit} deep (limits.json_depth)")))
+    } else {
+        Ok(json)
     }
 }
 

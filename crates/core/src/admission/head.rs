@@ -70,10 +70,11 @@ pub(super) fn declared_length(head: &RequestHead) -> usize {
 
 pub(super) fn check_length(length: usize, settings: &Settings) -> Result<(), Refusal> {
     let limit = settings.limits.body_bytes;
-    match length <= limit {
-        true => Ok(()),
-        false => Err(Reason::BodyTooLarge
-            .because(format!("the body is larger than {limit} bytes (limits.body_bytes)"))),
+    if length <= limit {
+        Ok(())
+    } else {
+        Err(Reason::BodyTooLarge
+            .because(format!("the body is larger than {limit} bytes (limits.body_bytes)")))
     }
 }
 

@@ -34,9 +34,10 @@ pub(super) fn accept_for_post(head: &RequestHead, lenient: bool) -> Result<Forms
 
 pub(super) fn accept_for_get(head: &RequestHead, lenient: bool) -> Result<Forms, Refusal> {
     let [_, events] = covered(head);
-    match events || (lenient && head.list("accept").next().is_none()) {
-        true => Ok(Forms::Events),
-        false => Err(Reason::Accept.because("Accept must list text/event-stream")),
+    if events || (lenient && head.list("accept").next().is_none()) {
+        Ok(Forms::Events)
+    } else {
+        Err(Reason::Accept.because("Accept must list text/event-stream"))
     }
 }
 

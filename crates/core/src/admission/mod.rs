@@ -159,12 +159,6 @@ impl Admission {
 }
 
 impl Admitted {
-    /// The address of the transport that waits for this, if it is
-    /// the answer of a client without a session. Everything else is for the shared transport.
-    pub fn address(&self) -> Option<u64> {
-        self.question().filter(|_| self.session().is_none()).map(|question| question.transport)
-    }
-
     /// The question that this request answers, if that decides where it must go.
     pub(crate) fn question(&self) -> Option<QuestionId> {
         let Operation::Post(Post { messages, session, .. }) = &self.operation else {
@@ -191,16 +185,16 @@ impl Admitted {
         let Operation::Post(post) = &self.operation else {
             return true;
         };
-        match post.revision {
-            Some(revision) if !revision.has_handshake() => {
-                post.messages[0].is_request("subscriptions/listen")
-            }
-            // A call that outlives its connection cannot stay with that connection's transport.
-            _ if settings.handshake == Handshake::Sessions || !settings.cancel_sessionless => true,
-            // An answer can come by way of another replica, which reaches only the shared transport.
-            _ if settings.replication.is_some() => true,
-            _ => post.messages.iter().any(|message| message.kind == Kind::Response),
+        if post.revision.is_some_and(|revision| !revision.has_handshake()) {
+            return post.messages[0].is_request("subscriptions/listen");
         }
+        settings.handshake == Handshake::Sessions
+            // A call that outlives its connection cannot stay with that connection's transport.
+            || !settings.cancel_sessionless
+            // An answer comes on any connection, or by way of another replica.
+            || settings.ask_sessionless
+            || settings.replication.is_some()
+            || post.messages.iter().any(|message| message.kind == Kind::Response)
     }
 
     /// Addresses `refusal` to the request's message, if it has just one.

@@ -273,11 +273,12 @@ fn check_all(
 
 fn check_path(setting: &str, path: &str) -> Result<String, ConfigError> {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte));
-    match path.starts_with('/') && is_plain {
-        true => Ok(normal_path(path).to_string()),
-        false => Err(ConfigError(format!(
+    if path.starts_with('/') && is_plain {
+        Ok(normal_path(path).to_string())
+    } else {
+        Err(ConfigError(format!(
             "{setting}: {path:?} must start with \"/\" and be ASCII, with no space, \"?\" or \"#\""
-        ))),
+        )))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::refusal::Refusal;
 /// The most that the extensions and trailers of one body may take together.
 const EXTRAS: usize = 16 * 1024;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Body {
     /// This many bytes remain.
     Counted(u64),

@@ -63,6 +63,12 @@ pub struct Connection {
     exchange: Option<Exchange>,
 }
 
+/// ```text
+/// Idle ◀──▶ Head ──▶ Body ──▶ Paused ────┐   answered, and kept alive
+///  ▲         ▲        └─────▶ Skipping ──┤
+///  └─────────┴───────────────────────────┘
+/// any ──▶ Closing ──▶ Closed          any ──▶ Closed
+/// ```
 #[derive(Debug)]
 enum Reading {
     /// Between requests.
@@ -273,9 +279,10 @@ impl Connection {
         if self.peer_is_gone && self.pending.is_some() {
             self.close();
         }
-        match core::mem::take(&mut self.closed) {
-            true => Some(Input::Http(HttpEvent::Closed)),
-            false => self.refusal.take().map(Input::Refused),
+        if core::mem::take(&mut self.closed) {
+            Some(Input::Http(HttpEvent::Closed))
+        } else {
+            self.refusal.take().map(Input::Refused)
         }
     }
 
@@ -336,7 +343,8 @@ impl Connection {
                     // renews the idle time.
                     if let (None, true, Some(at)) = (&parsed, self.input.is_empty(), self.served_at)
                     {
-                        (self.reading, self.reading_since) = (Reading::Idle, at);
+                        self.enter(Reading::Idle);
+                        self.reading_since = at;
                     }
                     return Ok(parsed.map(|parsed| self.begin_request(parsed)));
                 }
@@ -346,7 +354,7 @@ impl Connection {
                 Reading::Body(body) => {
                     let event = body.read(&mut self.input)?;
                     if event == Some(HttpEvent::End) {
-                        self.reading = Reading::Paused;
+                        self.enter(Reading::Paused);
                     }
                     return Ok(event.map(Input::Http));
                 }
@@ -376,7 +384,7 @@ impl Connection {
             has_begun: false,
             is_chunked: false,
         });
-        self.reading = Reading::Body(body);
+        self.enter(Reading::Body(body));
         Input::Head(head)
     }
 
@@ -387,7 +395,7 @@ impl Connection {
         if pending.is_chunked && !pending.is_head {
             self.output.write(&[b"0\r\n\r\n"]);
         }
-        match core::mem::replace(&mut self.reading, Reading::Paused) {
+        match self.reading {
             _ if !pending.framing.keeps_alive => self.enter(Reading::Closing),
             Reading::Body(body) => self.enter(Reading::Skipping(body)),
             _ => self.await_request(),
@@ -424,6 +432,7 @@ impl Connection {
         self.enter(Reading::Closed);
     }
 
+    /// The one place where `reading` changes.
     fn enter(&mut self, reading: Reading) {
         if let Reading::Closing | Reading::Closed = reading {
             self.input = BytesMut::new();

@@ -46,8 +46,13 @@ impl Output {
             Some(piece) if piece.len() == count => drop(self.pieces.pop_front()),
             Some(piece) => piece.advance(count),
             None if self.sent + count < self.tail.len() => self.sent += count,
-            None if self.tail.capacity() > KEPT => (self.tail, self.sent) = (Vec::new(), 0),
-            None => (self.sent, _) = (0, self.tail.clear()),
+            None => {
+                self.sent = 0;
+                self.tail.clear();
+                if self.tail.capacity() > KEPT {
+                    self.tail = Vec::new();
+                }
+            }
         }
     }
 

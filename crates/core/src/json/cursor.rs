@@ -58,9 +58,10 @@ impl<'a> Raw<'a> {
     /// The decoded bytes of a string. `None` also for half a surrogate pair, which is no text.
     pub(crate) fn string(self) -> Option<Cow<'a, [u8]>> {
         let content = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-        match content.contains(&b'\\') {
-            false => Some(Cow::Borrowed(content)),
-            true => self.parse::<String>().ok().map(|text| Cow::Owned(text.into_bytes())),
+        if content.contains(&b'\\') {
+            self.parse::<String>().ok().map(|text| Cow::Owned(text.into_bytes()))
+        } else {
+            Some(Cow::Borrowed(content))
         }
     }
 
@@ -166,9 +167,10 @@ impl<'a> Cursor<'a> {
             return self.skip();
         }
         while let Some((key, has_escapes)) = self.next_key() {
-            match has_escapes {
-                false => member(&key.0[1..key.0.len() - 1], self),
-                true => member(&key.string().unwrap_or_default(), self),
+            if has_escapes {
+                member(&key.string().unwrap_or_default(), self)
+            } else {
+                member(&key.0[1..key.0.len() - 1], self)
             }
         }
         self.leave();

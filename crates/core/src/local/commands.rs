@@ -120,8 +120,4 @@ impl Local {
     pub(crate) fn settle(&mut self, question: QuestionId, outcome: Result<Json, Error>) {
         self.calls.settle(&mut self.cx, &mut self.streams, question, outcome);
     }
-
-    pub(crate) fn address(&self) -> Option<u64> {
-        self.calls.address()
-    }
 }

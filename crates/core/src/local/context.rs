@@ -90,13 +90,10 @@ impl Context {
         self.life
     }
 
-    /// Moves one step towards `Stopped`.
-    pub(super) fn advance_life(&mut self) {
+    /// Moves one step towards `Stopped`, as of `since`.
+    pub(super) fn advance_life(&mut self, since: Instant) {
         self.life = match self.life {
-            Life::Serving => Life::Draining {
-                since: self.now.instant(),
-                until: self.now.after(self.limits().shutdown_time),
-            },
+            Life::Serving => Life::Draining { since, until: since + self.limits().shutdown_time },
             Life::Draining { .. } | Life::Stopped => Life::Stopped,
         };
     }

@@ -151,11 +151,11 @@ impl Local {
     }
 
     /// Says whether this call is the one that began the shutdown.
-    pub(crate) fn shutdown(&mut self) -> bool {
+    pub(crate) fn shutdown(&mut self, since: Instant) -> bool {
         if self.life() != Life::Serving {
             return false;
         }
-        self.cx.advance_life();
+        self.cx.advance_life(since);
         for stream in self.streams.all() {
             self.streams.end_listening(&mut self.cx, stream);
         }
@@ -170,7 +170,7 @@ impl Local {
     }
 
     fn stop(&mut self) {
-        self.cx.advance_life();
+        self.cx.advance_life(self.cx.now.instant());
         for stream in self.streams.all() {
             self.calls.give_up(&mut self.cx, &mut self.streams, stream, CancelReason::Shutdown);
         }

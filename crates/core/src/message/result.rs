@@ -66,11 +66,10 @@ impl Outline {
         if !request.revision().has_handshake() {
             return self.modern(id, request.envelope().method.as_bytes(), server);
         }
-        let result = match self.result_type.is_some() || self.has_ttl || self.has_cache_scope {
-            true => {
-                Object::copy(self.result.raw(), &["resultType", "ttlMs", "cacheScope"]).finish()
-            }
-            false => self.result,
+        let result = if self.result_type.is_some() || self.has_ttl || self.has_cache_scope {
+            Object::copy(self.result.raw(), &["resultType", "ttlMs", "cacheScope"]).finish()
+        } else {
+            self.result
         };
         wire::result(
             id,

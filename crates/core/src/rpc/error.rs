@@ -142,9 +142,10 @@ impl Error {
 /// Lets a handler use `?`. What does not parse is -32602, and what does not serialise -32603.
 impl From<JsonError> for Error {
     fn from(error: JsonError) -> Self {
-        match error.is_encoding {
-            true => Self::internal(format!("the server cannot write its JSON: {error}")),
-            false => Self::invalid_params(format!("invalid params: {error}")),
+        if error.is_encoding {
+            Self::internal(format!("the server cannot write its JSON: {error}"))
+        } else {
+            Self::invalid_params(format!("invalid params: {error}"))
         }
     }
 }

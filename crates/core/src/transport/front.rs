@@ -49,13 +49,6 @@ impl Transport {
         self.local.set_outside(Outside { calls, gathering_bytes });
     }
 
-    /// What `Admitted::address` gives for an answer that this
-    /// transport waits for. It has one from its first question to a client on.
-    #[doc(hidden)]
-    pub fn address(&self) -> Option<u64> {
-        self.local.address()
-    }
-
     /// Has the shared transport take the answer to a question that a front has put to `principal`,
     /// since all answers are handed off. It waits until the question is answered or withdrawn.
     #[doc(hidden)]

@@ -103,7 +103,10 @@ impl Transport {
     /// Then the calls that remain get an error, and later requests 503. The transport is done
     /// when [`is_idle`](Self::is_idle).
     pub fn shutdown(&mut self, now: Now) {
-        if self.at(now).shutdown()
+        self.local.advance_to(now);
+        // A front learns of its server's shutdown late, when its own clock may be further on.
+        let since = if self.is_front { now } else { self.local.now() };
+        if self.local.shutdown(since.instant())
             && let Some(replica) = &mut self.replica
         {
             replica.shutdown(&mut self.local);

@@ -72,14 +72,13 @@ fn event_ids_of_format_1_are_written_and_resumed_from() {
 }
 
 #[test]
-fn a_question_id_of_format_1_names_the_transport_that_asked() {
-    let config = config().ask_sessionless_clients(true).build().unwrap();
-    let mut front = Server::around(Transport::front(config, Seed::new([1; 32])));
-    let asked = front.reply(Client::new(JUNE).call(), Ok(ask().into())).last();
-    assert_eq!(shape(asked["id"].as_str().unwrap()), shape(QUESTION_ID));
+fn a_question_id_has_format_1() {
+    let mut server = Server::new(config().ask_sessionless_clients(true));
+    let asked = server.reply(Client::new(JUNE).call(), Ok(ask().into())).last();
+    let id = asked["id"].as_str().unwrap();
+    assert_eq!(shape(id), shape(QUESTION_ID));
 
-    for (id, address) in [(QUESTION_ID, Some(0xff)), (&QUESTION_ID.replacen('1', "2", 1), None)] {
-        let admitted = front.hand_off(HttpRequest::answer(&json!(id), json!({})));
-        assert_eq!(admitted.unwrap().address(), address);
+    for (id, status) in [(&*id.replacen('1', "2", 1), 400), (id, 202)] {
+        assert_eq!(server.fetch(HttpRequest::answer(&json!(id), json!({}))).status(), status);
     }
 }

@@ -29,6 +29,7 @@ fn a_front_hands_off_exactly_what_needs_shared_state() {
         (config(), subscribe_to_tools(), true),
         (config(), stateless.answer(&json!({ "id": 1 }), json!({})), true),
         (patient, stateless.call(), true),
+        (config().ask_sessionless_clients(true), stateless.call(), true),
         (with_sessions(), initialize(JUNE), true),
         (with_sessions(), in_session.call(), true),
         (with_sessions(), in_session.listen(), true),
@@ -37,7 +38,7 @@ fn a_front_hands_off_exactly_what_needs_shared_state() {
         let mut front = front(&config, &mut Seed::new([1; 32]));
         let admitted = front.hand_off(request.clone());
         assert_eq!(admitted.is_some(), is_handed_off, "{request:?}");
-        assert!(admitted.is_none_or(|it| it.address().is_none() && front.transport.is_idle()));
+        assert!(admitted.is_none_or(|_| front.transport.is_idle()));
     }
 }
 
@@ -61,21 +62,22 @@ fn an_adopted_request_keeps_its_principal_and_its_cors_grant() {
 }
 
 #[test]
-fn a_sessionless_answer_is_addressed_to_the_front_that_asked() {
-    let (config, mut seed) = (config().ask_sessionless_clients(true), Seed::new([1; 32]));
-    let (mut asker, mut other) = (front(&config, &mut seed), front(&config, &mut seed));
+fn the_shared_transport_takes_the_answer_to_a_question_of_a_front() {
+    let mut seed = Seed::new([1; 32]);
+    let (mut asker, mut other) = (front(&config(), &mut seed), front(&config(), &mut seed));
+    let mut shared = Server::around(Transport::new(config().build().unwrap(), seed.fork()));
     let client = Client::new(JUNE);
-    assert_eq!(asker.transport.address(), None);
-    let question = asker.reply(client.call(), Ok(ask().into())).last();
-    other.reply(client.call(), Ok(ask().into()));
+    let call = asker.start(client.call());
+    let question = asker.act(|it, now| it.request(now, call.id, "ping", None)).unwrap();
+    shared.transport.expect_answer(question, None);
 
-    let admitted = other.hand_off(client.answer(&question, json!({})));
+    let admitted = other.hand_off(client.answer(&asker.response(call.conn).last(), json!({})));
 
-    let address = admitted.as_ref().and_then(Admitted::address);
-    assert!(address.is_some() && address != other.transport.address());
-    assert_eq!(address, asker.transport.address());
-    assert_eq!(asker.act(|transport, _| adopted_head(transport, admitted)).status(), 202);
-    assert!(matches!(asker.events[..], [Event::Request { .. }]));
+    assert_eq!(shared.act(|transport, _| adopted_head(transport, admitted)).status(), 202);
+    let outcome = only(take!(shared, Event::Answer { outcome, .. } => outcome));
+    asker.act(|transport, now| transport.settle(now, question, outcome));
+    assert_eq!(take!(asker, Event::Answer { outcome, .. } => outcome), [Ok(Json::empty_object())]);
+    assert_eq!(asker.stats().questions, 0);
 }
 
 #[test]

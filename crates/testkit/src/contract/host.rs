@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,8 @@ pub(super) struct Host {
     pub(super) address: SocketAddr,
     patience: Duration,
     serving: Option<JoinHandle<io::Result<()>>>,
+    /// How many connections were open at the moment when `serve` returned.
+    left_open: Arc<OnceLock<usize>>,
 }
 
 impl Adapter {
@@ -63,12 +65,27 @@ impl Adapter {
         let server = Server::new(config, probe.handler()).expect("a valid server");
         let listener = listen().expect("a free port on loopback");
         let address = listener.address();
-        (Host { server, probe, address, patience: self.patience, serving: None }, listener)
+        (
+            Host {
+                server,
+                probe,
+                address,
+                patience: self.patience,
+                serving: None,
+                left_open: Arc::default(),
+            },
+            listener,
+        )
     }
 
     pub(super) fn serve_on(&self, host: &mut Host, listener: Listener) {
         let (serve, server) = (self.serve.clone(), host.server.clone());
-        host.serving = Some(thread::spawn(move || serve(server, listener)));
+        let left_open = host.left_open.clone();
+        host.serving = Some(thread::spawn(move || {
+            let outcome = serve(server.clone(), listener);
+            left_open.get_or_init(|| server.connections());
+            outcome
+        }));
     }
 }
 
@@ -150,6 +167,11 @@ impl Host {
 
     pub(super) fn has_returned(&self) -> bool {
         self.serving.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    pub(super) fn connections_at_return(&self) -> usize {
+        self.wait_for_return();
+        *self.left_open.get().expect("`serve` does not panic")
     }
 
     pub(super) fn wait_for_return(&self) {

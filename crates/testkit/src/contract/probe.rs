@@ -2,9 +2,9 @@
 
 use std::future::poll_fn;
 use std::panic::resume_unwind;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use mcp_sansio_driver::api::{
@@ -49,15 +49,26 @@ impl Probe {
             let region = json!({ "region": { "type": "string", "x-mcp-header": "Region" } });
             json!({ "name": name, "inputSchema": { "type": "object", "properties": region } })
         };
-        let add = |tools: Tools, name: &str| match name.starts_with("block") {
-            true => {
+        let add = |tools: Tools, name: &str| {
+            if name.starts_with("block") {
                 let probe = self.clone();
                 tools.tool(define(name), blocking(move |call| probe.run_blocking(&call)))
+            } else {
+                tools.tool(define(name), Tool(self.clone()))
             }
-            false => tools.tool(define(name), Tool(self.clone())),
         };
-        let names =
-            ["echo", "count", "hold", "flood", "confirm", "peer", "panic", "block", "block_panic"];
+        let names = [
+            "echo",
+            "count",
+            "hold",
+            "flood",
+            "confirm",
+            "peer",
+            "panic",
+            "block",
+            "block_panic",
+            "nap",
+        ];
         let tools = names.into_iter().try_fold(Tools::new(), add).expect("valid tools");
         tools.otherwise(Others)
     }
@@ -123,6 +134,7 @@ impl Handler for Tool {
                 self.0.released().await;
                 count(&call, number("at") + 1, number("to"), 0).await?;
             }
+            "nap" => nap(&call).await,
             "flood" => self.0.flood(&call).await?,
             // This is a panic that the panic hook does not print.
             _ => resume_unwind(Box::new(SECRET)),
@@ -139,6 +151,33 @@ async fn count(call: &Call, from: u64, to: u64, delay_ms: u64) -> Result<(), Err
         call.progress(step as f64, None, None).await?;
     }
     Ok(())
+}
+
+/// Sleeps twice at once, and polls each sleep only when its own waker says so, as
+/// `FuturesUnordered` does.
+async fn nap(call: &Call) {
+    struct Flag(AtomicBool, Arc<Mutex<Waker>>);
+    impl Wake for Flag {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::SeqCst);
+            self.1.lock().unwrap_or_else(PoisonError::into_inner).wake_by_ref();
+        }
+    }
+    let task = Arc::new(Mutex::new(Waker::noop().clone()));
+    let mut sleeps = Vec::from([10, 20].map(|millis| {
+        let flag = Arc::new(Flag(AtomicBool::new(true), task.clone()));
+        (Box::pin(call.sleep(Duration::from_millis(millis))), flag)
+    }));
+    poll_fn(|cx| {
+        task.lock().unwrap_or_else(PoisonError::into_inner).clone_from(cx.waker());
+        sleeps.retain_mut(|(sleep, flag)| {
+            let waker = Waker::from(flag.clone());
+            !flag.0.swap(false, Ordering::SeqCst)
+                || sleep.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
+        });
+        if sleeps.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
 }
 
 fn confirm(call: &Call) -> Result<Json, Error> {

@@ -84,6 +84,7 @@ impl Process {
     }
 
     pub(super) fn check_limits(&self) {
+        self.server.audit();
         let (stats, limits) = (self.server.stats(), self.server.config().limits());
         for (name, held, limit) in [
             ("gathering_bytes", stats.gathering_bytes, limits.gathering_bytes),

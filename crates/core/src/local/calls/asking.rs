@@ -93,15 +93,9 @@ impl Calls {
     }
 
     fn add_question(&mut self, cx: &mut Context, asker: Asker, asked: Asked) -> QuestionId {
-        let transport =
-            *self.questions.address.get_or_insert_with(|| u64::from_le_bytes(cx.seed.draw()));
-        let id = QuestionId { node: cx.seed.node(), transport, secret: cx.seed.draw() };
+        let id = QuestionId { node: cx.seed.node(), secret: cx.seed.draw() };
         self.questions.insert(id, asker, asked, Some(cx.now.after(cx.limits().question_time)));
         id
-    }
-
-    pub(in crate::local) fn address(&self) -> Option<u64> {
-        self.questions.address
     }
 
     /// Fails unless `response` answers a question that was put to this client.

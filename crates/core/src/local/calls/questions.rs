@@ -13,7 +13,6 @@ pub(super) struct Questions {
     timers: Timers<QuestionId>,
     /// Those that were put on each session's listener.
     by_session: BTreeMap<SessionKey, Vec<QuestionId>>,
-    pub(super) address: Option<u64>,
 }
 
 struct Question {
@@ -43,12 +42,7 @@ pub(in crate::local) struct Asked {
 
 impl Questions {
     pub(super) fn new() -> Self {
-        Self {
-            open: BTreeMap::new(),
-            timers: Timers::new(),
-            by_session: BTreeMap::new(),
-            address: None,
-        }
+        Self { open: BTreeMap::new(), timers: Timers::new(), by_session: BTreeMap::new() }
     }
 
     /// How many were sent from here.

@@ -12,6 +12,7 @@ use crate::contract::probe::SECRET;
 use crate::wire::{HttpRequest, HttpResponse, SseFrame};
 
 checks! {
+    a_timer_wakes_the_waker_that_it_was_given,
     one_connection_carries_json_and_streams,
     refusals_have_their_status,
     a_notification_gets_202_or_400,
@@ -231,4 +232,8 @@ fn wait_for_keep_alives(client: &mut Client) {
     client.until("three keep-alives", |response: &HttpResponse| {
         response.frames().iter().filter(|frame| **frame == SseFrame::KeepAlive).count() >= 3
     });
+}
+
+fn a_timer_wakes_the_waker_that_it_was_given(adapter: &Adapter) {
+    assert_eq!(text(&adapter.start().fetch(&call("nap", json!({})))), "done");
 }

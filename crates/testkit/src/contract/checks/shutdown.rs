@@ -15,6 +15,7 @@ checks! {
     shutdown_ends_subscriptions_and_listeners,
     shutdown_gives_up_on_calls_with_an_error,
     shutdown_does_not_wait_for_a_stalled_client,
+    serving_ends_only_after_its_connections [http1],
 }
 
 fn shutdown_closes_idle_connections(adapter: &Adapter) {
@@ -105,4 +106,12 @@ fn shutdown_does_not_wait_for_a_stalled_client(adapter: &Adapter) {
     host.server.shutdown();
     host.wait_for_return();
     host.wait_for_handlers(0);
+}
+
+/// The last moment of a stalled connection is also that of the shutdown, so the two race.
+fn serving_ends_only_after_its_connections(adapter: &Adapter) {
+    let host = adapter.start_limited(|it| it.shutdown_time = QUIET);
+    let _stalled = host.stall(&call("flood", json!({})));
+    host.server.shutdown();
+    assert_eq!(host.connections_at_return(), 0);
 }

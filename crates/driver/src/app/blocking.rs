@@ -3,18 +3,17 @@
 use std::future::poll_fn;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::pin::pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use mcp_sansio::{Error, Json, LogLevel, Notification};
 
-use crate::call::{Call, Ended};
-use crate::handler::Handler;
-use crate::lock;
-use crate::server::Server;
+use super::call::{Call, Ended};
+use super::handler::Handler;
+use super::server::Server;
+use crate::env::{Mutex, block_on, block_on_until, lock};
 
 /// Makes a [`Handler`] of a function that blocks. It works on every adapter.
 ///
@@ -37,7 +36,8 @@ where
 {
     let function = Arc::new(function);
     move |call: Call| {
-        let (function, server) = (function.clone(), call.server().clone());
+        let function = function.clone();
+        let server = call.server().clone();
         async move {
             // It may have waited for a thread until nobody wants it.
             let run = move || {
@@ -60,27 +60,27 @@ impl BlockingCall {
         total: Option<f64>,
         message: Option<&str>,
     ) -> Result<(), Ended> {
-        wait(self.0.progress(done, total, message))
+        block_on(self.0.progress(done, total, message))
     }
 
     /// See [`Call::log`].
     pub fn log(&self, level: LogLevel, data: impl Into<Json>) -> Result<(), Ended> {
-        wait(self.0.log(level, data))
+        block_on(self.0.log(level, data))
     }
 
     /// See [`Call::notify`].
     pub fn notify(&self, notification: Notification) -> Result<(), Ended> {
-        wait(self.0.notify(notification))
+        block_on(self.0.notify(notification))
     }
 
     /// See [`Call::request`].
     pub fn request(&self, method: &str, params: Option<Json>) -> Result<Json, Error> {
-        wait(self.0.request(method, params))
+        block_on(self.0.request(method, params))
     }
 
     /// Sleeps, but fails as soon as the call has ended.
     pub fn sleep(&self, duration: Duration) -> Result<(), Ended> {
-        match wait_until(self.0.ended(), Instant::now().checked_add(duration)) {
+        match block_on_until(self.0.ended(), Instant::now().checked_add(duration)) {
             Some(()) => Err(Ended),
             None => Ok(()),
         }
@@ -100,47 +100,25 @@ pub(crate) async fn unblock<T: Send + 'static>(
     server: &Server,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    let slot = Arc::new(Mutex::new((None::<thread::Result<T>>, Waker::noop().clone())));
-    let (filled, span) = (slot.clone(), tracing::Span::current());
-    server.runtime().spawn_blocking(Box::new(move || {
-        let result = catch_unwind(AssertUnwindSafe(|| span.in_scope(work)));
-        let (_, waker) =
-            std::mem::replace(&mut *lock(&filled), (Some(result), Waker::noop().clone()));
-        waker.wake();
-    }));
-    let result = poll_fn(|cx| {
-        let (result, waker) = &mut *lock(&slot);
-        waker.clone_from(cx.waker());
-        result.take().map_or(Poll::Pending, Poll::Ready)
-    });
-    result.await.unwrap_or_else(|panic| resume_unwind(panic))
-}
-
-pub(crate) fn wait<T>(future: impl Future<Output = T>) -> T {
-    wait_until(future, None).expect("with no deadline, only the future ends the wait")
-}
-
-fn wait_until<T>(future: impl Future<Output = T>, deadline: Option<Instant>) -> Option<T> {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
+    struct Slot<T> {
+        outcome: Option<thread::Result<T>>,
+        waker: Option<Waker>,
     }
-    thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
-
-    let mut future = pin!(future);
-    WAKER.with(|waker| {
-        loop {
-            if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(waker)) {
-                return Some(value);
-            }
-            match deadline {
-                Some(deadline) => {
-                    thread::park_timeout(deadline.checked_duration_since(Instant::now())?)
-                }
-                None => thread::park(),
-            }
+    let slot = Arc::new(Mutex::new(Slot { outcome: None, waker: None }));
+    let filled = slot.clone();
+    let span = tracing::Span::current();
+    server.env().runtime().spawn_blocking(Box::new(move || {
+        let outcome = catch_unwind(AssertUnwindSafe(|| span.in_scope(work)));
+        let before =
+            std::mem::replace(&mut *lock(&filled), Slot { outcome: Some(outcome), waker: None });
+        if let Some(waker) = before.waker {
+            waker.wake();
         }
-    })
+    }));
+    let outcome = poll_fn(|cx| {
+        let mut slot = lock(&slot);
+        slot.waker = Some(cx.waker().clone());
+        slot.outcome.take().map_or(Poll::Pending, Poll::Ready)
+    });
+    outcome.await.unwrap_or_else(|panic| resume_unwind(panic))
 }

@@ -1,25 +1,21 @@
 //! What all connections of a server share.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use mcp_sansio::{
     Audience, Change, Config, Error, Json, Notification, Now, Principal, RequestHead, Response,
     Seed, SessionId, Stats, Token, TokenError, Transport,
 };
 
-use crate::builder::{BuildError, Route, ServerBuilder, StartBackend, Verifier};
-use crate::call::Ended;
-use crate::handler::{AnyHandler, Boxed, Handler};
-use crate::hub::{self, Hub};
-use crate::lock;
-use crate::roster::Roster;
-use crate::runtime::Runtime;
-use crate::state::State;
-use crate::time::{Clock, ReadClocks};
-use crate::totals::Totals;
+use super::builder::{BuildError, Route, ServerBuilder, StartBackend, Verifier};
+use super::call::Ended;
+use super::handler::{AnyHandler, Boxed, Handler};
+use super::place::Place;
+use super::question;
+use crate::cell::{Cell, Links, Totals};
+use crate::env::{Env, Mutex, ReadClocks};
 
 /// An MCP server: a config and a handler, for an adapter to serve.
 ///
@@ -54,15 +50,11 @@ pub(crate) struct Shared {
     pub(crate) handler: Arc<dyn AnyHandler>,
     verifier: Option<Verifier>,
     routes: Vec<(String, Route)>,
-    pub(crate) runtime: OnceLock<Box<dyn Runtime>>,
+    env: Env,
     /// The backend, until there is a runtime for the work that it brings.
-    pub(crate) backend: Mutex<Option<StartBackend>>,
-    pub(crate) clock: Clock,
-    pub(crate) seed: Mutex<Seed>,
-    pub(crate) shared: Mutex<State>,
-    /// The connections' transports that have asked their client something, by address.
-    pub(crate) askers: Mutex<BTreeMap<u64, Weak<hub::Inner>>>,
-    pub(crate) roster: Roster,
+    pub(super) backend: Mutex<Option<StartBackend>>,
+    pub(super) shared: Cell,
+    links: Links,
     pub(crate) totals: Totals,
     pub(crate) is_ready: AtomicBool,
 }
@@ -106,16 +98,18 @@ impl Server {
     }
 
     /// Sends a request that belongs to no call to a session's client, and waits for its result.
+    ///
+    /// Dropping the future withdraws the request.
     pub async fn request_in_session(
         &self,
         session: SessionId,
         method: &str,
         params: Option<Json>,
     ) -> Result<Json, Error> {
-        let now = self.now();
-        Hub::shared(self)
-            .ask(|transport| transport.request_in_session(now, session, method, params))
-            .await
+        let send = |transport: &mut Transport, now: Now| {
+            transport.request_in_session(now, session, method, params)
+        };
+        question::ask(&Place::shared(self), None, send).await
     }
 
     /// Ends a session.
@@ -130,7 +124,7 @@ impl Server {
 
     /// The number of open connections.
     pub fn connections(&self) -> usize {
-        self.0.roster.len()
+        self.0.links.len()
     }
 
     /// The settings.
@@ -138,30 +132,43 @@ impl Server {
         &self.0.config
     }
 
-    pub(crate) fn assemble(parts: ServerBuilder, mut seed: Seed, read_clocks: ReadClocks) -> Self {
+    /// Counts all that the shared transport holds from scratch, and panics if a running count
+    /// differs. For the testkit's simulator.
+    #[doc(hidden)]
+    pub fn audit(&self) {
+        self.command(|transport, _| transport.audit());
+    }
+
+    pub(super) fn assemble(parts: ServerBuilder, seed: Seed, read_clocks: ReadClocks) -> Self {
+        let env = Env::new(seed, read_clocks);
         Self(Arc::new(Shared {
-            shared: Mutex::new(State::new(Transport::new(parts.config.clone(), seed.fork()))),
+            shared: Cell::shared(Transport::new(parts.config.clone(), env.fork_seed())),
             config: parts.config,
             handler: parts.handler,
             verifier: parts.verifier,
             routes: parts.routes,
-            runtime: OnceLock::new(),
-            backend: Mutex::new(parts.backend),
-            clock: Clock::new(read_clocks),
-            seed: Mutex::new(seed),
-            askers: Mutex::default(),
-            roster: Roster::default(),
+            env,
+            backend: Mutex::new(parts.backend.map(|backend| backend.start)),
+            links: Links::default(),
             totals: Totals::default(),
             is_ready: AtomicBool::new(true),
         }))
     }
 
-    pub(crate) fn now(&self) -> Now {
-        self.0.clock.now()
+    pub(super) fn downgrade(&self) -> WeakServer {
+        WeakServer(Arc::downgrade(&self.0))
     }
 
-    pub(crate) fn runtime(&self) -> &dyn Runtime {
-        &**self.0.runtime.get().expect("an adapter calls `start` before it serves")
+    pub(crate) fn env(&self) -> &Env {
+        &self.0.env
+    }
+
+    pub(crate) fn links(&self) -> &Links {
+        &self.0.links
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        self.0.env.now()
     }
 
     pub(crate) fn verify(&self, token: Token) -> Boxed<Result<Principal, TokenError>> {
@@ -184,16 +191,7 @@ impl Server {
     }
 
     pub(crate) fn command<T>(&self, command: impl FnOnce(&mut Transport, Now) -> T) -> T {
-        Hub::shared(self).command(command)
-    }
-}
-
-/// Lets the timer task and the backend end.
-impl Drop for Shared {
-    fn drop(&mut self) {
-        let mut state = lock(&self.shared);
-        let timekeeper = state.timekeeper.take().map(|(waker, _)| waker);
-        timekeeper.into_iter().chain(state.backend.take()).for_each(std::task::Waker::wake);
+        Place::shared(self).command(command)
     }
 }
 

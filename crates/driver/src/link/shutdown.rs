@@ -2,12 +2,11 @@
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
-use crate::hub::Hub;
-use crate::server::Server;
-use crate::time::Alarm;
+use crate::app::{Place, Server};
+use crate::env::{Alarm, Waiter};
 
 /// How often a shutdown looks at its listeners, and at calls that no connection waits for.
 const DRAIN_CHECK: Duration = Duration::from_millis(20);
@@ -15,7 +14,7 @@ const DRAIN_CHECK: Duration = Duration::from_millis(20);
 impl Server {
     /// Whether a load balancer should send requests here. For a readiness route.
     pub fn is_ready(&self) -> bool {
-        self.0.is_ready.load(Ordering::Relaxed) && self.0.roster.shutdown_since().is_none()
+        self.0.is_ready.load(Ordering::Relaxed) && self.links().shutdown_since().is_none()
     }
 
     /// Sets what [`is_ready`](Self::is_ready) says. Requests are served either way.
@@ -35,14 +34,15 @@ impl Server {
             transport.shutdown(now);
             now
         });
-        self.0.roster.shut_down(now);
+        self.links().shut_down(now);
     }
 
     /// Waits until a [shutdown](Self::shutdown) has begun. A host then stops accepting.
     pub async fn shutting_down(&self) {
+        let mut waiter = Waiter::default();
         poll_fn(|cx| {
-            let _ = self.0.roster.poll_fewer_than(cx, 0);
-            self.0.roster.shutdown_since().map_or(Poll::Pending, |_| Poll::Ready(()))
+            let _ = self.links().poll_fewer_than(cx, &mut waiter, 0);
+            self.links().shutdown_since().map_or(Poll::Pending, |_| Poll::Ready(()))
         })
         .await;
     }
@@ -50,26 +50,22 @@ impl Server {
     /// Waits until a [shutdown](Self::shutdown) is complete. A stalled client cannot hold that up
     /// for longer than the limits on shutdown and lingering together.
     pub async fn stopped(&self) {
+        let mut waiter = Waiter::default();
         let mut alarm = Alarm::default();
         poll_fn(|cx| {
             loop {
-                let is_empty = self.0.roster.poll_fewer_than(cx, 1).is_ready();
-                let Some(since) = self.0.roster.shutdown_since() else {
+                let has_no_link = self.links().poll_fewer_than(cx, &mut waiter, 1).is_ready();
+                let Some(since) = self.links().shutdown_since() else {
                     return Poll::Pending;
                 };
                 let limits = self.config().limits();
-                let (now, last) = (
-                    self.now().instant(),
-                    since.instant() + limits.shutdown_time + limits.linger_time,
-                );
-                if now >= last || (self.0.roster.is_deserted() && self.has_finished()) {
+                let last = since.instant() + limits.shutdown_time + limits.linger_time;
+                let now = self.now().instant();
+                if now >= last || (self.links().is_deserted() && self.has_finished()) {
                     return Poll::Ready(());
                 }
-                std::task::ready!(alarm.poll(
-                    cx,
-                    self,
-                    Some(if is_empty { now + DRAIN_CHECK } else { last })
-                ));
+                let next = if has_no_link { now + DRAIN_CHECK } else { last };
+                ready!(alarm.poll(cx, self.env(), Some(next)));
             }
         })
         .await;
@@ -78,13 +74,12 @@ impl Server {
     /// Whether the shared transport has nothing left to do, or to tell the other replicas.
     fn has_finished(&self) -> bool {
         let now = self.now();
-        Hub::shared(self).run(|state| {
+        Place::shared(self).run(|state| {
             let is_idle = state.transport.is_idle();
             if is_idle {
                 state.transport.leave(now);
             }
-            let is_flushed = !state.transport.has_backend_work() && !state.backend_is_busy;
-            is_idle && is_flushed
+            is_idle && state.is_flushed()
         })
     }
 }

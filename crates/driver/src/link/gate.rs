@@ -3,7 +3,7 @@
 use std::io;
 use std::net::TcpListener;
 
-use crate::listener::Listener;
+use super::listener::Listener;
 
 /// Lets [`accept_loop`](crate::adapter::accept_loop) close a listener without resetting anyone.
 ///

@@ -4,16 +4,14 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 pub use mcp_sansio::Bytes;
 pub use mcp_sansio::cluster::{Command, Report, Ticket};
 
-use crate::blocking::wait;
-use crate::hub::Hub;
-use crate::lock;
-use crate::server::{Server, Shared};
+use super::place::Place;
+use super::server::{Server, WeakServer};
+use crate::env::block_on;
 
 /// The most commands given out at once.
 const BATCH: usize = 256;
@@ -28,13 +26,13 @@ pub trait Backend: Send + 'static {
 /// A backend's handle on its server. It does not keep the server alive.
 #[derive(Clone)]
 pub struct Port {
-    server: Weak<Shared>,
+    server: WeakServer,
     node: u64,
 }
 
 impl Port {
     pub(crate) fn new(server: &Server) -> Self {
-        Self { server: Arc::downgrade(&server.0), node: lock(&server.0.shared).transport.node() }
+        Self { server: server.downgrade(), node: server.command(|transport, _| transport.node()) }
     }
 
     /// The id under which this replica gets [`Command::Send`] messages.
@@ -46,44 +44,37 @@ impl Port {
     ///
     /// Ask again only when the last ones are done: that is how a shutdown knows that all is sent.
     pub fn poll_commands(&self, cx: &mut Context<'_>) -> Poll<Option<Vec<Command>>> {
-        let Some(hub) = self.hub() else {
+        let Some(place) = self.place() else {
             return Poll::Ready(None);
         };
-        hub.run(|state| {
-            let commands: Vec<_> =
-                std::iter::from_fn(|| state.transport.poll_backend()).take(BATCH).collect();
-            state.backend_is_busy = !commands.is_empty();
-            state.backend = commands.is_empty().then(|| cx.waker().clone());
-            if commands.is_empty() { Poll::Pending } else { Poll::Ready(Some(commands)) }
-        })
+        place.run(|state| state.poll_commands(cx, BATCH)).map(Some)
     }
 
     /// The same for a backend on a thread of its own. It blocks.
     pub fn wait_for_commands(&self) -> Option<Vec<Command>> {
-        wait(poll_fn(|cx| self.poll_commands(cx)))
+        block_on(poll_fn(|cx| self.poll_commands(cx)))
     }
 
     /// Tells the server what has happened.
     pub fn report(&self, reports: impl IntoIterator<Item = Report>) {
-        let Some(hub) = self.hub() else {
+        let Some(place) = self.place() else {
             return;
         };
-        let now = hub.server().now();
-        hub.run(|state| {
+        let now = place.server().now();
+        place.run(|state| {
             for report in reports {
-                state.backend_is_busy &= report != Report::Disconnected;
-                state.transport.handle_backend(now, report);
+                state.handle_backend(now, report);
             }
         });
     }
 
     /// Whether the server is gone, so that the backend should stop.
     pub fn is_closed(&self) -> bool {
-        self.server.strong_count() == 0
+        self.server.0.strong_count() == 0
     }
 
-    fn hub(&self) -> Option<Hub> {
-        self.server.upgrade().map(|server| Hub::shared(&Server(server)))
+    fn place(&self) -> Option<Place> {
+        self.server.upgrade().map(|server| Place::shared(&server))
     }
 }
 

@@ -9,7 +9,7 @@ use mcp_sansio::{Error, Event, Json, Refusal, Request};
 use tracing::field::Empty;
 use tracing::{Span, debug, error, info, info_span, warn};
 
-use crate::peer::Peer;
+use super::peer::Peer;
 
 const TARGET: &str = "mcp_sansio";
 

@@ -4,18 +4,26 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use mcp_sansio::{Config, ConfigError, Principal, RequestHead, Response, Seed, Token, TokenError};
+use mcp_sansio::{
+    Config, ConfigBuilder, ConfigError, Principal, RequestHead, Response, Seed, Token, TokenError,
+};
 
-use crate::blocking::unblock;
-use crate::cluster::{Backend, Port};
-use crate::handler::{AnyHandler, Boxed};
-use crate::server::{Server, WeakServer};
-use crate::time::ReadClocks;
+use super::blocking::unblock;
+use super::cluster::{Backend, Port};
+use super::handler::{AnyHandler, Boxed};
+use super::server::Server;
+use crate::env::ReadClocks;
 
 pub(crate) type Verifier =
     Box<dyn Fn(&Server, Token) -> Boxed<Result<Principal, TokenError>> + Send + Sync>;
 pub(crate) type StartBackend = Box<dyn FnOnce(Port) + Send>;
 pub(crate) type Route = Box<dyn Fn(&Server, &RequestHead) -> Response + Send + Sync>;
+
+pub(crate) struct NewBackend {
+    pub(crate) start: StartBackend,
+    /// A pointer, so that a program that gives no backend links no code for replicas.
+    configure: fn(ConfigBuilder) -> ConfigBuilder,
+}
 
 /// Builds a [`Server`] that verifies tokens, has routes of its own, or has replicas.
 ///
@@ -32,7 +40,7 @@ pub struct ServerBuilder {
     pub(crate) handler: Arc<dyn AnyHandler>,
     pub(crate) verifier: Option<Verifier>,
     pub(crate) routes: Vec<(String, Route)>,
-    pub(crate) backend: Option<StartBackend>,
+    pub(crate) backend: Option<NewBackend>,
     pub(crate) environment: Option<(Seed, ReadClocks)>,
 }
 
@@ -91,7 +99,8 @@ impl ServerBuilder {
 
     /// Joins this server with its other replicas. They all need the same config and handler.
     pub fn backend(mut self, backend: impl Backend) -> Self {
-        self.backend = Some(Box::new(|port| backend.start(port)));
+        let start: StartBackend = Box::new(|port| backend.start(port));
+        self.backend = Some(NewBackend { start, configure: |config| config.replicated(true) });
         self
     }
 
@@ -114,8 +123,11 @@ impl ServerBuilder {
             _ => {}
         }
         let paths = self.routes.iter().map(|(path, _)| path);
-        let config = paths.fold(self.config.to_builder(), |config, path| config.route(path));
-        self.config = config.replicated(self.backend.is_some()).build()?;
+        let mut config = paths.fold(self.config.to_builder(), |config, path| config.route(path));
+        if let Some(backend) = &self.backend {
+            config = (backend.configure)(config);
+        }
+        self.config = config.build()?;
         let (seed, read_clocks) = match self.environment.take() {
             Some(environment) => environment,
             None => {
@@ -126,7 +138,7 @@ impl ServerBuilder {
             }
         };
         let server = Server::assemble(self, seed, read_clocks);
-        server.0.handler.attached(WeakServer(Arc::downgrade(&server.0)));
+        server.0.handler.attached(server.downgrade());
         Ok(server)
     }
 }

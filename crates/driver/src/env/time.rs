@@ -5,23 +5,22 @@ use std::time::{Instant, SystemTime};
 
 use mcp_sansio::Now;
 
-use crate::runtime::Timer;
-use crate::server::Server;
+use super::{Env, Timer};
 
 pub(crate) type ReadClocks = Box<dyn Fn() -> (Instant, SystemTime) + Send + Sync>;
 
 /// Turns the system's time into the core's, and back.
-pub(crate) struct Clock {
+pub(super) struct Clock {
     origin: Instant,
     read: ReadClocks,
 }
 
 impl Clock {
-    pub(crate) fn new(read: ReadClocks) -> Self {
+    pub(super) fn new(read: ReadClocks) -> Self {
         Self { origin: read().0, read }
     }
 
-    pub(crate) fn now(&self) -> Now {
+    pub(super) fn now(&self) -> Now {
         let (instant, wall) = (self.read)();
         let unix = wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         Now::new(instant.saturating_duration_since(self.origin), unix)
@@ -43,15 +42,15 @@ impl Alarm {
     pub(crate) fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        server: &Server,
+        env: &Env,
         deadline: Option<mcp_sansio::Instant>,
     ) -> Poll<()> {
         let Some(deadline) = deadline else {
             return Poll::Pending;
         };
         let at = *self.armed.insert(self.armed.map_or(deadline, |armed| armed.min(deadline)));
-        let timer = self.timer.get_or_insert_with(|| server.runtime().timer());
-        std::task::ready!(timer.poll_until(cx, server.0.clock.origin + at.since_origin()));
+        let timer = self.timer.get_or_insert_with(|| env.runtime().timer());
+        std::task::ready!(timer.poll_until(cx, env.clock.origin + at.since_origin()));
         self.armed = None;
         Poll::Ready(())
     }

@@ -6,23 +6,25 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use mcp_sansio::{
-    CallId, Error, Event, Exchange, Filter, Json, Principal, Request, Response, SubscriptionId,
-    TokenError,
+    CallId, CommandError, Error, Event, Exchange, Filter, Json, Now, Principal, Request, Response,
+    SubscriptionId, TokenError, Transport,
 };
 use tracing::Span;
 
-use crate::call::Call;
-use crate::handler::Boxed;
-use crate::hub::Hub;
-use crate::server::Server;
-use crate::subscription::Subscription;
-use crate::telemetry;
+use super::call::Call;
+use super::handler::Boxed;
+use super::place::Place;
+use super::subscription::Subscription;
+use super::telemetry;
+use crate::env::Waiter;
 
 /// It always answers, even if it panics or is dropped.
 pub(crate) struct Job {
-    hub: Hub,
+    place: Place,
     span: Span,
     work: Option<Work>,
+    /// For the end of its call.
+    waiter: Waiter,
 }
 
 enum Work {
@@ -34,13 +36,13 @@ enum Work {
 }
 
 impl Job {
-    pub(crate) fn start(hub: &Hub, event: Event) -> Option<Self> {
-        let server = hub.server();
+    pub(crate) fn start(place: &Place, event: Event) -> Option<Self> {
+        let server = place.server();
         let handler = || server.0.handler.clone();
         let (span, work) = match event {
             Event::Request { call, request, .. } => (
                 telemetry::span(&request),
-                Work::Call(call, handler().call(Call::new(hub, call, request))),
+                Work::Call(call, handler().call(Call::new(place, call, request))),
             ),
             Event::Notification { call, request, .. } => (
                 telemetry::span(&request),
@@ -60,48 +62,72 @@ impl Job {
                 (Span::none(), Work::Route(exchange, server.route(head)))
             }
             other => {
-                note(server, other);
+                note(place, other);
                 return None;
             }
         };
-        Some(Self { hub: hub.clone(), span, work: Some(work) })
+        Some(Self { place: place.clone(), span, work: Some(work), waiter: Waiter::default() })
     }
 
     pub(crate) fn spawn(self) {
-        let server = self.hub.server().clone();
-        server.runtime().spawn(Box::pin(self));
+        let server = self.place.server().clone();
+        server.env().runtime().spawn(Box::pin(self));
     }
 
-    /// Whether it belongs to `hub`'s connection, and so has no reason to outlive it.
-    pub(crate) fn runs_on(&self, hub: &Hub) -> bool {
-        self.hub.is(hub)
+    pub(crate) fn is_shared(&self) -> bool {
+        self.place.is_shared()
+    }
+
+    /// `now` saves a reading of the clocks, for a caller that has just taken one.
+    pub(crate) fn poll_at(&mut self, cx: &mut Context<'_>, now: Option<Now>) -> Poll<()> {
+        let _entered = (!self.span.is_none()).then(|| self.span.clone().entered());
+        // The work is polled first, so a cancelled handler sees that once before it is dropped.
+        if self.advance(Some(cx), now).is_ready() {
+            return Poll::Ready(());
+        }
+        if let Some(Work::Call(call, _) | Work::Notification(call, _) | Work::Listen(call, ..)) =
+            self.work
+        {
+            ready!(self.place.run(|state| state.poll_ended(cx, &mut self.waiter, call)));
+            telemetry::cancelled(&self.span);
+            self.discard();
+            return Poll::Ready(());
+        }
+        Poll::Pending
     }
 
     /// Polls the work, or with no `cx` gives up on it, and passes on the answer if there is one.
-    fn advance(&mut self, cx: Option<&mut Context<'_>>) -> Poll<()> {
-        let hub = &self.hub;
+    fn advance(&mut self, cx: Option<&mut Context<'_>>, now: Option<Now>) -> Poll<()> {
+        let place = &self.place;
+        let now = || now.unwrap_or_else(|| place.server().now());
         match &mut self.work {
             None => {}
             Some(Work::Call(call, future)) => {
                 let outcome = ready!(step(future, cx)).unwrap_or_else(failed);
                 telemetry::outcome(&self.span, outcome.as_ref());
-                hub.answer(*call, |transport, now| transport.respond(now, *call, outcome).ok());
+                answer(place, now(), *call, |it, now| it.respond(now, *call, outcome));
             }
             Some(Work::Notification(call, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
-                hub.answer(*call, |it, now| it.answer_notification(now, *call, verdict).ok());
+                answer(place, now(), *call, |it, now| it.answer_notification(now, *call, verdict));
             }
             Some(Work::Listen(call, future, opens)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
-                answer_listen(hub, *call, opens.take(), verdict);
+                let accepted = verdict.as_ref().ok().cloned();
+                if answer(place, now(), *call, |it, now| it.answer_listen(now, *call, verdict))
+                    && let (Some((id, request)), Some(filter)) = (opens.take(), accepted)
+                {
+                    let opened = Subscription { place: place.clone(), id, request, filter };
+                    contain(|| place.server().0.handler.subscription_opened(opened));
+                }
             }
             Some(Work::Token(exchange, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or(Err(TokenError::Unavailable));
-                hub.command(|transport, now| transport.answer_token(now, *exchange, verdict).ok());
+                place.command(|it, now| it.answer_token(now, *exchange, verdict).ok());
             }
             Some(Work::Route(exchange, future)) => {
                 let response = ready!(step(future, cx)).unwrap_or(Response::empty(500));
-                hub.command(|transport, now| transport.answer_route(now, *exchange, response).ok());
+                place.command(|it, now| it.answer_route(now, *exchange, response).ok());
             }
         }
         self.discard();
@@ -119,54 +145,51 @@ impl Future for Job {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let _entered = self.span.clone().entered();
-        // The work is polled first, so a cancelled handler sees that once before it is dropped.
-        if self.advance(Some(cx)).is_ready() {
-            return Poll::Ready(());
-        }
-        if let Some(Work::Call(call, _) | Work::Notification(call, _) | Work::Listen(call, ..)) =
-            self.work
-        {
-            ready!(self.hub.run(|state| state.poll_ended(cx, call)));
-            telemetry::cancelled(&self.span);
-            self.discard();
-            return Poll::Ready(());
-        }
-        Poll::Pending
+        self.poll_at(cx, None)
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
         if self.work.is_some() {
-            let _ = self.advance(None);
+            let _ = self.advance(None, None);
         }
     }
 }
 
-fn answer_listen(
-    hub: &Hub,
+/// Gives a command that ends `call`, and wakes those who wait for that. False if it had ended.
+fn answer(
+    place: &Place,
+    now: Now,
     call: CallId,
-    opens: Option<(SubscriptionId, Request)>,
-    verdict: Result<Filter, Error>,
-) {
-    let accepted = verdict.as_ref().ok().cloned();
-    let answered = hub.answer(call, |transport, now| transport.answer_listen(now, call, verdict));
-    if let (Ok(()), Some((id, request)), Some(filter)) = (answered, opens, accepted) {
-        let opened = Subscription { hub: hub.clone(), id, request, filter };
-        contain(|| hub.server().0.handler.subscription_opened(opened));
-    }
+    command: impl FnOnce(&mut Transport, Now) -> Result<(), CommandError>,
+) -> bool {
+    place.run(|state| {
+        state.wake_call(call);
+        command(&mut state.transport, now).is_ok()
+    })
 }
 
 /// Logs an event that starts no job, and tells the handler of it if that is its business.
-fn note(server: &Server, event: Event) {
-    telemetry::event(&event);
-    let handler = &server.0.handler;
-    contain(|| match event {
-        Event::SessionOpened { session, .. } => handler.session_opened(session),
-        Event::SessionEnded { session, reason, .. } => handler.session_ended(session, reason),
-        _ => {}
-    });
+fn note(place: &Place, event: Event) {
+    let handler = &place.server().0.handler;
+    let mut next = Some(event);
+    while let Some(event) = next {
+        telemetry::event(&event);
+        let session = match event {
+            Event::SessionOpened { session, .. } => {
+                contain(|| handler.session_opened(session));
+                session
+            }
+            Event::SessionEnded { session, reason, .. } => {
+                contain(|| handler.session_ended(session, reason));
+                session
+            }
+            _ => return,
+        };
+        // What has happened to the session meanwhile was kept for this thread.
+        next = place.run(|state| state.next_hook(session));
+    }
 }
 
 fn failed<T>() -> Result<T, Error> {
@@ -182,6 +205,6 @@ fn step<T>(future: &mut Boxed<T>, cx: Option<&mut Context<'_>>) -> Poll<Option<T
 }
 
 /// Runs the application's code. The panic hook has already shown what a panic said.
-pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).inspect_err(|_| telemetry::panicked()).ok()
 }

@@ -5,15 +5,16 @@ use std::future::poll_fn;
 
 use mcp_sansio::{Change, Filter, Request, SubscriptionId};
 
-use crate::call::Ended;
-use crate::hub::Hub;
+use super::call::Ended;
+use super::place::Place;
+use crate::env::Waiter;
 
 /// One accepted `subscriptions/listen`, for an application that feeds each on its own.
 ///
 /// Most need only [`Server::publish`](crate::api::Server::publish), which reaches them all.
 /// Dropping this leaves the subscription open.
 pub struct Subscription {
-    pub(crate) hub: Hub,
+    pub(crate) place: Place,
     pub(crate) id: SubscriptionId,
     pub(crate) request: Request,
     pub(crate) filter: Filter,
@@ -32,17 +33,21 @@ impl Subscription {
 
     /// Tells this client alone about a change, if it listens for it. It never waits.
     pub fn publish(&self, change: &Change) -> Result<(), Ended> {
-        self.hub.command(|it, now| it.publish_to_subscription(now, self.id, change)).or(Err(Ended))
+        self.place
+            .command(|it, now| it.publish_to_subscription(now, self.id, change))
+            .or(Err(Ended))
     }
 
     /// Ends it with its closing result, unless it has ended.
     pub fn end(&self) {
-        self.hub.command(|transport, now| transport.end_subscription(now, self.id).ok());
+        self.place.command(|transport, now| transport.end_subscription(now, self.id).ok());
     }
 
     /// Waits until it has ended, whoever ends it.
     pub async fn ended(&self) {
-        poll_fn(|cx| self.hub.run(|state| state.poll_unsubscribed(cx, self.id))).await;
+        let mut waiter = Waiter::default();
+        poll_fn(|cx| self.place.run(|state| state.poll_unsubscribed(cx, &mut waiter, self.id)))
+            .await;
     }
 }
 

@@ -11,11 +11,11 @@ use mcp_sansio::{
     CallId, CommandError, Error, Json, LogLevel, Notification, NotifyError, Now, Request, Transport,
 };
 
-use crate::hub::Hub;
-use crate::peer::Peer;
-use crate::server::Server;
-use crate::telemetry;
-use crate::time::Alarm;
+use super::peer::Peer;
+use super::place::Place;
+use super::server::Server;
+use super::{question, telemetry};
+use crate::env::Waiter;
 
 /// One request, and the way back to its client.
 ///
@@ -34,7 +34,7 @@ use crate::time::Alarm;
 /// }
 /// ```
 pub struct Call {
-    hub: Hub,
+    place: Place,
     id: CallId,
     request: Request,
     /// A sender yields each time that this wraps, so a tight loop lets the socket be written.
@@ -55,8 +55,8 @@ impl From<Ended> for Error {
 }
 
 impl Call {
-    pub(crate) fn new(hub: &Hub, id: CallId, request: Request) -> Self {
-        Self { hub: hub.clone(), id, request, sends: AtomicU8::new(0) }
+    pub(crate) fn new(place: &Place, id: CallId, request: Request) -> Self {
+        Self { place: place.clone(), id, request, sends: AtomicU8::new(0) }
     }
 
     /// Reports progress, if the client asked for it. A report that does not rise is left out.
@@ -78,6 +78,7 @@ impl Call {
     pub async fn notify(&self, notification: Notification) -> Result<(), Ended> {
         let mut must_yield = self.sends.fetch_add(1, Ordering::Relaxed) == u8::MAX;
         let mut unsent = Some(notification);
+        let mut waiter = Waiter::default();
         let sent = poll_fn(|cx| {
             if std::mem::take(&mut must_yield) {
                 cx.waker().wake_by_ref();
@@ -85,12 +86,14 @@ impl Call {
             }
             let notification = unsent.take().expect("it is put back unless the future is ready");
             let now = self.server().now();
-            self.hub.run(|state| match state.transport.notify(now, self.id, notification) {
+            self.place.run(|state| match state.transport.notify(now, self.id, notification) {
                 Err(NotifyError::Full(notification)) => {
                     unsent = Some(notification);
                     // A host that has stopped pulling does not sleep in our code, and so does not report.
-                    self.hub.report(state);
-                    state.poll_ended(cx, self.id).map(|()| Err(CommandError::Ended.into()))
+                    self.place.report(state);
+                    state
+                        .poll_ended(cx, &mut waiter, self.id)
+                        .map(|()| Err(CommandError::Ended.into()))
                 }
                 sent => Poll::Ready(sent),
             })
@@ -106,10 +109,11 @@ impl Call {
     /// Sends a request to a handshake-era client, and waits for its result.
     ///
     /// It fails for a 2026-07-28 client. An [`InputRequired`](mcp_sansio::InputRequired) result
-    /// works for all.
+    /// works for all. Dropping the future withdraws the request.
     pub async fn request(&self, method: &str, params: Option<Json>) -> Result<Json, Error> {
-        let now = self.server().now();
-        self.hub.ask(|transport| transport.request(now, self.id, method, params)).await
+        let send =
+            |transport: &mut Transport, now: Now| transport.request(now, self.id, method, params);
+        question::ask(&self.place, self.principal(), send).await
     }
 
     /// Makes the response an event stream now. Otherwise the first notification does.
@@ -129,18 +133,18 @@ impl Call {
 
     /// Sleeps on whichever runtime serves the call.
     pub async fn sleep(&self, duration: Duration) {
-        let (mut alarm, until) = (Alarm::default(), self.server().now().instant() + duration);
-        poll_fn(|cx| alarm.poll(cx, self.server(), Some(until))).await;
+        self.server().env().sleep(duration).await;
     }
 
     /// Whether the call has been cancelled or answered.
     pub fn has_ended(&self) -> bool {
-        !self.hub.run(|state| state.transport.is_pending(self.id))
+        !self.place.run(|state| state.transport.is_pending(self.id))
     }
 
     /// Waits until the call has been cancelled or answered. For work that a handler has spawned.
     pub async fn ended(&self) {
-        poll_fn(|cx| self.hub.run(|state| state.poll_ended(cx, self.id))).await;
+        let mut waiter = Waiter::default();
+        poll_fn(|cx| self.place.run(|state| state.poll_ended(cx, &mut waiter, self.id))).await;
     }
 
     /// The other end of the connection.
@@ -150,20 +154,20 @@ impl Call {
 
     /// The server, to publish changes.
     pub fn server(&self) -> &Server {
-        self.hub.server()
+        self.place.server()
     }
 
     fn command(
         &self,
         command: fn(&mut Transport, Now, CallId) -> Result<(), CommandError>,
     ) -> Result<(), Ended> {
-        self.hub.command(|transport, now| command(transport, now, self.id)).map_err(|_| Ended)
+        self.place.command(|transport, now| command(transport, now, self.id)).map_err(|_| Ended)
     }
 }
 
 impl Clone for Call {
     fn clone(&self) -> Self {
-        Self::new(&self.hub, self.id, self.request.clone())
+        Self::new(&self.place, self.id, self.request.clone())
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use mcp_sansio::{Error, Filter, Json, Request, SessionEnd, SessionId};
 
-use crate::call::Call;
-use crate::server::WeakServer;
-use crate::subscription::Subscription;
+use super::call::Call;
+use super::server::WeakServer;
+use super::subscription::Subscription;
 
 /// Answers MCP methods, for every adapter and every revision.
 ///
@@ -64,7 +64,7 @@ pub trait Handler: Send + Sync + 'static {
     /// Learns that a session has begun. It must not block.
     fn session_opened(&self, _session: SessionId) {}
 
-    /// Learns that a session is over. It must not block.
+    /// Learns that a session is over, after `session_opened` has returned. It must not block.
     fn session_ended(&self, _session: SessionId, _reason: SessionEnd) {}
 }
 

@@ -2,13 +2,13 @@
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::pin::pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use crate::gate::Gate;
-use crate::server::Server;
-use crate::telemetry;
-use crate::time::Alarm;
+use super::gate::Gate;
+use crate::app::{Server, telemetry};
+use crate::env::{Alarm, Waiter};
 
 /// The pause after an error such as running out of file descriptors, which trying again at once
 /// would only repeat.
@@ -17,8 +17,11 @@ const PAUSE: Duration = Duration::from_millis(100);
 const BURST: usize = 64;
 /// Time for the TCP handshakes that are under way when the gate shuts.
 const HANDSHAKE_TIME: Duration = Duration::from_millis(100);
+/// Time for connections to notice that the server has stopped. Only a blocked thread needs more.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
 
-/// Accepts connections until the server shuts down, and then waits until it has stopped.
+/// Accepts connections until the server shuts down, and then waits until it has stopped and they
+/// have closed.
 ///
 /// `accept` takes one connection from a listener that it owns, makes a
 /// [`Connection`](crate::adapter::Connection) of it, and spawns that. It is not polled while the
@@ -31,45 +34,77 @@ pub async fn accept_loop(
     gate: Gate,
     mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<()>>,
 ) {
-    let listening = server.0.roster.listen();
+    let listening = server.links().listen();
     accept_until_shutdown(server, &mut accept).await;
     if gate.shut() {
-        let (mut alarm, until) = (Alarm::default(), server.now().instant() + HANDSHAKE_TIME);
-        poll_fn(|cx| alarm.poll(cx, server, Some(until))).await;
+        server.env().sleep(HANDSHAKE_TIME).await;
     }
     poll_fn(|cx| {
-        let room = server.config().limits().connections.saturating_sub(server.0.roster.len());
-        let tries = (0..room).map(|_| accept(cx));
-        tries.take_while(|it| matches!(it, Poll::Ready(done) if can_go_on(done))).for_each(drop);
+        accept_remaining(server, cx, &mut accept);
         Poll::Ready(())
     })
     .await;
-    drop((accept, listening));
+    drop(accept);
+    drop(listening);
     server.stopped().await;
+    connections_closed(server).await;
+}
+
+/// Takes the connections that the kernel still has, as far as there is room.
+fn accept_remaining(
+    server: &Server,
+    cx: &mut Context<'_>,
+    mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<()>>,
+) {
+    let room = server.config().limits().connections.saturating_sub(server.connections());
+    for _ in 0..room {
+        if !matches!(accept(cx), Poll::Ready(accepted) if can_go_on(&accepted)) {
+            return;
+        }
+    }
+}
+
+/// The last connections close at the same moment at which the server stops, in their own tasks.
+/// Whoever returns from here may stop running those.
+async fn connections_closed(server: &Server) {
+    let mut waiter = Waiter::default();
+    let mut patience = pin!(server.env().sleep(CLOSING_TIME));
+    poll_fn(|cx| {
+        if server.links().poll_no_connections(cx, &mut waiter).is_ready() {
+            return Poll::Ready(());
+        }
+        patience.as_mut().poll(cx)
+    })
+    .await;
 }
 
 async fn accept_until_shutdown(
     server: &Server,
     mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<()>>,
 ) {
-    let roster = &server.0.roster;
-    let (mut alarm, mut paused_until) = (Alarm::default(), None);
+    let links = server.links();
+    let mut waiter = Waiter::default();
+    let mut alarm = Alarm::default();
+    let mut paused_until = None;
     poll_fn(|cx| {
         for _ in 0..BURST {
-            let has_room =
-                roster.poll_fewer_than(cx, server.config().limits().connections).is_ready();
-            if roster.shutdown_since().is_some() {
+            let has_room = links
+                .poll_fewer_than(cx, &mut waiter, server.config().limits().connections)
+                .is_ready();
+            if links.shutdown_since().is_some() {
                 return Poll::Ready(());
             }
             if !has_room {
                 return Poll::Pending;
             }
             if paused_until.is_some() {
-                ready!(alarm.poll(cx, server, paused_until));
+                ready!(alarm.poll(cx, server.env(), paused_until));
                 paused_until = None;
             }
             let accepted = ready!(accept(cx));
-            if let (Err(error), false) = (&accepted, can_go_on(&accepted)) {
+            if let Err(error) = &accepted
+                && !can_go_on(&accepted)
+            {
                 telemetry::accept_failed(error);
                 paused_until = Some(server.now().instant() + PAUSE);
             }

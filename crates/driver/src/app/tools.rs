@@ -8,10 +8,10 @@ use mcp_sansio::{
     Error, Filter, HeaderBindings, Json, Request, SchemaError, SessionEnd, SessionId,
 };
 
-use crate::call::Call;
-use crate::handler::{AnyHandler, Handler};
-use crate::server::WeakServer;
-use crate::subscription::Subscription;
+use super::call::Call;
+use super::handler::{AnyHandler, Handler};
+use super::server::WeakServer;
+use super::subscription::Subscription;
 
 /// A [`Handler`] that answers `tools/list` and `tools/call`, and checks `Mcp-Param-*` headers.
 ///
@@ -137,7 +137,9 @@ impl Handler for Tools {
 
     fn attached(&self, server: WeakServer) {
         let tools = self.by_name.values().map(|(_, handler)| handler);
-        tools.chain(&self.otherwise).for_each(|handler| handler.attached(server.clone()));
+        for handler in tools.chain(&self.otherwise) {
+            handler.attached(server.clone());
+        }
     }
 
     fn subscription_opened(&self, subscription: Subscription) {
@@ -147,11 +149,15 @@ impl Handler for Tools {
     }
 
     fn session_opened(&self, session: SessionId) {
-        self.otherwise.iter().for_each(|handler| handler.session_opened(session));
+        if let Some(handler) = &self.otherwise {
+            handler.session_opened(session);
+        }
     }
 
     fn session_ended(&self, session: SessionId, reason: SessionEnd) {
-        self.otherwise.iter().for_each(|handler| handler.session_ended(session, reason));
+        if let Some(handler) = &self.otherwise {
+            handler.session_ended(session, reason);
+        }
     }
 }
 

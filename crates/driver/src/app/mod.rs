@@ -1,0 +1,28 @@
+//! The application's side: the server, its handler, and the jobs that run the handler.
+
+mod blocking;
+mod builder;
+mod call;
+pub mod cluster;
+mod handler;
+mod job;
+mod peer;
+mod place;
+mod question;
+mod server;
+mod start;
+mod subscription;
+pub(crate) mod telemetry;
+mod tools;
+
+pub use self::blocking::{BlockingCall, blocking};
+pub use self::builder::{BuildError, ServerBuilder};
+pub use self::call::{Call, Ended};
+pub use self::handler::Handler;
+pub(crate) use self::job::Job;
+pub use self::peer::Peer;
+pub(crate) use self::place::Place;
+pub use self::server::{Server, WeakServer};
+pub use self::start::start;
+pub use self::subscription::Subscription;
+pub use self::tools::{ToolError, Tools};

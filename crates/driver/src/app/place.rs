@@ -1,0 +1,82 @@
+//! Where an exchange lives: in its connection's own transport, or in the shared one.
+
+use std::sync::Arc;
+
+use mcp_sansio::{Now, Transport};
+
+use super::job::Job;
+use super::server::Server;
+use crate::cell::{Cell, Events, State};
+
+/// A handle on one cell and its server. Each link makes its own, so that cloning one for a call
+/// writes to no memory that other threads share.
+#[derive(Clone)]
+pub(crate) struct Place(Arc<Inner>);
+
+struct Inner {
+    server: Server,
+    front: Option<Box<Cell>>,
+}
+
+impl Place {
+    pub(crate) fn shared(server: &Server) -> Self {
+        Self(Arc::new(Inner { server: server.clone(), front: None }))
+    }
+
+    pub(crate) fn front(server: &Server) -> Self {
+        let mut transport = Transport::front(server.config().clone(), server.env().fork_seed());
+        if let Some(since) = server.links().shutdown_since() {
+            transport.shutdown(since);
+        }
+        let front = Some(Box::new(Cell::front(transport)));
+        Self(Arc::new(Inner { server: server.clone(), front }))
+    }
+
+    pub(crate) fn server(&self) -> &Server {
+        &self.0.server
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.0.front.is_none()
+    }
+
+    /// Acts on the transport, and spawns whatever work comes of it.
+    pub(crate) fn run<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
+        self.run_with(Job::spawn, act)
+    }
+
+    /// Gives the transport a command, with the time.
+    pub(crate) fn command<T>(&self, command: impl FnOnce(&mut Transport, Now) -> T) -> T {
+        let now = self.server().now();
+        self.run(|state| command(&mut state.transport, now))
+    }
+
+    /// Acts on the transport, and gives `take` whatever work comes of it.
+    pub(crate) fn run_with<T>(
+        &self,
+        mut take: impl FnMut(Job),
+        act: impl FnOnce(&mut State) -> T,
+    ) -> T {
+        let server = &self.0.server.0;
+        let cell = self.0.front.as_deref().unwrap_or(&server.shared);
+        let mut events = Events::new();
+        let result = cell.run(&server.totals, &mut events, act);
+        if !events.is_empty() {
+            events.drain(..).filter_map(|event| Job::start(self, event)).for_each(&mut take);
+        }
+        result
+    }
+
+    /// Brings the server's totals up to date, for a front.
+    pub(crate) fn report(&self, state: &mut State) {
+        state.report(&self.0.server.0.totals);
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if let Some(front) = &self.front {
+            front.retire(&self.server.0.totals);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What the driver takes from its surroundings: clocks, entropy, a runtime, locks and threads.
+
+mod block;
+mod runtime;
+mod time;
+mod waiters;
+
+use std::future::poll_fn;
+#[cfg(not(test))]
+pub(crate) use std::sync::{Mutex, MutexGuard};
+use std::sync::{OnceLock, PoisonError};
+use std::time::Duration;
+
+use mcp_sansio::{Now, Seed};
+// The unit tests run under shuttle, which switches threads at each lock.
+#[cfg(test)]
+pub(crate) use shuttle::sync::{Mutex, MutexGuard};
+
+pub use self::block::block_on;
+pub(crate) use self::block::block_on_until;
+pub use self::runtime::{Runtime, Task, Timer};
+use self::time::Clock;
+pub(crate) use self::time::{Alarm, ReadClocks};
+pub(crate) use self::waiters::{Waiter, Waiters};
+
+pub(crate) struct Env {
+    clock: Clock,
+    seed: Mutex<Seed>,
+    runtime: OnceLock<Box<dyn Runtime>>,
+}
+
+impl Env {
+    pub(crate) fn new(seed: Seed, read_clocks: ReadClocks) -> Self {
+        Self { clock: Clock::new(read_clocks), seed: Mutex::new(seed), runtime: OnceLock::new() }
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        self.clock.now()
+    }
+
+    pub(crate) async fn sleep(&self, duration: Duration) {
+        let until = self.now().instant() + duration;
+        let mut alarm = Alarm::default();
+        poll_fn(|cx| alarm.poll(cx, self, Some(until))).await;
+    }
+
+    pub(crate) fn fork_seed(&self) -> Seed {
+        lock(&self.seed).fork()
+    }
+
+    /// Says whether this was the first call, which is the one that counts.
+    pub(crate) fn start<R: Runtime>(&self, runtime: impl FnOnce() -> R) -> bool {
+        let mut is_first = false;
+        self.runtime.get_or_init(|| {
+            is_first = true;
+            Box::new(runtime())
+        });
+        is_first
+    }
+
+    pub(crate) fn runtime(&self) -> &dyn Runtime {
+        &**self.runtime.get().expect("an adapter calls `start` before it serves")
+    }
+}
+
+/// Handlers never run under our locks, so a panic elsewhere leaves their data whole.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,29 @@
+//! What the driver needs from a runtime.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+/// A future for a [`Runtime`] to run.
+pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// Spawning and timers. Any thread may call these methods.
+pub trait Runtime: Send + Sync + 'static {
+    /// Runs `task` in the background until it ends.
+    fn spawn(&self, task: Task);
+
+    /// Runs `work` on a thread where it may block.
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>);
+
+    /// A timer that is not set. Each connection makes one, and uses it for all its deadlines.
+    fn timer(&self) -> Box<dyn Timer>;
+}
+
+/// A timer that can be set again and again.
+pub trait Timer: Send {
+    /// Is ready once `deadline` has passed. Until then it arranges to wake `cx`'s waker at that
+    /// time, which need not be that of the task.
+    ///
+    /// The deadline is mostly the same as in the last call, so that case should be cheap.
+    fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()>;
+}

@@ -1,0 +1,320 @@
+//! Carries one client's requests, one at a time, to the transport that serves each.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use mcp_sansio::http1::Input;
+use mcp_sansio::{
+    Action, Admitted, Exchange, HttpEvent, Instant, Now, Refusal, RequestHead, Transport,
+};
+
+use super::host::{Host, OneAction, OneInput};
+use crate::app::{Job, Peer, Place, Server, telemetry};
+use crate::cell::Kind;
+use crate::env::Alarm;
+
+/// The server as a host with its own HTTP stack sees it: a request goes in, actions come out.
+///
+/// [`open`](Self::open) a request, give it its body with [`handle_http`](Self::handle_http) once
+/// [`Action::Continue`] asks for that, and [`poll_action`](Self::poll_action) until `End` or
+/// `Abort`. Dropping the link counts as a disconnect.
+pub struct Link {
+    server: Server,
+    peer: Arc<dyn Any + Send + Sync>,
+    /// Its entry among the server's links, and the waker that it has left there.
+    key: usize,
+    kind: Kind,
+    waker: Option<Waker>,
+    /// Its own transport, whose jobs and timer it runs. Each request is admitted there.
+    front: Option<Place>,
+    shared: Option<Place>,
+    current: Option<Current>,
+    /// A job of the shared transport can outlive the link, so it stays only for its first poll,
+    /// which is all that most need.
+    jobs: Vec<Job>,
+    alarm: Alarm,
+    is_shutting_down: bool,
+}
+
+/// The request under way. It moves at most once, from the front to the shared transport.
+#[derive(Clone, Copy)]
+struct Current {
+    exchange: Exchange,
+    is_shared: bool,
+    /// Whether the link may have left a waker in the cell.
+    is_asleep: bool,
+}
+
+/// Why a link lets go of a cell's lock.
+enum Pause {
+    /// Neither side has more.
+    Dry,
+    /// The same after some input, which may have brought a job.
+    Fed,
+    Ended,
+    HandedOff(Box<Admitted>),
+    Refused(Refusal),
+}
+
+impl Link {
+    /// A link for one connection, or for one request. The server must have been
+    /// [started](crate::adapter::start).
+    pub fn new(server: &Server, peer: Peer) -> Self {
+        Self::of_kind(server, peer, Kind::Hosted)
+    }
+
+    /// Starts a request. One that is still under way counts as disconnected.
+    pub fn open(&mut self, head: RequestHead) {
+        self.handle_http(HttpEvent::Closed);
+        self.pump(self.server.now(), &mut OneInput(Some(Input::Head(head))), None);
+    }
+
+    /// Takes what happened next to the request.
+    pub fn handle_http(&mut self, event: HttpEvent) {
+        if self.current.is_some() {
+            self.pump(self.server.now(), &mut OneInput(Some(Input::Http(event))), None);
+        }
+    }
+
+    /// The next step of the response. This is also what runs the request's handler and timers.
+    pub fn poll_action(&mut self, cx: &mut Context<'_>) -> Poll<Action> {
+        loop {
+            let mut host = OneAction(None);
+            self.turn(cx, self.server.now(), &mut host);
+            if let Some(action) = host.0 {
+                return Poll::Ready(action);
+            }
+            ready!(self.sleep(cx, None));
+        }
+    }
+
+    /// Moves the request's handler to a task of its own. For a host that stops polling while its
+    /// client is slow.
+    pub fn spawn_handlers(&mut self) {
+        self.jobs.drain(..).for_each(Job::spawn);
+    }
+
+    pub(super) fn of_kind(server: &Server, peer: Peer, kind: Kind) -> Self {
+        Self {
+            server: server.clone(),
+            peer: Arc::new(peer),
+            key: server.links().join(kind),
+            kind,
+            waker: None,
+            front: None,
+            shared: None,
+            current: None,
+            jobs: Vec::new(),
+            alarm: Alarm::default(),
+            is_shutting_down: false,
+        }
+    }
+
+    pub(super) fn now(&self) -> Now {
+        self.server.now()
+    }
+
+    /// Has a shutdown wake this task, and says whether one has begun.
+    pub(super) fn watch_shutdown(&mut self, cx: &Context<'_>) -> bool {
+        let links = self.server.links();
+        if !self.waker.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
+            links.set_waker(self.key, self.waker.insert(cx.waker().clone()));
+        }
+        if !self.is_shutting_down
+            && let Some(since) = links.shutdown_since()
+        {
+            self.is_shutting_down = true;
+            if let Some(front) = &self.front {
+                front.run(|state| state.transport.shutdown(since));
+            }
+        }
+        self.is_shutting_down
+    }
+
+    /// Acts on a shutdown and on deadlines, polls handlers, and passes input one way and actions
+    /// the other. If `host` still wants actions afterwards, the next one wakes the task.
+    ///
+    /// A handler is polled again only after new input, so one that yields ends the turn.
+    pub(super) fn turn(&mut self, cx: &mut Context<'_>, now: Now, host: &mut impl Host) {
+        self.watch_shutdown(cx);
+        if !self.jobs.is_empty() {
+            // This also takes back the link's wakers: its own handlers need not wake it.
+            self.pump(now, host, None);
+        }
+        loop {
+            self.poll_jobs(cx, now);
+            if !self.pump(now, host, Some(cx.waker())) {
+                return;
+            }
+        }
+    }
+
+    /// Follows a turn that has left nothing to do. It is ready when it is time for the next: at a
+    /// deadline of the front, or at `host_deadline`.
+    pub(super) fn sleep(
+        &mut self,
+        cx: &mut Context<'_>,
+        host_deadline: Option<Instant>,
+    ) -> Poll<()> {
+        let mut deadline = None;
+        if let Some(front) = &self.front {
+            let waker = self.current.is_some_and(|current| !current.is_shared).then(|| cx.waker());
+            deadline = front.run(|state| {
+                front.report(state);
+                state.set_timer(waker)
+            });
+        }
+        // A stream of the shared transport can stay open for hours.
+        if self.current.is_some_and(|current| current.is_shared) {
+            self.front = None;
+            self.jobs = Vec::new();
+        }
+        self.alarm.poll(cx, self.server.env(), deadline.into_iter().chain(host_deadline).min())
+    }
+
+    fn poll_jobs(&mut self, cx: &mut Context<'_>, now: Now) {
+        if !self.jobs.is_empty() {
+            self.jobs.retain_mut(|job| job.poll_at(cx, Some(now)).is_pending());
+            self.jobs.extract_if(.., |job| job.is_shared()).for_each(Job::spawn);
+        }
+    }
+
+    /// Passes input and actions until neither side has more, and says whether a job has come of
+    /// that. If none has, `waker` is woken by the next action that `host` wants.
+    fn pump(&mut self, now: Now, host: &mut impl Host, waker: Option<&Waker>) -> bool {
+        // The jobs before this index have been polled.
+        let mut polled = self.jobs.len();
+        loop {
+            let waker = waker.filter(|_| self.jobs.len() == polled);
+            let pause = match self.current {
+                Some(current) => self.visit(now, current, host, waker),
+                None => match host.poll_input() {
+                    Some(Input::Head(head)) => {
+                        self.begin(now, head);
+                        continue;
+                    }
+                    Some(Input::Http(_)) => continue,
+                    Some(Input::Refused(refusal)) => Pause::Refused(refusal),
+                    None => Pause::Dry,
+                },
+            };
+            match pause {
+                // One more visit leaves the waker.
+                Pause::Fed if waker.is_some() && self.jobs.len() == polled => {}
+                Pause::Dry | Pause::Fed => return self.jobs.len() > polled,
+                Pause::Ended => {
+                    self.end(now);
+                    polled = 0;
+                }
+                Pause::HandedOff(admitted) => self.hand_over(now, *admitted),
+                Pause::Refused(refusal) => telemetry::refused(&refusal),
+            }
+        }
+    }
+
+    fn begin(&mut self, now: Now, mut head: RequestHead) {
+        head.set_context(self.peer.clone());
+        let front = self.front.get_or_insert_with(|| Place::front(&self.server));
+        let exchange =
+            front.run_with(|job| self.jobs.push(job), |state| state.transport.open(now, head));
+        self.current = Some(Current { exchange, is_shared: false, is_asleep: false });
+    }
+
+    fn hand_over(&mut self, now: Now, admitted: Admitted) {
+        let shared = self.shared.get_or_insert_with(|| Place::shared(&self.server));
+        let exchange = shared
+            .run_with(|job| self.jobs.push(job), |state| state.transport.adopt(now, admitted));
+        self.current = Some(Current { exchange, is_shared: true, is_asleep: false });
+    }
+
+    /// Serves the current exchange under one hold of its cell's lock.
+    fn visit(
+        &mut self,
+        now: Now,
+        current: Current,
+        host: &mut impl Host,
+        waker: Option<&Waker>,
+    ) -> Pause {
+        let Current { exchange, is_shared, is_asleep } = current;
+        let place = if is_shared { &self.shared } else { &self.front };
+        let place = place.as_ref().expect("an exchange's place is kept while it lasts");
+        let (pause, is_asleep) = place.run_with(
+            |job| self.jobs.push(job),
+            |state| {
+                if is_asleep {
+                    state.set_link(exchange, None);
+                }
+                // The timer task does this for the shared transport.
+                if !is_shared {
+                    state.set_timer(None);
+                    if state.transport.poll_timeout().is_some_and(|at| at <= now.instant()) {
+                        state.transport.handle_timeout(now);
+                    }
+                }
+                let pause = carry(&mut state.transport, now, exchange, host);
+                let waker = waker.filter(|_| matches!(pause, Pause::Dry) && host.wants_actions());
+                if waker.is_some() {
+                    state.set_link(exchange, waker);
+                }
+                (pause, waker.is_some())
+            },
+        );
+        self.current = Some(Current { is_asleep, ..current });
+        pause
+    }
+
+    /// A job of the front that is left has been cancelled, or its deadline has passed. It gets its
+    /// last poll.
+    fn end(&mut self, now: Now) {
+        self.current = None;
+        self.poll_jobs(&mut Context::from_waker(Waker::noop()), now);
+        self.jobs.clear();
+    }
+}
+
+/// Passes actions one way and input the other. Actions go first, since a host holds a body back
+/// until it has had `Continue`.
+fn carry(transport: &mut Transport, now: Now, exchange: Exchange, host: &mut impl Host) -> Pause {
+    let mut pause = Pause::Dry;
+    loop {
+        while host.wants_actions()
+            && let Some(action) = transport.poll_action(exchange)
+        {
+            let is_last = matches!(action, Action::End | Action::Abort);
+            host.send(now, action);
+            if is_last {
+                return Pause::Ended;
+            }
+        }
+        match host.poll_input() {
+            Some(Input::Http(HttpEvent::Closed)) => {
+                transport.handle_http(now, exchange, HttpEvent::Closed);
+                return Pause::Ended;
+            }
+            Some(Input::Http(event)) => transport.handle_http(now, exchange, event),
+            Some(Input::Refused(refusal)) => return Pause::Refused(refusal),
+            Some(Input::Head(_)) => unreachable!("a host has one request at a time"),
+            None => return transport.take_handoff(exchange).map_or(pause, Pause::HandedOff),
+        }
+        pause = Pause::Fed;
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.handle_http(HttpEvent::Closed);
+        // A handler's thread may hold the transport for a while yet.
+        if let Some(front) = &self.front {
+            front.run(|state| front.report(state));
+        }
+        self.server.links().leave(self.key, self.kind);
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Link").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,7 @@
+//! The driver through its `Link`, on virtual time.
+
+mod deadlines;
+mod questions;
+mod rig;
+mod sessions;
+mod shutdown;
