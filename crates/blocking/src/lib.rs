@@ -1,7 +1,8 @@
 //! An MCP server (Streamable HTTP) on threads, with no async runtime.
 //!
 //! Each connection has a thread and three file descriptors. A [`blocking`] handler runs on another
-//! thread, so the connection still sends keep-alives and notices a disconnect.
+//! thread, so the connection still sends keep-alives and notices a disconnect. One more thread keeps
+//! the timers.
 //!
 //! ```no_run
 //! use mcp_sansio_blocking::{Config, Listener, Server, Tools, blocking, json, serve, text_result};
