@@ -9,7 +9,7 @@ const ORDERS: [(&str, &str, &str); 4] = [
     (
         "core/src",
         "crate::",
-        "json time table revision text auth ids cluster http rpc refusal message seal seed config \
+        "json ordered time table revision text auth ids cluster http rpc refusal message seal seed config \
          admission event stats session local replication replica transport http1",
     ),
     (

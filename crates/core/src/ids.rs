@@ -36,11 +36,11 @@ pub struct SessionId(pub(crate) [u8; 16]);
 impl SessionId {
     /// Reads what `Display` wrote.
     pub fn parse(text: &str) -> Option<Self> {
-        Some(Self(hex(text.strip_prefix("1-")?, 32)?.to_be_bytes()))
+        Self::read(text.as_bytes())
     }
 
     pub(crate) fn read(header: &[u8]) -> Option<Self> {
-        Self::parse(str::from_utf8(header).ok()?)
+        hex(header.strip_prefix(b"1-")?).map(Self)
     }
 }
 
@@ -71,11 +71,10 @@ impl QuestionId {
     pub(crate) fn read(id: Raw<'_>) -> Option<Self> {
         let text = id.parse::<String>().ok()?;
         let mut parts = text.strip_prefix("1-")?.splitn(3, '-');
-        let mut next = |digits: usize| hex(parts.next()?, digits);
-        let node = next(16)? as u64;
+        let node = u64::from_be_bytes(hex(parts.next()?.as_bytes())?);
         let mut secret = [0; 24];
-        secret[..8].copy_from_slice(&(next(16)? as u64).to_be_bytes());
-        secret[8..].copy_from_slice(&next(32)?.to_be_bytes());
+        secret[..8].copy_from_slice(&hex::<8>(parts.next()?.as_bytes())?);
+        secret[8..].copy_from_slice(&hex::<16>(parts.next()?.as_bytes())?);
         Some(Self { node, secret })
     }
 
@@ -134,10 +133,15 @@ impl fmt::Display for EventId {
     }
 }
 
-fn hex(text: &str, digits: usize) -> Option<u128> {
+/// Takes lower case only, so that an id has one spelling.
+fn hex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
     let is_ours =
-        text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    is_ours.then(|| u128::from_str_radix(text, 16).ok())?
+        |all: bool, byte: &u8| all & (byte.is_ascii_digit() | (b'a'..=b'f').contains(byte));
+    if text.len() != 2 * N || !text.iter().fold(true, is_ours) {
+        return None;
+    }
+    let value = |digit: u8| (digit & 0xF) + 9 * (digit >> 6);
+    Some(core::array::from_fn(|at| value(text[2 * at]) << 4 | value(text[2 * at + 1])))
 }
 
 fn decimal<T: FromStr>(text: &str) -> Option<T> {

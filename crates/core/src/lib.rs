@@ -83,6 +83,7 @@ mod ids;
 mod json;
 mod local;
 mod message;
+mod ordered;
 mod refusal;
 mod replica;
 mod replication;

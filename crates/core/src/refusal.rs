@@ -111,10 +111,12 @@ impl Reason {
         }
     }
 
+    #[cold]
     pub(crate) fn because(self, message: impl Into<String>) -> Refusal {
         self.with_error(Error::new(self.codes().1, message))
     }
 
+    #[cold]
     pub(crate) fn with_error(self, error: Error) -> Refusal {
         Refusal(Box::new(Inner { reason: self, error, id: None, fields: Vec::new() }))
     }
@@ -132,6 +134,7 @@ impl Refusal {
     }
 
     /// For a limit on load.
+    #[cold]
     pub(crate) fn overloaded(what: &str, setting: &str) -> Self {
         Reason::Unavailable.because(format!("the server has too many {what} (limits.{setting})"))
     }

@@ -1,6 +1,7 @@
 //! Storage whose keys are never reused.
 
 use core::marker::PhantomData;
+use core::num::NonZeroU64;
 use core::ops::{Index, IndexMut};
 
 use slab::Slab;
@@ -8,12 +9,12 @@ use slab::Slab;
 /// Names one entry of one table, for ever. Later entries have greater keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key {
-    pub(crate) serial: u64,
+    pub(crate) serial: NonZeroU64,
     slot: usize,
 }
 
 impl Key {
-    pub(crate) const MIN: Self = Self { serial: 0, slot: 0 };
+    pub(crate) const MIN: Self = Self { serial: NonZeroU64::MIN, slot: 0 };
 }
 
 /// A [`Key`] with a type of its own.
@@ -52,24 +53,25 @@ const SLOTS_KEPT: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Table<K, V> {
-    slots: Slab<(u64, V)>,
-    serial: u64,
+    slots: Slab<(NonZeroU64, V)>,
+    next_serial: NonZeroU64,
     id: PhantomData<K>,
 }
 
 impl<K: Id, V> Table<K, V> {
     pub(crate) fn new() -> Self {
-        Self { slots: Slab::new(), serial: 0, id: PhantomData }
+        Self { slots: Slab::new(), next_serial: NonZeroU64::MIN, id: PhantomData }
     }
 
+    #[inline(always)]
     pub(crate) fn insert(&mut self, value: V) -> K {
         if self.slots.capacity() == 0 {
             // Most transports serve one connection, and never hold a second entry.
             self.slots.reserve_exact(1);
         }
-        self.serial += 1;
-        let slot = self.slots.insert((self.serial, value));
-        K::wrap(Key { serial: self.serial, slot })
+        let serial = self.next_serial;
+        self.next_serial = serial.saturating_add(1);
+        K::wrap(Key { serial, slot: self.slots.insert((serial, value)) })
     }
 
     pub(crate) fn get(&self, id: K) -> Option<&V> {
@@ -82,6 +84,7 @@ impl<K: Id, V> Table<K, V> {
         (*serial == id.key().serial).then_some(value)
     }
 
+    #[inline(always)]
     pub(crate) fn remove(&mut self, id: K) -> Option<V> {
         self.get(id)?;
         let (_, value) = self.slots.remove(id.key().slot);

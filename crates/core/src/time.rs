@@ -1,27 +1,31 @@
 //! Time as an input.
 
-use alloc::collections::BTreeSet;
+use core::fmt;
+use core::num::NonZeroU64;
 use core::ops::{Add, AddAssign};
 use core::time::Duration;
 
+use crate::ordered::Ordered;
+
 /// A point on a monotonic clock, counted from an origin that the caller picks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Instant {
-    nanos: u64,
+    /// Nanoseconds, counted from 1 so that an optional deadline is one word.
+    ticks: NonZeroU64,
 }
 
 impl Instant {
     /// The origin.
-    pub const ORIGIN: Self = Self { nanos: 0 };
+    pub const ORIGIN: Self = Self { ticks: NonZeroU64::MIN };
 
     /// The time from the origin to this point.
     pub fn since_origin(self) -> Duration {
-        Duration::from_nanos(self.nanos)
+        self.saturating_duration_since(Self::ORIGIN)
     }
 
     /// The time from `earlier` to this point, or zero if `earlier` is later.
     pub fn saturating_duration_since(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos))
+        Duration::from_nanos(self.ticks.get().saturating_sub(earlier.ticks.get()))
     }
 }
 
@@ -29,9 +33,16 @@ impl Instant {
 impl Add<Duration> for Instant {
     type Output = Self;
 
+    #[inline]
     fn add(self, duration: Duration) -> Self {
         let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
-        Self { nanos: self.nanos.saturating_add(nanos) }
+        Self { ticks: self.ticks.saturating_add(nanos) }
+    }
+}
+
+impl fmt::Debug for Instant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Instant").field(&self.since_origin()).finish()
     }
 }
 
@@ -98,20 +109,21 @@ impl AddAssign<Duration> for Now {
 
 /// Deadlines in order. Each owner remembers its own entry, so nothing stale is left behind.
 #[derive(Debug)]
-pub(crate) struct Timers<T>(BTreeSet<(Instant, T)>);
+pub(crate) struct Timers<T>(Ordered<(Instant, T)>);
 
 impl<T: Ord + Copy> Timers<T> {
     pub(crate) fn new() -> Self {
-        Self(BTreeSet::new())
+        Self(Ordered::new())
     }
 
     /// Moves `timer` from the time in `armed` to `at`, and records that in `armed`.
+    #[inline]
     pub(crate) fn set(&mut self, timer: T, armed: &mut Option<Instant>, at: Option<Instant>) {
         if *armed == at {
             return;
         }
         if let Some(old) = *armed {
-            self.0.remove(&(old, timer));
+            self.0.remove((old, timer));
         }
         if let Some(new) = at {
             self.0.insert((new, timer));
@@ -123,12 +135,13 @@ impl<T: Ord + Copy> Timers<T> {
         self.0.len()
     }
 
+    #[inline]
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        self.first().map(|(at, _)| at)
+        self.0.least(|(at, _)| at)
     }
 
     pub(crate) fn first(&self) -> Option<(Instant, T)> {
-        self.0.first().copied()
+        self.0.first()
     }
 
     /// Removes a timer that is due. Its owner's `armed` still names it.
@@ -139,6 +152,12 @@ impl<T: Ord + Copy> Timers<T> {
 }
 
 /// The earliest of some optional deadlines.
+#[inline]
 pub(crate) fn earliest<const N: usize>(deadlines: [Option<Instant>; N]) -> Option<Instant> {
-    deadlines.into_iter().flatten().min()
+    // One less than each puts `None`, which is zero, after all others.
+    let mut least = u64::MAX;
+    for deadline in deadlines.as_slice() {
+        least = least.min(deadline.map_or(0, |it| it.ticks.get()).wrapping_sub(1));
+    }
+    NonZeroU64::new(least.wrapping_add(1)).map(|ticks| Instant { ticks })
 }

@@ -5,12 +5,12 @@ use core::str;
 
 use crate::auth::{Token, TokenError};
 use crate::config::ProtectedResource;
-use crate::http::RequestHead;
+use crate::http::{Header, RequestHead};
 use crate::refusal::{Reason, Refusal};
 
 pub(super) fn token(head: &RequestHead, resource: &ProtectedResource) -> Result<Token, Refusal> {
     let invalid = || token_refusal(TokenError::Invalid, resource);
-    let value = head.single("authorization").map_err(|_| invalid())?.unwrap_or_default();
+    let value = head.single(Header::Authorization).map_err(|_| invalid())?.unwrap_or_default();
     match value.split_at_checked("bearer ".len()) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
             let token = str::from_utf8(token.trim_ascii()).map_err(|_| invalid())?;

@@ -113,7 +113,7 @@ fn is_primitive(types: Raw<'_>) -> bool {
 impl Binding {
     fn verify(&self, request: &Request) -> Result<(), Error> {
         let argument = self.argument(request.raw_arguments())?;
-        let checked = Mirror::read(request.head(), &self.header)
+        let checked = Mirror::read_param(request.head(), &self.header)
             .and_then(Mirror::decoded)
             .and_then(|mirror| match argument.map(|value| (value, value.string())) {
                 None => mirror.expect_absent(),
@@ -125,6 +125,7 @@ impl Binding {
         checked.map_err(|message| Error::new(Error::HEADER_MISMATCH, message))
     }
 
+    #[inline]
     fn argument<'a>(&self, arguments: Raw<'a>) -> Result<Option<Raw<'a>>, Error> {
         let mut value = arguments;
         for key in &self.path {

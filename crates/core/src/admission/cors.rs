@@ -7,7 +7,7 @@ use core::str;
 
 use super::origin;
 use crate::config::Settings;
-use crate::http::{RequestHead, Response, ResponseHead, is_token};
+use crate::http::{Header, RequestHead, Response, ResponseHead, is_token};
 
 /// What every response to a request tells a browser.
 #[derive(Debug)]
@@ -47,7 +47,7 @@ pub(super) fn options(head: &RequestHead, allowed: &'static str, settings: &Sett
         return response;
     }
     // `Mcp-Param-*` cannot be listed ahead, and a listed origin is trusted with any header.
-    let asked = head.list("access-control-request-headers").filter(|name| is_token(name));
+    let asked = head.list(Header::RequestHeaders).filter(|name| is_token(name));
     let asked: Vec<_> = asked.map(String::from_utf8_lossy).collect();
     let response = if asked.is_empty() {
         response

@@ -9,29 +9,30 @@ use smallvec::{SmallVec, smallvec};
 use super::Post;
 use super::mirror::Mirror;
 use crate::config::{Handshake, Settings};
-use crate::http::RequestHead;
+use crate::http::{Header, RequestHead};
 use crate::ids::SessionId;
-use crate::json::{Json, Object, Raw};
+use crate::json::{Json, Malformed, Object, Raw};
 use crate::message::LogLevel;
 use crate::refusal::{Reason, Refusal};
 use crate::revision::Revision;
-use crate::rpc::{Envelope, Error, Field, Invalid, Kind, key};
+use crate::rpc::{Envelope, Error, Field, Invalid, Kind, Method, Unreadable, key};
 use crate::text::Quoted;
 
-const VERSION_HEADER: &str = "MCP-Protocol-Version";
-
+#[inline(always)]
 pub(super) fn read_post(
     head: &RequestHead,
     body: Bytes,
     settings: &Settings,
 ) -> Result<Post, Refusal> {
-    let json = read_json(body, settings)?;
-    if json.raw().is_array() {
-        return batch(head, &json, settings);
+    // A parser may ignore a byte order mark (RFC 8259, 8.1), and some Windows tools write one.
+    let body = if body.starts_with(b"\xEF\xBB\xBF") { body.slice(3..) } else { body };
+    if body.trim_ascii_start().starts_with(b"[") {
+        return batch(head, body, settings);
     }
-    let message = Envelope::read(json)?;
+    let depth = settings.limits.json_depth;
+    let message = Envelope::read(body, depth).map_err(|fault| unreadable(fault, depth))?;
     let is_modern = message.get(Field::Version).is_some()
-        || (header_is_modern(head) && !message.is_request("initialize"));
+        || (header_is_modern(head) && !message.is_request(Method::Initialize));
     let checked = if is_modern {
         modern(head, &message, settings).map(|revision| (Some(revision), None))
     } else {
@@ -43,18 +44,18 @@ pub(super) fn read_post(
 
 /// Whether the version header names anything but a handshake revision.
 pub(super) fn header_is_modern(head: &RequestHead) -> bool {
-    head.values(VERSION_HEADER)
+    head.values(Header::Version)
         .any(|name| !Revision::parse(name).is_some_and(Revision::has_handshake))
 }
 
 /// For a request without a body, in which only the header can name a version.
 pub(super) fn check_version_known(head: &RequestHead, settings: &Settings) -> Result<(), Refusal> {
-    let unknown = head.values(VERSION_HEADER).find(|name| Revision::parse(name).is_none());
+    let unknown = head.values(Header::Version).find(|name| Revision::parse(name).is_none());
     unknown.map_or(Ok(()), |name| Err(unsupported_version(name, settings)))
 }
 
 pub(super) fn required_session(head: &RequestHead) -> Result<SessionId, Refusal> {
-    match head.single("mcp-session-id") {
+    match head.single(Header::Session) {
         Ok(Some(id)) => SessionId::read(id).ok_or_else(Refusal::unknown_session),
         Ok(None) => Err(Reason::SessionRequired
             .because("the Mcp-Session-Id header is missing; send initialize to get a session")),
@@ -62,6 +63,7 @@ pub(super) fn required_session(head: &RequestHead) -> Result<SessionId, Refusal>
     }
 }
 
+#[cold]
 fn unsupported_version(requested: &[u8], settings: &Settings) -> Refusal {
     let supported = &settings.description.versions;
     let data = Object::new()
@@ -79,17 +81,15 @@ fn unsupported_version(requested: &[u8], settings: &Settings) -> Refusal {
         .with_error(Error::new(Error::UNSUPPORTED_VERSION, message).with_data(data.finish()))
 }
 
-fn read_json(body: Bytes, settings: &Settings) -> Result<Json, Refusal> {
-    // A parser may ignore a byte order mark (RFC 8259, 8.1), and some Windows tools write one.
-    let body = if body.starts_with(b"\xEF\xBB\xBF") { body.slice(3..) } else { body };
-    let json = Json::from_text(body)
-        .map_err(|error| Reason::MalformedJson.because(format!("the body is not JSON: {error}")))?;
-    let limit = settings.limits.json_depth;
-    if json.raw().is_deeper_than(limit) {
-        Err(Reason::MalformedJson
-            .because(format!("the body is nested more than {limit} deep (limits.json_depth)")))
-    } else {
-        Ok(json)
+#[cold]
+fn unreadable(fault: Unreadable, depth: usize) -> Refusal {
+    match fault {
+        Unreadable::Malformed(Malformed::Syntax(error)) => {
+            Reason::MalformedJson.because(format!("the body is not JSON: {error}"))
+        }
+        Unreadable::Malformed(Malformed::TooDeep) => Reason::MalformedJson
+            .because(format!("the body is nested more than {depth} deep (limits.json_depth)")),
+        Unreadable::Invalid(invalid) => invalid.into(),
     }
 }
 
@@ -99,11 +99,11 @@ fn modern(
     settings: &Settings,
 ) -> Result<Revision, Refusal> {
     let in_meta = message.get(Field::Version).and_then(Raw::string);
-    let in_header = head.single(VERSION_HEADER).ok().flatten();
+    let in_header = head.single(Header::Version).ok().flatten();
     let named = in_meta.as_deref().or(in_header).unwrap_or_default();
     let revision = Revision::parse(named).filter(|revision| !revision.has_handshake());
-    let disagree = in_meta.is_some() && head.values(VERSION_HEADER).any(|header| header != named);
-    if revision.is_none() && !disagree && (in_meta.is_some() || in_header.is_some()) {
+    let disagree = || in_meta.is_some() && head.values(Header::Version).any(|it| it != named);
+    if revision.is_none() && !disagree() && (in_meta.is_some() || in_header.is_some()) {
         return Err(match Revision::parse(named) {
             Some(older) if settings.handshake != Handshake::Refuse => needs_handshake(older),
             _ => unsupported_version(named, settings),
@@ -125,6 +125,7 @@ fn modern(
 }
 
 /// A handshake revision was named the modern way. Offering it again would send the client round.
+#[cold]
 fn needs_handshake(requested: Revision) -> Refusal {
     let modern = Revision::NEWEST_FIRST.into_iter().filter(|revision| !revision.has_handshake());
     let data = Object::new()
@@ -156,18 +157,24 @@ fn check_mirrors(
     message: &Envelope,
     version: Option<&[u8]>,
 ) -> Result<(), String> {
-    let is_due = |name: &str| message.kind == Kind::Request || head.header(name).is_some();
-    let header = Mirror::read(head, VERSION_HEADER)?;
-    if let Some(version) = version.filter(|_| is_due(VERSION_HEADER)) {
-        header.expect_equal(version)?;
+    let is_due = |header: Header| message.kind == Kind::Request || head.has(header);
+    // A header that spells one of our own names needs no look at its bytes.
+    let spells = |header: Header, name: Option<&'static str>| {
+        name.is_some_and(|name| head.single(header).is_ok_and(|it| it == Some(name.as_bytes())))
+    };
+    if !spells(Header::Version, version.and_then(Revision::parse).map(Revision::as_str)) {
+        let header = Mirror::read(head, Header::Version)?;
+        if let Some(version) = version.filter(|_| is_due(Header::Version)) {
+            header.expect_equal(version)?;
+        }
     }
-    if is_due("Mcp-Method") {
-        Mirror::read(head, "Mcp-Method")?.expect_equal(message.method.as_bytes())?;
+    if is_due(Header::Method) && !spells(Header::Method, message.method.name()) {
+        Mirror::read(head, Header::Method)?.expect_equal(message.method_name().as_bytes())?;
     }
-    if message.target_field().is_some() && is_due("Mcp-Name") {
-        let header = Mirror::read(head, "Mcp-Name")?.decoded()?;
-        match &message.target {
-            Some(target) => header.expect_equal(target.as_bytes())?,
+    if message.target_field().is_some() && is_due(Header::Name) {
+        let header = Mirror::read(head, Header::Name)?.decoded()?;
+        match message.target_bytes() {
+            Some(target) => header.expect_equal(target)?,
             None => header.expect_absent()?,
         }
     }
@@ -180,8 +187,8 @@ fn handshake(
     message: Option<&Envelope>,
     settings: &Settings,
 ) -> Result<(Option<Revision>, Option<SessionId>), Refusal> {
-    let initialize = message.filter(|message| message.is_request("initialize"));
-    let stated = head.header(VERSION_HEADER);
+    let initialize = message.filter(|message| message.is_request(Method::Initialize));
+    let stated = head.values(Header::Version).next();
     if settings.handshake == Handshake::Refuse {
         let asked = initialize.and_then(|message| message.param("protocolVersion")?.string());
         return Err(match (asked.as_deref().or(stated), initialize) {
@@ -192,24 +199,26 @@ fn handshake(
                 settings,
             ),
             (None, None) => {
-                Reason::HeaderMismatch.because(format!("the {VERSION_HEADER} header is missing"))
+                Reason::HeaderMismatch.because("the MCP-Protocol-Version header is missing")
             }
         });
     }
     if initialize.is_some() {
         return Ok((None, None));
     }
-    if head.values(VERSION_HEADER).any(|other| Some(other) != stated) {
-        return Err(
-            Reason::HeaderMismatch.because(format!("the {VERSION_HEADER} header is repeated"))
-        );
+    if head.values(Header::Version).any(|other| Some(other) != stated) {
+        return Err(Reason::HeaderMismatch.because("the MCP-Protocol-Version header is repeated"));
     }
     let session = (settings.handshake == Handshake::Sessions).then(|| required_session(head));
     Ok((stated.and_then(Revision::parse), session.transpose()?))
 }
 
-fn batch(head: &RequestHead, json: &Json, settings: &Settings) -> Result<Post, Refusal> {
+#[cold]
+fn batch(head: &RequestHead, body: Bytes, settings: &Settings) -> Result<Post, Refusal> {
     let invalid = |fault: &str| Err(Reason::InvalidMessage.because(fault));
+    let depth = settings.limits.json_depth;
+    let json = Json::scan(body, depth, |scanner| scanner.skip())
+        .map_err(|fault| unreadable(Unreadable::Malformed(fault), depth))?;
     let items = json.raw().items();
     let limit = settings.limits.batch_messages;
     if items.is_empty() || items.len() > limit {
@@ -217,13 +226,15 @@ fn batch(head: &RequestHead, json: &Json, settings: &Settings) -> Result<Post, R
             "a batch must have 1 to {limit} messages (limits.batch_messages)"
         ));
     }
-    let messages = items.into_iter().map(|item| Envelope::read(json.share(item)));
-    let messages: SmallVec<[Envelope; 1]> =
-        messages.collect::<Result<_, _>>().map_err(|invalid| Invalid { id: None, ..invalid })?;
+    let read = |item: Raw<'_>| match Envelope::read(json.share(item).into_bytes(), depth) {
+        Err(Unreadable::Invalid(invalid)) => Err(Invalid { id: None, ..invalid }.into()),
+        other => other.map_err(|fault| unreadable(fault, depth)),
+    };
+    let messages = items.into_iter().map(read).collect::<Result<SmallVec<[_; 1]>, _>>()?;
     if header_is_modern(head) || messages.iter().any(|it| it.get(Field::Version).is_some()) {
         return invalid("only protocol version 2025-03-26 has batches; send one message a POST");
     }
-    if messages.iter().any(|message| message.is_request("initialize")) {
+    if messages.iter().any(|message| message.is_request(Method::Initialize)) {
         return invalid("initialize cannot be part of a batch");
     }
     let (revision, session) = handshake(head, None, settings)?;

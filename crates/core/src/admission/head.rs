@@ -1,13 +1,12 @@
 //! The checks on a request's head.
 
 use alloc::format;
-use core::str;
 
 use super::media::{self, Forms};
 use super::{bearer, cors, era, origin};
 use crate::auth::Token;
 use crate::config::{Handshake, ProtectedResource, Settings};
-use crate::http::{RequestHead, Response, normal_path};
+use crate::http::{Header, RequestHead, Response, decimal, normal_path};
 use crate::refusal::{Reason, Refusal};
 use crate::text::Quoted;
 
@@ -24,14 +23,14 @@ pub(crate) enum Route {
 pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Refusal> {
     origin::check_origin(head, settings)?;
     origin::check_host(head, settings)?;
-    let path = normal_path(head.path());
-    if settings.routes.iter().any(|route| route == path) {
+    let path = normal_path(head.path_bytes());
+    if settings.routes.iter().any(|route| route.as_bytes() == path) {
         return Ok(Route::Application);
     }
     if let Some(resource) = settings.resource.as_ref().filter(|it| it.is_metadata_path(path)) {
         return metadata(head, resource, settings).map(Route::Answered);
     }
-    if let Some(endpoint) = settings.path.as_ref().filter(|endpoint| *endpoint != path) {
+    if let Some(endpoint) = settings.path.as_ref().filter(|endpoint| endpoint.as_bytes() != path) {
         let message = format!("nothing is at {}; the MCP endpoint is {endpoint}", Quoted(path));
         return Err(Reason::Path.because(message));
     }
@@ -63,8 +62,7 @@ pub(super) fn screen(head: &RequestHead, settings: &Settings) -> Result<Forms, R
 }
 
 pub(super) fn declared_length(head: &RequestHead) -> usize {
-    let length =
-        head.header("content-length").and_then(|it| str::from_utf8(it).ok()?.parse::<u64>().ok());
+    let length = head.values(Header::ContentLength).next().and_then(decimal);
     length.map_or(0, |length| length.try_into().unwrap_or(usize::MAX))
 }
 

@@ -2,7 +2,7 @@
 
 use alloc::format;
 
-use crate::http::{RequestHead, split};
+use crate::http::{Header, RequestHead, is_named, split};
 use crate::refusal::{Reason, Refusal};
 use crate::text::Quoted;
 
@@ -21,7 +21,7 @@ pub(super) fn accept_for_post(head: &RequestHead, lenient: bool) -> Result<Forms
         [true, true] => Ok(Forms::Both),
         [true, false] if lenient => Ok(Forms::Json),
         [false, true] if lenient => Ok(Forms::Events),
-        _ if lenient && head.list("accept").next().is_none() => Ok(Forms::Json),
+        _ if lenient && head.list(Header::Accept).next().is_none() => Ok(Forms::Json),
         _ if lenient => {
             Err(Reason::Accept.because("Accept must list application/json or text/event-stream"))
         }
@@ -34,7 +34,7 @@ pub(super) fn accept_for_post(head: &RequestHead, lenient: bool) -> Result<Forms
 
 pub(super) fn accept_for_get(head: &RequestHead, lenient: bool) -> Result<Forms, Refusal> {
     let [_, events] = covered(head);
-    if events || (lenient && head.list("accept").next().is_none()) {
+    if events || (lenient && head.list(Header::Accept).next().is_none()) {
         Ok(Forms::Events)
     } else {
         Err(Reason::Accept.because("Accept must list text/event-stream"))
@@ -44,14 +44,16 @@ pub(super) fn accept_for_get(head: &RequestHead, lenient: bool) -> Result<Forms,
 pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
     let is_json = |value: &[u8]| {
         value.split_at_checked(JSON.len()).is_some_and(|(name, rest)| {
-            name.eq_ignore_ascii_case(JSON) && matches!(rest.trim_ascii_start(), [] | [b';', ..])
+            is_named(name, "application/json") && matches!(rest.trim_ascii_start(), [] | [b';', ..])
         })
     };
-    let mut types = head.values("content-type").peekable();
-    if types.peek().is_none() || !types.all(is_json) {
+    if !head.has(Header::ContentType) || !head.values(Header::ContentType).all(is_json) {
         return Err(Reason::MediaType.because("Content-Type must be application/json"));
     }
-    match head.list("content-encoding").find(|name| !name.eq_ignore_ascii_case(b"identity")) {
+    if !head.has(Header::ContentEncoding) {
+        return Ok(());
+    }
+    match head.list(Header::ContentEncoding).find(|name| !name.eq_ignore_ascii_case(b"identity")) {
         None => Ok(()),
         Some(name) => Err(Reason::MediaType
             .because(format!("the body is encoded as {}; send it plain", Quoted(name)))
@@ -65,11 +67,14 @@ fn covered(head: &RequestHead) -> [bool; 2] {
     const RANGES: [[&[u8]; 3]; 2] =
         [[b"*/*", b"application/*", JSON], [b"*/*", b"text/*", b"text/event-stream"]];
     // Every official client writes it so.
-    if matches!(head.single("accept"), Ok(Some(b"application/json, text/event-stream"))) {
+    if head
+        .single(Header::Accept)
+        .is_ok_and(|it| it == Some(b"application/json, text/event-stream"))
+    {
         return [true, true];
     }
     let mut best = [None, None];
-    for item in head.list("accept") {
+    for item in head.list(Header::Accept) {
         let mut parts = split(item, b';');
         let range = parts.next().unwrap_or_default();
         let is_wanted = !parts.any(is_zero_weight);

@@ -16,6 +16,7 @@ mod media;
 mod mirror;
 mod origin;
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -31,7 +32,7 @@ use crate::http::RequestHead;
 use crate::ids::{QuestionId, SessionId};
 use crate::refusal::Refusal;
 use crate::revision::Revision;
-use crate::rpc::{Envelope, Kind};
+use crate::rpc::{Envelope, Kind, Method};
 
 /// A request whose head or body is still being checked.
 #[derive(Debug)]
@@ -59,12 +60,12 @@ pub struct Admitted {
     pub(crate) head: RequestHead,
     pub(crate) principal: Option<Principal>,
     pub(crate) forms: Forms,
-    pub(crate) body: Bytes,
+    /// It is kept where the request may be relayed.
+    pub(crate) body: Option<Bytes>,
     pub(crate) operation: Operation,
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub(crate) enum Operation {
     Post(Post),
     Listen(SessionId),
@@ -73,7 +74,7 @@ pub(crate) enum Operation {
 
 #[derive(Debug)]
 pub(crate) struct Post {
-    pub(crate) messages: SmallVec<[Envelope; 1]>,
+    pub(crate) messages: SmallVec<[Box<Envelope>; 1]>,
     pub(crate) is_batch: bool,
     /// `None` if a handshake-era request does not say.
     pub(crate) revision: Option<Revision>,
@@ -100,6 +101,7 @@ impl Admission {
     }
 
     /// Runs the checks on the head that follow authentication.
+    #[inline(always)]
     pub(crate) fn begin(&mut self, settings: &Settings) -> Result<(), Refusal> {
         let forms = head::screen(&self.head, settings)?;
         self.declared = head::declared_length(&self.head);
@@ -142,6 +144,7 @@ impl Admission {
         Ok(())
     }
 
+    #[inline(always)]
     pub(crate) fn finish(self, settings: &Settings) -> Result<Admitted, Refusal> {
         let Self { head, principal, forms, body, .. } = self;
         let forms = forms.expect("an admission is finished only after it has begun");
@@ -149,12 +152,13 @@ impl Admission {
             Body::Piece(piece) => piece,
             Body::Gathered(body) => body.into(),
         };
+        let kept = settings.replication.map(|_| body.clone());
         let operation = match head.method() {
             "GET" => Operation::Listen(era::required_session(&head)?),
             "DELETE" => Operation::Delete(era::required_session(&head)?),
-            _ => Operation::Post(era::read_post(&head, body.clone(), settings)?),
+            _ => Operation::Post(era::read_post(&head, body, settings)?),
         };
-        Ok(Admitted { head, principal, forms, body, operation })
+        Ok(Admitted { head, principal, forms, body: kept, operation })
     }
 }
 
@@ -164,9 +168,9 @@ impl Admitted {
         let Operation::Post(Post { messages, session, .. }) = &self.operation else {
             return None;
         };
-        let is_answer = |message: &&Envelope| message.kind == Kind::Response;
-        let decides = session.is_none() || messages.iter().all(|message| is_answer(&message));
-        QuestionId::read(messages.iter().find(is_answer).filter(|_| decides)?.id()?)
+        let is_answer = |message: &Envelope| message.kind == Kind::Response;
+        let decides = session.is_none() || messages.iter().all(|message| is_answer(message));
+        QuestionId::read(messages.iter().find(|it| is_answer(it)).filter(|_| decides)?.id()?)
     }
 
     pub(crate) fn session(&self) -> Option<SessionId> {
@@ -186,7 +190,7 @@ impl Admitted {
             return true;
         };
         if post.revision.is_some_and(|revision| !revision.has_handshake()) {
-            return post.messages[0].is_request("subscriptions/listen");
+            return post.messages[0].is_request(Method::Listen);
         }
         settings.handshake == Handshake::Sessions
             // A call that outlives its connection cannot stay with that connection's transport.

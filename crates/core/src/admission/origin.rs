@@ -4,7 +4,7 @@ use alloc::format;
 use core::str;
 
 use crate::config::Settings;
-use crate::http::{RequestHead, host_of, ip_address, normal_origin};
+use crate::http::{Header, RequestHead, host_of, ip_address, is_named, normal_origin};
 use crate::refusal::{Reason, Refusal};
 use crate::text::Quoted;
 
@@ -14,7 +14,7 @@ pub(super) fn check_origin(head: &RequestHead, settings: &Settings) -> Result<()
         let normal = str::from_utf8(origin).ok().and_then(normal_origin);
         normal.is_some_and(|origin| is_loopback(&origin) || settings.origins.contains(&origin))
     };
-    match head.values("origin").find(|origin| !is_allowed(origin)) {
+    match head.values(Header::Origin).find(|origin| !is_allowed(origin)) {
         None => Ok(()),
         Some(origin) => Err(Reason::Origin.because(format!(
             "the origin {} is not allowed; the server's allow_origin setting would allow it",
@@ -26,16 +26,16 @@ pub(super) fn check_origin(head: &RequestHead, settings: &Settings) -> Result<()
 /// A rebound name reaches us with the attacker's name in `Host`. An address cannot be rebound.
 pub(super) fn check_host(head: &RequestHead, settings: &Settings) -> Result<(), Refusal> {
     let is_allowed = |authority: &[u8]| {
-        str::from_utf8(authority).ok().and_then(host_of).is_some_and(|host| {
-            host.eq_ignore_ascii_case("localhost")
+        host_of(authority).is_some_and(|host| {
+            is_named(host, "localhost")
+                || settings.hosts.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(host))
                 || ip_address(host).is_some()
-                || settings.hosts.iter().any(|listed| listed.eq_ignore_ascii_case(host))
         })
     };
     let refused = match head.authority() {
         _ if settings.any_host => None,
-        Some(authority) => Some(authority.as_bytes()).filter(|it| !is_allowed(it)),
-        None => head.values("host").find(|host| !is_allowed(host)),
+        Some(authority) => Some(authority).filter(|it| !is_allowed(it)),
+        None => head.values(Header::Host).find(|host| !is_allowed(host)),
     };
     match refused {
         None => Ok(()),
@@ -51,13 +51,13 @@ pub(super) fn listed_origin<'a>(head: &'a RequestHead, settings: &Settings) -> O
     if settings.origins.is_empty() {
         return None;
     }
-    let origin = str::from_utf8(head.single("origin").ok()??).ok()?;
+    let origin = str::from_utf8(head.single(Header::Origin).ok()??).ok()?;
     settings.origins.contains(&normal_origin(origin)?).then_some(origin)
 }
 
 fn is_loopback(origin: &str) -> bool {
     let authority = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
-    authority.and_then(host_of).is_some_and(|host| {
-        host == "localhost" || ip_address(host).is_some_and(|address| address.is_loopback())
+    authority.map(str::as_bytes).and_then(host_of).is_some_and(|host| {
+        host == b"localhost" || ip_address(host).is_some_and(|address| address.is_loopback())
     })
 }

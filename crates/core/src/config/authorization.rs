@@ -85,8 +85,8 @@ pub(crate) struct ProtectedResource {
 
 impl ProtectedResource {
     /// Clients try the path that mirrors the resource's, and then the bare one.
-    pub(crate) fn is_metadata_path(&self, path: &str) -> bool {
-        path == self.path || path == WELL_KNOWN
+    pub(crate) fn is_metadata_path(&self, path: &[u8]) -> bool {
+        path == self.path.as_bytes() || path == WELL_KNOWN.as_bytes()
     }
 
     /// A `WWW-Authenticate` value (RFC 6750, 3). What cannot be a scope is left out.

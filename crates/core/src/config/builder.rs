@@ -204,7 +204,7 @@ impl ConfigBuilder {
         }
         let resource = self.authorization.map(Authorization::check).transpose()?;
         let mut hosts = check_all(&self.hosts, check_host)?;
-        hosts.extend(resource.iter().filter_map(|it| host_of(&it.authority).map(String::from)));
+        hosts.extend(resource.iter().filter_map(|it| host_name(&it.authority)));
         Ok(Config(Arc::new(Settings {
             description: Description::new(
                 self.info,
@@ -274,7 +274,7 @@ fn check_all(
 fn check_path(setting: &str, path: &str) -> Result<String, ConfigError> {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte));
     if path.starts_with('/') && is_plain {
-        Ok(normal_path(path).to_string())
+        Ok(path[..normal_path(path.as_bytes()).len()].to_string())
     } else {
         Err(ConfigError(format!(
             "{setting}: {path:?} must start with \"/\" and be ASCII, with no space, \"?\" or \"#\""
@@ -292,10 +292,14 @@ fn check_origin(origin: &str) -> Result<String, ConfigError> {
 }
 
 fn check_host(name: &str) -> Result<String, ConfigError> {
-    host_of(name).map(String::from).ok_or_else(|| {
+    host_name(name).ok_or_else(|| {
         ConfigError(format!(
             "allow_host: {name:?} must be a host name in ASCII, such as \"mcp.example.com\"; \
              allow_any_host turns the check off"
         ))
     })
+}
+
+fn host_name(authority: &str) -> Option<String> {
+    host_of(authority.as_bytes()).map(|host| authority[..host.len()].into())
 }

@@ -1,13 +1,19 @@
 //! HTTP as the transport sees it, whatever version carries it.
 
+mod header;
 mod request;
 mod response;
 mod sse;
 mod url;
 
+use core::ops::RangeInclusive;
+
 use bytes::Bytes;
 
+pub(crate) use self::header::{Header, is_named};
+pub(crate) use self::request::Repeated;
 pub use self::request::RequestHead;
+pub(crate) use self::response::Media;
 pub use self::response::{Response, ResponseHead};
 pub use self::sse::Frame;
 pub(crate) use self::sse::Payload;
@@ -52,6 +58,35 @@ pub enum Action {
 pub(crate) fn is_token(text: &[u8]) -> bool {
     let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(byte);
     !text.is_empty() && text.iter().all(allowed)
+}
+
+/// Bytes of some kind, which one lookup tells from the others.
+pub(crate) struct ByteSet([bool; 256]);
+
+impl ByteSet {
+    pub(crate) const fn new(mut ranges: &[RangeInclusive<u8>]) -> Self {
+        let mut set = [false; 256];
+        while let [range, rest @ ..] = ranges {
+            let mut byte = *range.start() as usize;
+            while byte <= *range.end() as usize {
+                set[byte] = true;
+                byte += 1;
+            }
+            ranges = rest;
+        }
+        Self(set)
+    }
+
+    pub(crate) fn has(&self, byte: u8) -> bool {
+        self.0[usize::from(byte)]
+    }
+}
+
+/// A number in plain digits.
+pub(crate) fn decimal(digits: &[u8]) -> Option<u64> {
+    let mut values = digits.iter().map(|&digit| char::from(digit).to_digit(10).map(u64::from));
+    let first = values.next()??;
+    values.try_fold(first, |number, value| number.checked_mul(10)?.checked_add(value?))
 }
 
 /// Splits at each `separator` outside quotation marks, and trims the parts (RFC 9110, 5.6.1).

@@ -1,5 +1,6 @@
 //! The head of a request.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -7,26 +8,48 @@ use core::any::Any;
 use core::{fmt, str};
 
 use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::Header;
 
 /// The method, target and header fields of a request.
 ///
 /// Its `Debug` form shows no query and no field's value, since those can hold credentials.
 #[derive(Clone)]
-pub struct RequestHead {
+pub struct RequestHead(Box<Inner>);
+
+#[derive(Clone)]
+struct Inner {
     text: Bytes,
     method: Part,
     target: Part,
-    fields: Vec<(Part, Part)>,
-    /// Has a bit for the length of each name, so that most lookups of an absent one end at once.
-    name_lengths: u32,
+    fields: SmallVec<[(Part, Part); 12]>,
+    /// Where each [`Header`] is among the fields.
+    slots: [Slot; Header::COUNT],
     context: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// The index of a header's only field, or one of these two.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Slot(u8);
+
+impl Slot {
+    const ABSENT: Self = Self(u8::MAX);
+    /// It is repeated, or too far back for its index to fit.
+    const SEARCH: Self = Self(u8::MAX - 1);
 }
 
 /// A range of `text`.
 #[derive(Clone, Copy)]
-struct Part {
+pub(crate) struct Part {
     start: u32,
     len: u32,
+}
+
+impl Part {
+    fn of(self, text: &[u8]) -> &[u8] {
+        &text[self.start as usize..][..self.len as usize]
+    }
 }
 
 impl RequestHead {
@@ -45,132 +68,167 @@ impl RequestHead {
             text.extend_from_slice(bytes);
             part
         };
-        let (method, target) = (append(method.as_bytes()), append(target.as_bytes()));
-        let fields = fields
-            .into_iter()
-            .map(|(name, value)| (append(name.as_ref()), append(value.as_ref().trim_ascii())))
-            .collect();
-        Self::from_parts(text.into(), method, target, fields)
+        let mut head = Self::start(append(method.as_bytes()), append(target.as_bytes()));
+        head.set_fields(fields.into_iter().map(|(name, value)| {
+            let name = name.as_ref();
+            (Header::parse(name), append(name), append(value.as_ref().trim_ascii()))
+        }));
+        head.set_text(text.into());
+        head
     }
 
-    fn from_parts(text: Bytes, method: Part, target: Part, fields: Vec<(Part, Part)>) -> Self {
-        let name_lengths = fields.iter().fold(0, |bits, (name, _)| bits | 1 << (name.len % 32));
-        Self { text, method, target, fields, name_lengths, context: None }
-    }
-
-    /// Notes where the parts of `parsed` lie in `text`. The caller then hands over those bytes.
-    pub(crate) fn locate(
-        text: &[u8],
-        parsed: &httparse::Request<'_, '_>,
-    ) -> impl FnOnce(Bytes) -> Self + use<> {
+    /// Notes where the parts of `parsed` lie in `text`. [`Self::set_text`] must follow.
+    pub(crate) fn locate(text: &[u8], parsed: &httparse::Request<'_, '_>) -> Self {
+        // Only an empty part could lie outside the text, and `min` brings it inside.
         let part = |bytes: &[u8]| Part {
-            start: bytes.as_ptr().addr().saturating_sub(text.as_ptr().addr()) as u32,
+            start: bytes.as_ptr().addr().wrapping_sub(text.as_ptr().addr()).min(text.len()) as u32,
             len: bytes.len() as u32,
         };
-        let value = |bytes: &[u8]| if bytes.is_empty() { part(&text[..0]) } else { part(bytes) };
         // httparse gives the commonest methods as constants, so the method is found by its place.
         let method = part(&text[..parsed.method.unwrap_or_default().len()]);
-        let target = value(parsed.path.unwrap_or_default().as_bytes());
-        let fields = parsed.headers.iter();
-        let fields =
-            fields.map(|field| (part(field.name.as_bytes()), value(field.value))).collect();
-        move |text| Self::from_parts(text, method, target, fields)
+        let mut head = Self::start(method, part(parsed.path.unwrap_or_default().as_bytes()));
+        head.set_fields(parsed.headers.iter().map(|field| {
+            let name = field.name.as_bytes();
+            (Header::parse(name), part(name), part(field.value))
+        }));
+        head
+    }
+
+    pub(crate) fn set_text(&mut self, text: Bytes) {
+        self.0.text = text;
+    }
+
+    fn start(method: Part, target: Part) -> Self {
+        Self(Box::new(Inner {
+            text: Bytes::new(),
+            method,
+            target,
+            fields: SmallVec::new(),
+            slots: [Slot::ABSENT; Header::COUNT],
+            context: None,
+        }))
+    }
+
+    #[inline(always)]
+    fn set_fields(&mut self, all: impl Iterator<Item = (Option<Header>, Part, Part)>) {
+        let Inner { fields, slots, .. } = &mut *self.0;
+        fields.extend(all.enumerate().map(|(index, (header, name, value))| {
+            if let Some(header) = header {
+                let slot = &mut slots[header as usize];
+                let fits = *slot == Slot::ABSENT && index < Slot::SEARCH.0.into();
+                *slot = if fits { Slot(index as u8) } else { Slot::SEARCH };
+            }
+            (name, value)
+        }));
     }
 
     /// Attaches what the host knows about the request, such as the peer's address.
     pub fn set_context(&mut self, context: Arc<dyn Any + Send + Sync>) {
-        self.context = Some(context);
+        self.0.context = Some(context);
     }
 
     /// What the host attached, if it is a `T`.
     pub fn context<T: Any>(&self) -> Option<&T> {
-        self.context.as_ref()?.downcast_ref()
+        self.0.context.as_ref()?.downcast_ref()
     }
 
     /// The method, such as `POST`.
+    #[inline(always)]
     pub fn method(&self) -> &str {
-        self.string(self.method)
+        let method = self.bytes(self.0.method);
+        if method == b"POST" { "POST" } else { string(method) }
     }
 
     /// The target as it was sent, with its query.
     pub fn target(&self) -> &str {
-        self.string(self.target)
+        string(self.bytes(self.0.target))
     }
 
     /// The target's path.
     pub fn path(&self) -> &str {
-        let (_, rest) = self.split_target();
-        match rest.bytes().position(|byte| byte == b'?').map_or(rest, |query| &rest[..query]) {
-            "" => "/",
-            path => path,
-        }
+        string(self.path_bytes())
     }
 
     /// The value of the first field called `name`, in any letter case.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.values(name).next()
+        self.named(name).next()
     }
 
     /// The name and value of every field, in order.
     pub fn headers(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.fields.iter().map(|&(name, value)| (self.bytes(name), self.bytes(value)))
+        self.0.fields.iter().map(|&(name, value)| (self.bytes(name), self.bytes(value)))
     }
 
-    pub(crate) fn values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let wanted = name.as_bytes();
-        let may_exist = self.name_lengths & 1 << (wanted.len() % 32) != 0;
-        let mut fields = if may_exist { self.fields.iter() } else { [].iter() };
-        core::iter::from_fn(move || {
-            let is_wanted = |name: &[u8]| name.eq_ignore_ascii_case(wanted);
-            let found = fields.find(|(name, _)| {
-                name.len as usize == wanted.len() && is_wanted(self.bytes(*name))
-            });
-            found.map(|&(_, value)| self.bytes(value))
-        })
+    /// The value of each field that is `header`.
+    #[inline(always)]
+    pub(crate) fn values(&self, header: Header) -> Values<'_, 'static> {
+        match self.0.slots[header as usize] {
+            Slot::ABSENT => Values::AtMostOne(None),
+            Slot::SEARCH => self.named(header.name()),
+            Slot(index) => Values::AtMostOne(Some(self.bytes(self.0.fields[usize::from(index)].1))),
+        }
+    }
+
+    /// The same for a field that has no slot.
+    pub(crate) fn named<'a, 'n>(&'a self, name: &'n str) -> Values<'a, 'n> {
+        Values::Search { text: &self.0.text, fields: &self.0.fields, name }
     }
 
     /// The value of a field that may appear once at most.
-    pub(crate) fn single(&self, name: &str) -> Result<Option<&[u8]>, Repeated> {
-        let mut values = self.values(name);
-        match (values.next(), values.next()) {
-            (value, None) => Ok(value),
-            _ => Err(Repeated),
-        }
+    #[inline(always)]
+    pub(crate) fn single(&self, header: Header) -> Result<Option<&[u8]>, Repeated> {
+        self.values(header).single()
     }
 
     /// The items of a comma-separated field, across all of its lines.
-    pub(crate) fn list<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.values(name).flat_map(|line| super::split(line, b',')).filter(|item| !item.is_empty())
+    #[inline]
+    pub(crate) fn list(&self, header: Header) -> impl Iterator<Item = &[u8]> {
+        self.values(header).flat_map(|line| super::split(line, b',')).filter(|it| !it.is_empty())
     }
 
-    pub(crate) fn lists(&self, name: &str, item: &str) -> bool {
-        self.header(name).is_some()
-            && self.list(name).any(|found| found.eq_ignore_ascii_case(item.as_bytes()))
+    #[inline]
+    pub(crate) fn has(&self, header: Header) -> bool {
+        self.0.slots[header as usize] != Slot::ABSENT
     }
 
-    /// The authority of an absolute target, which outranks `Host` (RFC 9112, 3.2.2).
-    pub(crate) fn authority(&self) -> Option<&str> {
-        self.split_target().0
+    #[inline(always)]
+    pub(crate) fn lists(&self, header: Header, item: &str) -> bool {
+        self.has(header)
+            && self.list(header).any(|found| found.eq_ignore_ascii_case(item.as_bytes()))
     }
 
-    fn split_target(&self) -> (Option<&str>, &str) {
-        let target = self.target();
-        match (!target.starts_with('/')).then(|| target.split_once("://")).flatten() {
-            Some((_, rest)) => {
-                let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-                (Some(authority), path)
-            }
-            None => (None, target),
+    pub(crate) fn path_bytes(&self) -> &[u8] {
+        let (_, rest) = self.split_target();
+        match rest.split(|&byte| byte == b'?').next() {
+            None | Some(b"") => b"/",
+            Some(path) => path,
         }
     }
 
-    fn bytes(&self, part: Part) -> &[u8] {
-        &self.text[part.start as usize..][..part.len as usize]
+    /// The authority of an absolute target, which outranks `Host` (RFC 9112, 3.2.2).
+    pub(crate) fn authority(&self) -> Option<&[u8]> {
+        self.split_target().0
     }
 
-    fn string(&self, part: Part) -> &str {
-        str::from_utf8(self.bytes(part)).expect("the method and target were given as str")
+    #[inline(always)]
+    fn split_target(&self) -> (Option<&[u8]>, &[u8]) {
+        let target = self.bytes(self.0.target);
+        if !target.starts_with(b"/")
+            && let Some((_, rest)) = string(target).split_once("://")
+        {
+            let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+            return (Some(authority.as_bytes()), path.as_bytes());
+        }
+        (None, target)
     }
+
+    fn bytes(&self, part: Part) -> &[u8] {
+        part.of(&self.0.text)
+    }
+}
+
+fn string(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).expect("the method and target were given as str, and are cut at ASCII")
 }
 
 impl fmt::Debug for RequestHead {
@@ -182,6 +240,45 @@ impl fmt::Debug for RequestHead {
             .field("fields", &names)
             .finish_non_exhaustive()
     }
+}
+
+/// The values of one field, in order.
+pub(crate) enum Values<'a, 'n> {
+    AtMostOne(Option<&'a [u8]>),
+    Search { text: &'a [u8], fields: &'a [(Part, Part)], name: &'n str },
+}
+
+impl<'a> Values<'a, '_> {
+    #[inline]
+    pub(crate) fn single(mut self) -> Result<Option<&'a [u8]>, Repeated> {
+        match self.next() {
+            Some(_) if self.next().is_some() => Err(Repeated),
+            value => Ok(value),
+        }
+    }
+}
+
+impl<'a> Iterator for Values<'a, '_> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        match self {
+            Self::AtMostOne(value) => value.take(),
+            Self::Search { text, fields, name } => search(text, fields, name),
+        }
+    }
+}
+
+/// Takes `fields` up to the first that is called `wanted`, and gives its value.
+fn search<'a>(text: &'a [u8], fields: &mut &[(Part, Part)], wanted: &str) -> Option<&'a [u8]> {
+    let is_wanted = |name: Part| {
+        name.len as usize == wanted.len() && name.of(text).eq_ignore_ascii_case(wanted.as_bytes())
+    };
+    let mut rest = fields.iter();
+    let found = rest.find(|(name, _)| is_wanted(*name));
+    *fields = rest.as_slice();
+    found.map(|(_, value)| value.of(text))
 }
 
 /// A field that may appear once appeared more often.

@@ -12,16 +12,34 @@ use crate::json::Json;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResponseHead {
     status: u16,
-    content: Content,
+    media: Media,
+    length: usize,
     fields: Vec<(&'static str, Cow<'static, str>)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Content {
-    Empty,
-    Json(usize),
-    Text(usize),
+/// The type of a response's body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Media {
+    #[default]
+    None,
+    Json,
+    Text,
     Events,
+}
+
+impl Media {
+    pub(crate) fn fields(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::None => &[],
+            Self::Json => &[("content-type", "application/json")],
+            Self::Text => &[("content-type", "text/plain; charset=utf-8")],
+            Self::Events => &[
+                ("content-type", "text/event-stream"),
+                ("cache-control", "no-cache, no-transform"),
+                ("x-accel-buffering", "no"),
+            ],
+        }
+    }
 }
 
 impl ResponseHead {
@@ -32,30 +50,25 @@ impl ResponseHead {
 
     /// The length of the body, or `None` for an event stream.
     pub fn content_length(&self) -> Option<usize> {
-        match self.content {
-            Content::Empty => Some(0),
-            Content::Json(length) | Content::Text(length) => Some(length),
-            Content::Events => None,
-        }
+        (self.media != Media::Events).then_some(self.length)
     }
 
     /// Each field's name, in lower case, and its value, in printable ASCII.
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let implied: &[(&str, &str)] = match self.content {
-            Content::Empty => &[],
-            Content::Json(_) => &[("content-type", "application/json")],
-            Content::Text(_) => &[("content-type", "text/plain; charset=utf-8")],
-            Content::Events => &[
-                ("content-type", "text/event-stream"),
-                ("cache-control", "no-cache, no-transform"),
-                ("x-accel-buffering", "no"),
-            ],
-        };
-        implied.iter().copied().chain(self.fields.iter().map(|(name, value)| (*name, &**value)))
+        self.media().fields().iter().copied().chain(self.own_fields())
+    }
+
+    pub(crate) fn media(&self) -> Media {
+        self.media
+    }
+
+    /// The fields that do not follow from the media type.
+    pub(crate) fn own_fields(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.fields.iter().map(|(name, value)| (*name, &**value))
     }
 
     pub(crate) fn events() -> Self {
-        Self { status: 200, content: Content::Events, fields: Vec::new() }
+        Self { status: 200, media: Media::Events, length: 0, fields: Vec::new() }
     }
 
     /// A head that another replica made. A field that we never send is left out.
@@ -77,14 +90,15 @@ impl ResponseHead {
             let name = NAMES.into_iter().find(|known| *known == name)?;
             value.bytes().all(|byte| matches!(byte, b' '..=b'~')).then_some((name, value.into()))
         };
-        let content = match length {
-            None => Content::Events,
-            Some(0) => Content::Empty,
-            Some(length) => Content::Json(length),
+        let media = match length {
+            None => Media::Events,
+            Some(0) => Media::None,
+            Some(_) => Media::Json,
         };
         Self {
             status: status.clamp(200, 599),
-            content,
+            media,
+            length: length.unwrap_or(0),
             fields: fields.into_iter().filter_map(known).collect(),
         }
     }
@@ -114,18 +128,18 @@ pub struct Response {
 impl Response {
     /// A response without a body.
     pub fn empty(status: u16) -> Self {
-        Self::new(status, Content::Empty, None)
+        Self::new(status, Media::None, None)
     }
 
     /// A `text/plain` response.
     pub fn text(status: u16, text: &str) -> Self {
-        Self::new(status, Content::Text(text.len()), Some(Bytes::copy_from_slice(text.as_bytes())))
+        Self::new(status, Media::Text, Some(Bytes::copy_from_slice(text.as_bytes())))
     }
 
     /// An `application/json` response.
     pub fn json(status: u16, json: impl Into<Json>) -> Self {
         let json: Json = json.into();
-        Self::new(status, Content::Json(json.as_bytes().len()), Some(json.into_bytes()))
+        Self::new(status, Media::Json, Some(json.into_bytes()))
     }
 
     pub(crate) fn with(mut self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Self {
@@ -133,12 +147,13 @@ impl Response {
         self
     }
 
-    fn new(status: u16, content: Content, body: Option<Bytes>) -> Self {
-        let (status, content, body) = match status {
-            204 | 304 => (status, Content::Empty, None),
-            200..=599 => (status, content, body),
-            _ => (500, content, body),
+    fn new(status: u16, media: Media, body: Option<Bytes>) -> Self {
+        let (status, media, body) = match status {
+            204 | 304 => (status, Media::None, None),
+            200..=599 => (status, media, body),
+            _ => (500, media, body),
         };
-        Self { head: ResponseHead { status, content, fields: Vec::new() }, body }
+        let length = body.as_ref().map_or(0, Bytes::len);
+        Self { head: ResponseHead { status, media, length, fields: Vec::new() }, body }
     }
 }

@@ -9,6 +9,9 @@ use bytes::Bytes;
 use crate::ids::EventId;
 use crate::json::{Json, one_line};
 
+const BEFORE: &[u8] = b"event: message\ndata: ";
+const AFTER: &[u8] = b"\n\n";
+
 /// One frame of a Server-Sent Events stream: a message, a priming event or a keep-alive comment.
 ///
 /// Frames that come from another replica can be several in one.
@@ -31,14 +34,24 @@ impl Frame {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.pieces().map(<[u8]>::len).sum()
+        let message = self.message.as_ref().map_or(0, |it| BEFORE.len() + it.len() + AFTER.len());
+        self.lead.len() + message
     }
 
-    pub(crate) fn parts(&self) -> [&[u8]; 5] {
+    #[inline]
+    pub(crate) fn write_to(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.lead);
+        if let Some(Payload { shared, own }) = &self.message {
+            out.extend_from_slice(BEFORE);
+            out.extend_from_slice(shared);
+            out.extend_from_slice(own);
+            out.extend_from_slice(AFTER);
+        }
+    }
+
+    fn parts(&self) -> [&[u8]; 5] {
         match &self.message {
-            Some(Payload { shared, own }) => {
-                [&self.lead, b"event: message\ndata: ", shared, own, b"\n\n"]
-            }
+            Some(Payload { shared, own }) => [&self.lead, BEFORE, shared, own, AFTER],
             None => [&self.lead, b"", b"", b"", b""],
         }
     }

@@ -2,11 +2,17 @@
 
 use alloc::format;
 use alloc::string::String;
-use core::net::{IpAddr, Ipv6Addr};
+use core::net::IpAddr;
+use core::str;
+
+use super::ByteSet;
+
+const NAME: ByteSet =
+    ByteSet::new(&[b'a'..=b'z', b'A'..=b'Z', b'0'..=b'9', b'-'..=b'.', b'_'..=b'_']);
 
 /// A path without its trailing slash.
-pub(crate) fn normal_path(path: &str) -> &str {
-    path.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(path)
+pub(crate) fn normal_path(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b"/").filter(|rest| !rest.is_empty()).unwrap_or(path)
 }
 
 /// An origin in lower case and without its scheme's default port (RFC 6454, 6.2).
@@ -17,34 +23,38 @@ pub(crate) fn normal_origin(origin: &str) -> Option<String> {
     if scheme.is_empty() || !scheme.bytes().all(is_scheme) {
         return None;
     }
-    Some(match (scheme, split_authority(authority)?) {
-        (_, (host, "")) | ("http", (host, "80")) | ("https", (host, "443")) => {
-            format!("{scheme}://{host}")
-        }
-        (_, (host, port)) => format!("{scheme}://{host}:{port}"),
-    })
+    let (host, port) = split_authority(authority.as_bytes())?;
+    let kept = match (scheme, port) {
+        (_, b"") | ("http", b"80") | ("https", b"443") => &authority[..host.len()],
+        _ => authority,
+    };
+    Some(format!("{scheme}://{kept}"))
 }
 
 /// The host in `host[:port]`, without the dot that may end a name.
-pub(crate) fn host_of(authority: &str) -> Option<&str> {
-    split_authority(authority).map(|(host, _)| host.strip_suffix('.').unwrap_or(host))
+pub(crate) fn host_of(authority: &[u8]) -> Option<&[u8]> {
+    split_authority(authority).map(|(host, _)| host.strip_suffix(b".").unwrap_or(host))
 }
 
-fn split_authority(authority: &str) -> Option<(&str, &str)> {
-    let (host, port) = match authority.bytes().rposition(|byte| matches!(byte, b':' | b']')) {
-        Some(colon) if authority.as_bytes()[colon] == b':' => {
-            (&authority[..colon], &authority[colon + 1..])
-        }
-        _ => (authority, ""),
+fn split_authority(authority: &[u8]) -> Option<(&[u8], &[u8])> {
+    let length = if authority.starts_with(b"[") {
+        let length = authority.iter().position(|&byte| byte == b']')? + 1;
+        ip_address(&authority[..length]).map(|_| length)?
+    } else {
+        authority.iter().position(|&byte| !NAME.has(byte)).unwrap_or(authority.len())
     };
-    let is_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_');
-    let is_host = !host.is_empty() && (host.bytes().all(is_name) || ip_address(host).is_some());
-    (is_host && port.bytes().all(|byte| byte.is_ascii_digit())).then_some((host, port))
+    match authority.split_at(length) {
+        ([], _) => None,
+        (host, []) => Some((host, b"")),
+        (host, [b':', port @ ..]) if port.iter().all(u8::is_ascii_digit) => Some((host, port)),
+        _ => None,
+    }
 }
 
-pub(crate) fn ip_address(host: &str) -> Option<IpAddr> {
+pub(crate) fn ip_address(host: &[u8]) -> Option<IpAddr> {
+    let host = str::from_utf8(host).ok()?;
     match host.strip_prefix('[') {
-        Some(rest) => rest.strip_suffix(']')?.parse::<Ipv6Addr>().ok().map(IpAddr::V6),
+        Some(rest) => rest.strip_suffix(']')?.parse().ok().map(IpAddr::V6),
         None => host.parse().ok().map(IpAddr::V4),
     }
 }

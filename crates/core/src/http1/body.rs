@@ -43,11 +43,19 @@ impl Body {
 
     /// Gives `Body`, `End`, or nothing until there is more input.
     pub(super) fn read(&mut self, input: &mut BytesMut) -> Result<Option<HttpEvent>, Refusal> {
-        let (next, extras) = match self {
-            Self::Counted(0) => return Ok(Some(HttpEvent::End)),
-            Self::Counted(remaining) => return Ok(take(input, remaining)),
-            Self::Chunked { next, extras } => (next, extras),
-        };
+        match self {
+            Self::Counted(0) => Ok(Some(HttpEvent::End)),
+            Self::Counted(remaining) => Ok(take(input, remaining)),
+            Self::Chunked { next, extras } => Self::read_chunks(input, next, extras),
+        }
+    }
+
+    #[inline(never)]
+    fn read_chunks(
+        input: &mut BytesMut,
+        next: &mut Chunk,
+        extras: &mut usize,
+    ) -> Result<Option<HttpEvent>, Refusal> {
         loop {
             match next {
                 Chunk::Done => return Ok(Some(HttpEvent::End)),

@@ -10,7 +10,7 @@ use super::body::Body;
 use super::head::{HeadReader, Parsed};
 use super::output::{Framing, Output};
 use crate::config::{Config, Limits};
-use crate::http::{Action, HttpEvent, RequestHead};
+use crate::http::{Action, Header, HttpEvent, RequestHead};
 use crate::ids::Exchange;
 use crate::refusal::{Reason, Refusal};
 use crate::time::{Instant, Now, earliest};
@@ -221,14 +221,14 @@ impl Connection {
         let Some(pending) = &mut self.pending else {
             return;
         };
-        if self.output.next().is_empty() {
+        if self.output.is_empty() {
             self.written_at = self.now.instant();
         }
         match action {
             Action::Continue => {
                 pending.wants_body = true;
                 if pending.expects_continue {
-                    self.output.write(&[b"HTTP/1.1 100 Continue\r\n\r\n"]);
+                    self.output.write([b"HTTP/1.1 100 Continue\r\n\r\n"]);
                 }
             }
             Action::Head(head) => {
@@ -266,12 +266,10 @@ impl Connection {
     /// The next thing read. A body is held back until [`Action::Continue`] has been sent, so pass
     /// on the actions that are ready before each call.
     pub fn poll_input(&mut self) -> Option<Input> {
-        let read = self.read().unwrap_or_else(|refusal| {
-            self.refuse(refusal);
-            None
-        });
-        if read.is_some() {
-            return read;
+        match self.read() {
+            Ok(Some(input)) => return Some(input),
+            Ok(None) => {}
+            Err(refusal) => self.refuse(refusal),
         }
         if self.input.is_empty() && core::mem::take(&mut self.frees_input) {
             self.input = BytesMut::new();
@@ -325,7 +323,7 @@ impl Connection {
     pub fn status(&self) -> Status {
         match self.reading {
             Reading::Closed => Status::Closed,
-            _ if self.pending.is_some() || !self.output.next().is_empty() => Status::Open,
+            _ if self.pending.is_some() || !self.output.is_empty() => Status::Open,
             _ if self.peer_is_gone => Status::Closed,
             Reading::Closing => Status::Lingering,
             _ => Status::Open,
@@ -371,9 +369,9 @@ impl Connection {
     }
 
     fn begin_request(&mut self, Parsed { head, body, is_http10 }: Parsed) -> Input {
-        let keeps_alive = !head.lists("connection", "close")
-            && (!is_http10 || head.lists("connection", "keep-alive"));
-        let expects_continue = !is_http10 && head.lists("expect", "100-continue");
+        let keeps_alive = !head.lists(Header::Connection, "close")
+            && (!is_http10 || head.lists(Header::Connection, "keep-alive"));
+        let expects_continue = !is_http10 && head.lists(Header::Expect, "100-continue");
         self.pending = Some(Pending {
             framing: Framing { is_http10, keeps_alive },
             is_head: head.method() == "HEAD",
@@ -393,7 +391,7 @@ impl Connection {
             return;
         };
         if pending.is_chunked && !pending.is_head {
-            self.output.write(&[b"0\r\n\r\n"]);
+            self.output.write([b"0\r\n\r\n"]);
         }
         match self.reading {
             _ if !pending.framing.keeps_alive => self.enter(Reading::Closing),
@@ -412,6 +410,7 @@ impl Connection {
     }
 
     /// Answers in the transport's place, and closes.
+    #[cold]
     fn refuse(&mut self, refusal: Refusal) {
         let pending = self.pending.take();
         self.closed |= pending.is_some();
@@ -426,6 +425,7 @@ impl Connection {
         self.enter(Reading::Closing);
     }
 
+    #[cold]
     fn close(&mut self) {
         self.closed |= self.pending.take().is_some();
         self.output = Output::default();
@@ -445,7 +445,7 @@ impl Connection {
     fn read_deadline(&self) -> Option<Instant> {
         let (limits, since) = (self.limits(), self.reading_since.max(self.written_at));
         let allowed = match self.reading {
-            _ if !self.output.next().is_empty() => return None,
+            _ if !self.output.is_empty() => return None,
             Reading::Idle | Reading::Head(_)
                 if self.shutdown_at.is_some() && self.input.is_empty() =>
             {
@@ -464,7 +464,7 @@ impl Connection {
     }
 
     fn write_deadline(&self) -> Option<Instant> {
-        (!self.output.next().is_empty()).then(|| self.written_at + self.limits().write_time)
+        (!self.output.is_empty()).then(|| self.written_at + self.limits().write_time)
     }
 
     /// When a shutdown closes the connection, whatever its state.

@@ -1,15 +1,14 @@
 //! Finds a request's head in the input, and how its body is framed.
 
 use alloc::format;
+use alloc::vec::Vec;
 use core::mem::MaybeUninit;
-use core::str;
 
 use bytes::{Buf, BytesMut};
-use smallvec::SmallVec;
 
 use super::body::Body;
 use crate::config::Limits;
-use crate::http::RequestHead;
+use crate::http::{Header, RequestHead, decimal};
 use crate::refusal::{Reason, Refusal};
 
 pub(super) struct Parsed {
@@ -26,6 +25,7 @@ pub(super) struct HeadReader {
 }
 
 impl HeadReader {
+    #[inline(never)]
     pub(super) fn read(
         &mut self,
         input: &mut BytesMut,
@@ -37,6 +37,12 @@ impl HeadReader {
             *self = Self::default();
         }
         let window = input.len().min(limits.head_bytes);
+        // Most heads arrive whole, and the parser then finds their end.
+        if self.searched == 0
+            && let Ok(Some(located)) = locate(&input[..window], limits)
+        {
+            return located.take_from(input).map(Some);
+        }
         let from = core::mem::replace(&mut self.searched, window).saturating_sub(2);
         let length = match find_empty_line(&input[from..window]) {
             Some(end) => from + end,
@@ -49,14 +55,14 @@ impl HeadReader {
             },
         };
         self.checked = length;
-        match parse(input, length, limits)? {
+        match locate(&input[..length], limits)? {
             None if length == limits.head_bytes => Err(Reason::HeadTooLarge.because(format!(
                 "the request's head is larger than {length} bytes (limits.head_bytes)"
             ))),
             None => Ok(None),
-            parsed => {
+            Some(located) => {
                 *self = Self::default();
-                Ok(parsed)
+                located.take_from(input).map(Some)
             }
         }
     }
@@ -71,11 +77,24 @@ fn find_empty_line(text: &[u8]) -> Option<usize> {
     })
 }
 
-fn parse(input: &mut BytesMut, length: usize, limits: &Limits) -> Result<Option<Parsed>, Refusal> {
-    let mut fields = SmallVec::<[_; 100]>::from_elem(MaybeUninit::uninit(), limits.head_fields);
+/// A head that is still in the input.
+struct Located {
+    /// It lacks only its text.
+    head: RequestHead,
+    length: usize,
+    is_http10: bool,
+}
+
+fn locate(text: &[u8], limits: &Limits) -> Result<Option<Located>, Refusal> {
+    let mut on_stack = [const { MaybeUninit::uninit() }; 100];
+    let mut on_heap = Vec::new();
+    let fields = on_stack.get_mut(..limits.head_fields).unwrap_or_else(|| {
+        on_heap.reserve_exact(limits.head_fields);
+        &mut on_heap.spare_capacity_mut()[..limits.head_fields]
+    });
     let mut request = httparse::Request::new(&mut []);
-    let end = match request.parse_with_uninit_headers(&input[..length], &mut fields) {
-        Ok(httparse::Status::Complete(end)) => end,
+    let length = match request.parse_with_uninit_headers(text, fields) {
+        Ok(httparse::Status::Complete(length)) => length,
         Ok(httparse::Status::Partial) => return Ok(None),
         Err(httparse::Error::TooManyHeaders) => {
             return Err(Reason::HeadTooLarge.because(format!(
@@ -86,37 +105,38 @@ fn parse(input: &mut BytesMut, length: usize, limits: &Limits) -> Result<Option<
         Err(error) => return Err(malformed(&format!("this is not plain HTTP/1.1: {error}"))),
     };
     let is_http10 = request.version == Some(0);
-    let located = RequestHead::locate(input, &request);
-    drop(fields);
-    let head = located(input.split_to(end).freeze());
-    match head.single("host") {
-        Err(_) => return Err(malformed("the Host header is repeated")),
-        Ok(None) if !is_http10 => return Err(malformed("the Host header is missing")),
-        Ok(_) => {}
+    Ok(Some(Located { head: RequestHead::locate(text, &request), length, is_http10 }))
+}
+
+impl Located {
+    #[inline(always)]
+    fn take_from(self, input: &mut BytesMut) -> Result<Parsed, Refusal> {
+        let Self { mut head, length, is_http10 } = self;
+        head.set_text(input.split_to(length).freeze());
+        match head.single(Header::Host) {
+            Err(_) => return Err(malformed("the Host header is repeated")),
+            Ok(None) if !is_http10 => return Err(malformed("the Host header is missing")),
+            Ok(_) => {}
+        }
+        Ok(Parsed { body: framing(&head, is_http10)?, head, is_http10 })
     }
-    Ok(Some(Parsed { body: framing(&head, is_http10)?, head, is_http10 }))
 }
 
 /// Anything that a proxy might read differently is refused (RFC 9112, 6.3).
 fn framing(head: &RequestHead, is_http10: bool) -> Result<Body, Refusal> {
     let length =
-        head.single("content-length").map_err(|_| malformed("Content-Length is repeated"))?;
-    let coding =
-        head.single("transfer-encoding").map_err(|_| malformed("Transfer-Encoding is repeated"))?;
+        head.single(Header::ContentLength).map_err(|_| malformed("Content-Length is repeated"))?;
+    let coding = head
+        .single(Header::TransferEncoding)
+        .map_err(|_| malformed("Transfer-Encoding is repeated"))?;
     match (length, coding) {
         (None, None) => Ok(Body::Counted(0)),
         (Some(_), Some(_)) => {
             Err(malformed("Content-Length and Transfer-Encoding exclude each other"))
         }
-        (Some(digits), None) => {
-            let digits = str::from_utf8(digits)
-                .ok()
-                .filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
-            let length = digits.and_then(|digits| digits.parse().ok());
-            length
-                .map(Body::Counted)
-                .ok_or_else(|| malformed("Content-Length must be plain digits"))
-        }
+        (Some(digits), None) => decimal(digits)
+            .map(Body::Counted)
+            .ok_or_else(|| malformed("Content-Length must be plain digits")),
         (None, Some(coding)) if coding.eq_ignore_ascii_case(b"chunked") && !is_http10 => {
             Ok(Body::chunked())
         }

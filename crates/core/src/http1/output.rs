@@ -1,13 +1,15 @@
 //! Writes responses, and holds their bytes until the socket has taken them.
 
+use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use bytes::{Buf, Bytes};
 
-use crate::http::{Frame, ResponseHead};
+use crate::http::{Frame, Media, ResponseHead};
 
 /// A body larger than this is sent from where it lies, and not copied.
 const COPIED: usize = 32 * 1024;
@@ -18,10 +20,11 @@ const KEPT: usize = 1024;
 pub(super) struct Output {
     /// These go first, and then `tail` from `sent` on.
     pieces: VecDeque<Bytes>,
+    piece_bytes: usize,
     tail: Vec<u8>,
     sent: usize,
-    /// The `Date` value, and the second that it stands for.
-    date: (u64, String),
+    /// How the last head began, and the second, status and media type that this stands for.
+    start: ((u64, u16, Media), Box<[u8]>),
 }
 
 /// How a response ends, and what becomes of the connection.
@@ -33,7 +36,11 @@ pub(super) struct Framing {
 
 impl Output {
     pub(super) fn len(&self) -> usize {
-        self.pieces.iter().map(Bytes::len).sum::<usize>() + self.tail.len() - self.sent
+        self.piece_bytes + self.tail.len() - self.sent
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub(super) fn next(&self) -> &[u8] {
@@ -42,6 +49,7 @@ impl Output {
 
     pub(super) fn consume(&mut self, count: usize) {
         let count = count.min(self.next().len());
+        self.piece_bytes = self.piece_bytes.saturating_sub(count);
         match self.pieces.front_mut() {
             Some(piece) if piece.len() == count => drop(self.pieces.pop_front()),
             Some(piece) => piece.advance(count),
@@ -57,70 +65,80 @@ impl Output {
     }
 
     pub(super) fn head(&mut self, head: &ResponseHead, framing: Framing, now: Duration) {
-        if self.date.0 != now.as_secs() || self.date.1.is_empty() {
-            self.date = (now.as_secs(), http_date(now));
+        let key = (now.as_secs(), head.status(), head.media());
+        if self.start.0 != key {
+            self.start = (key, start_of(head, now));
         }
-        let mut number = itoa::Buffer::new();
+        self.compact();
         self.tail.reserve(512);
-        self.write(&[
-            b"HTTP/1.1 ",
-            number.format(head.status()).as_bytes(),
-            b" ",
-            phrase(head.status()),
-        ]);
-        self.tail.extend_from_slice(b"\r\ndate: ");
-        self.tail.extend_from_slice(self.date.1.as_bytes());
-        for (name, value) in head.headers() {
-            self.write(&[b"\r\n", name.as_bytes(), b": ", value.as_bytes()]);
+        self.tail.extend_from_slice(&self.start.1);
+        for (name, value) in head.own_fields() {
+            self.write([b"\r\n", name.as_bytes(), b": ", value.as_bytes()]);
         }
         match head.content_length() {
             Some(_) if matches!(head.status(), 204 | 304) => {}
             Some(length) => {
-                self.write(&[b"\r\ncontent-length: ", number.format(length).as_bytes()])
+                self.write([b"\r\ncontent-length: ", itoa::Buffer::new().format(length).as_bytes()])
             }
             None if framing.is_http10 => {}
-            None => self.write(&[b"\r\ntransfer-encoding: chunked"]),
+            None => self.write([b"\r\ntransfer-encoding: chunked"]),
         }
-        self.write(&[match framing {
-            Framing { keeps_alive: false, .. } => b"\r\nconnection: close\r\n\r\n",
-            Framing { is_http10: true, .. } => b"\r\nconnection: keep-alive\r\n\r\n",
-            Framing { .. } => b"\r\n\r\n",
-        }]);
+        match framing {
+            Framing { keeps_alive: false, .. } => self.write([b"\r\nconnection: close\r\n\r\n"]),
+            Framing { is_http10: true, .. } => self.write([b"\r\nconnection: keep-alive\r\n\r\n"]),
+            Framing { .. } => self.write([b"\r\n\r\n"]),
+        }
     }
 
     pub(super) fn body(&mut self, body: Bytes) {
         if body.len() <= COPIED {
-            return self.write(&[&body]);
+            return self.write([&body]);
         }
         let before =
             Bytes::from(core::mem::take(&mut self.tail)).slice(core::mem::take(&mut self.sent)..);
+        self.piece_bytes += before.len() + body.len();
         self.pieces.extend([before, body].into_iter().filter(|piece| !piece.is_empty()));
     }
 
     pub(super) fn frame(&mut self, frame: &Frame, is_chunked: bool) {
+        self.compact();
         if is_chunked {
             let size = frame.len();
-            let digits = (0..=size.max(1).ilog2() / 4)
-                .rev()
-                .map(|at| b"0123456789abcdef"[(size >> (4 * at)) & 15]);
-            self.tail.extend(digits);
-            self.write(&[b"\r\n"]);
+            for at in (0..=size.max(1).ilog2() / 4).rev() {
+                self.tail.push(b"0123456789abcdef"[(size >> (4 * at)) & 15]);
+            }
+            self.write([b"\r\n"]);
         }
-        self.write(&frame.parts());
+        frame.write_to(&mut self.tail);
         if is_chunked {
-            self.write(&[b"\r\n"]);
+            self.write([b"\r\n"]);
         }
     }
 
-    pub(super) fn write(&mut self, pieces: &[&[u8]]) {
-        // A socket that is always a little behind must not keep all that it was ever given.
-        if self.sent > self.tail.len() / 2 {
-            self.tail.drain(..core::mem::take(&mut self.sent));
-        }
+    /// It is inlined so that a constant piece is copied with no call.
+    #[inline(always)]
+    pub(super) fn write<const N: usize>(&mut self, pieces: [&[u8]; N]) {
         for piece in pieces {
             self.tail.extend_from_slice(piece);
         }
     }
+
+    /// A socket that is always a little behind must not keep all that it was ever given.
+    fn compact(&mut self) {
+        if self.sent > self.tail.len() / 2 {
+            self.tail.drain(..core::mem::take(&mut self.sent));
+        }
+    }
+}
+
+/// The status line, the date, and the fields that follow from the kind of content.
+fn start_of(head: &ResponseHead, now: Duration) -> Box<[u8]> {
+    let status = head.status();
+    let mut text = format!("HTTP/1.1 {status} {}\r\ndate: {}", phrase(status), http_date(now));
+    for (name, value) in head.media().fields() {
+        text.extend(["\r\n", name, ": ", value]);
+    }
+    text.into_bytes().into()
 }
 
 fn http_date(since_unix_epoch: Duration) -> String {
@@ -130,23 +148,23 @@ fn http_date(since_unix_epoch: Duration) -> String {
 }
 
 /// The phrase is optional (RFC 9112, 4), so only our own statuses have one.
-fn phrase(status: u16) -> &'static [u8] {
+fn phrase(status: u16) -> &'static str {
     match status {
-        200 => b"OK",
-        202 => b"Accepted",
-        204 => b"No Content",
-        400 => b"Bad Request",
-        401 => b"Unauthorized",
-        403 => b"Forbidden",
-        404 => b"Not Found",
-        405 => b"Method Not Allowed",
-        406 => b"Not Acceptable",
-        408 => b"Request Timeout",
-        413 => b"Content Too Large",
-        415 => b"Unsupported Media Type",
-        431 => b"Request Header Fields Too Large",
-        500 => b"Internal Server Error",
-        503 => b"Service Unavailable",
-        _ => b"",
+        200 => "OK",
+        202 => "Accepted",
+        204 => "No Content",
+        400 => "Bad Request",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "Not Found",
+        405 => "Method Not Allowed",
+        406 => "Not Acceptable",
+        408 => "Request Timeout",
+        413 => "Content Too Large",
+        415 => "Unsupported Media Type",
+        431 => "Request Header Fields Too Large",
+        500 => "Internal Server Error",
+        503 => "Service Unavailable",
+        _ => "",
     }
 }

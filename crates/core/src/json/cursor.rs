@@ -1,4 +1,4 @@
-//! Finds the parts of JSON that serde_json has already validated, without building a tree.
+//! Finds the parts of JSON that is known to be valid, without building a tree.
 
 use alloc::borrow::Cow;
 use alloc::string::String;
@@ -9,6 +9,7 @@ use core::str;
 
 use serde::Deserialize;
 
+use super::search::{before, skip_digits, skip_plain};
 use super::{Json, JsonError};
 
 /// The text of one valid value, with no space around it.
@@ -26,10 +27,6 @@ impl<'a> Raw<'a> {
         self.0.starts_with(b"{")
     }
 
-    pub(crate) fn is_array(self) -> bool {
-        self.0.starts_with(b"[")
-    }
-
     pub(crate) fn is_string(self) -> bool {
         self.0.starts_with(b"\"")
     }
@@ -44,8 +41,9 @@ impl<'a> Raw<'a> {
 
     /// Whether this can be a request id or a progress token: a string, or an integer of any size.
     pub(crate) fn is_id(self) -> bool {
-        let digits = self.0.strip_prefix(b"-").unwrap_or(self.0);
-        self.is_string() || digits.iter().all(u8::is_ascii_digit) || self.integer().is_some()
+        self.is_string()
+            || skip_digits(self.0.strip_prefix(b"-").unwrap_or(self.0)).is_empty()
+            || self.integer().is_some()
     }
 
     /// Whether two ids are the same, however each is spelled.
@@ -57,16 +55,25 @@ impl<'a> Raw<'a> {
 
     /// The decoded bytes of a string. `None` also for half a surrogate pair, which is no text.
     pub(crate) fn string(self) -> Option<Cow<'a, [u8]>> {
-        let content = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-        if content.contains(&b'\\') {
-            self.parse::<String>().ok().map(|text| Cow::Owned(text.into_bytes()))
-        } else {
-            Some(Cow::Borrowed(content))
+        let [b'"', content @ .., _] = self.0 else {
+            return None;
+        };
+        if !skip_plain(content).is_empty() {
+            return self.unescaped();
         }
+        Some(Cow::Borrowed(content))
     }
 
-    pub(crate) fn is_text(self, expected: &str) -> bool {
-        self.string().is_some_and(|text| *text == *expected.as_bytes())
+    #[cold]
+    fn unescaped(self) -> Option<Cow<'a, [u8]>> {
+        self.parse::<String>().ok().map(|text| Cow::Owned(text.into_bytes()))
+    }
+
+    /// `expected` is one of ours, and needs no escapes.
+    #[inline]
+    pub(crate) fn is_text(self, expected: &'static str) -> bool {
+        matches!(self.0, [b'"', content @ .., _] if content == expected.as_bytes())
+            || self.string().is_some_and(|text| *text == *expected.as_bytes())
     }
 
     /// The value of a whole number, also when it is written `42.0` or `4.2e1`.
@@ -85,7 +92,9 @@ impl<'a> Raw<'a> {
     }
 
     pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T, JsonError> {
-        serde_json::from_slice(self.0).map_err(JsonError::new)
+        // One check of the whole spares serde_json one for each string.
+        let text = str::from_utf8(self.0).map_err(JsonError::new)?;
+        serde_json::from_str(text).map_err(JsonError::new)
     }
 
     pub(crate) fn to_json(self) -> Json {
@@ -98,17 +107,27 @@ impl<'a> Raw<'a> {
 
     /// Every member called `key`.
     pub(crate) fn all(self, key: &str) -> impl Iterator<Item = Self> {
-        self.members().filter(move |(name, _)| name.is_text(key)).map(|(_, value)| value)
+        self.fields().filter(move |(name, _)| **name == *key.as_bytes()).map(|(_, value)| value)
+    }
+
+    /// The same as [`Self::members`], with the keys decoded.
+    pub(crate) fn fields(self) -> impl Iterator<Item = (Cow<'a, [u8]>, Self)> {
+        self.walk().map(|(key, has_escapes, value)| {
+            let plain = Cow::Borrowed(&key.0[1..key.0.len() - 1]);
+            // Half a surrogate pair stays as it is written, which is no key of ours.
+            (has_escapes.then(|| key.string()).flatten().unwrap_or(plain), value)
+        })
     }
 
     /// The keys and values of an object. Anything else has none.
     pub(crate) fn members(self) -> impl Iterator<Item = (Self, Self)> {
+        self.walk().map(|(key, _, value)| (key, value))
+    }
+
+    fn walk(self) -> Members<'a> {
         let mut cursor = Cursor::new(self);
         let entered = cursor.enter(b'{');
-        core::iter::from_fn(move || {
-            let (key, _) = entered.then(|| cursor.next_key())??;
-            Some((key, cursor.value()))
-        })
+        Members(entered.then_some(cursor))
     }
 
     /// The items of an array. Anything else has none.
@@ -122,19 +141,23 @@ impl<'a> Raw<'a> {
         }
         items
     }
+}
 
-    /// Whether arrays and objects nest more than `limit` deep.
-    pub(crate) fn is_deeper_than(self, limit: usize) -> bool {
-        if memchr::memchr2_iter(b'{', b'[', self.0).nth(limit).is_none() {
-            return false;
-        }
-        let mut cursor = Cursor::new(self);
-        cursor.skip();
-        cursor.deepest > limit
+/// Each key of an object, whether it has escapes, and its value.
+struct Members<'a>(Option<Cursor<'a>>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (Raw<'a>, bool, Raw<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let cursor = self.0.as_mut()?;
+        let (key, has_escapes) = cursor.next_key()?;
+        Some((key, has_escapes, cursor.value()))
     }
 }
 
-/// Where a value lies in the text that a [`Cursor`] walked.
+/// Where a value lies in the text that was scanned.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
     start: u32,
@@ -143,165 +166,107 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    #[inline]
+    pub(super) fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: NonZeroU32::new(end as u32).unwrap_or(NonZeroU32::MIN) }
+    }
+
     pub(super) fn range(self) -> Range<usize> {
         self.start as usize..self.end.get() as usize
     }
 }
 
 /// A position in valid JSON, at the start of a value or just after one.
-pub(crate) struct Cursor<'a> {
-    text: &'a [u8],
-    at: usize,
-    deepest: usize,
+pub(super) struct Cursor<'a> {
+    rest: &'a [u8],
 }
 
 impl<'a> Cursor<'a> {
-    pub(crate) fn new(value: Raw<'a>) -> Self {
-        Self { text: value.0, at: 0, deepest: 0 }
-    }
-
-    /// Passes over the next value. If it is an object, `member` must pass over each of its values.
-    pub(crate) fn object(&mut self, mut member: impl FnMut(&[u8], &mut Self)) -> Span {
-        let start = self.at;
-        if !self.enter(b'{') {
-            return self.skip();
-        }
-        while let Some((key, has_escapes)) = self.next_key() {
-            if has_escapes {
-                member(&key.string().unwrap_or_default(), self)
-            } else {
-                member(&key.0[1..key.0.len() - 1], self)
-            }
-        }
-        self.leave();
-        self.span_from(start)
-    }
-
-    /// Passes over the next value.
-    pub(crate) fn skip(&mut self) -> Span {
-        let start = self.at;
-        match self.peek() {
-            b'"' => drop(self.skip_string()),
-            b'{' | b'[' => self.skip_nested(),
-            _ => self.skip_while(|byte| !matches!(byte, b',' | b']' | b'}' | ..=b' ')),
-        }
-        self.span_from(start)
+    pub(super) fn new(value: Raw<'a>) -> Self {
+        Self { rest: value.0 }
     }
 
     pub(super) fn enter(&mut self, bracket: u8) -> bool {
-        // Not `at += usize::from(found)`: rustc 1.95 miscompiles a comparison that is both
+        // Not `usize::from(found)` bytes on: rustc 1.95 miscompiles a comparison that is both
         // converted and branched on, when it optimises.
-        if self.peek() != bracket {
+        let Some(rest) = self.rest.strip_prefix(&[bracket]) else {
             return false;
-        }
-        self.at += 1;
+        };
+        self.rest = rest;
         true
     }
 
     /// Passes over the closing bracket, and gives it.
     pub(super) fn leave(&mut self) -> u8 {
-        self.at += 1;
-        self.text[self.at - 1]
+        *self.rest.split_off_first().expect("valid JSON closes its brackets")
     }
 
     /// Passes over the next value, and gives it.
+    #[inline(always)]
     pub(super) fn value(&mut self) -> Raw<'a> {
-        let text = self.text;
-        Raw(&text[self.skip().range()])
+        let start = self.rest;
+        match start {
+            [b'"', content @ ..] => self.rest = after_string(content).0,
+            [b'{' | b'[', ..] => self.rest = after_nested(start),
+            _ => self.skip_while(|byte| !matches!(byte, b',' | b']' | b'}' | ..=b' ')),
+        }
+        Raw(before(start, self.rest))
     }
 
     /// Moves to the next item or key, or else to the closing bracket.
     pub(super) fn has_next(&mut self) -> bool {
-        self.skip_while(|byte| matches!(byte, b',' | ..=b' '));
-        !matches!(self.peek(), b']' | b'}')
+        self.skip_while(|byte| byte == b',' || byte <= b' ');
+        !matches!(self.rest, [b']' | b'}', ..])
     }
 
     /// The next key, and whether it has escapes.
+    #[inline(always)]
     pub(super) fn next_key(&mut self) -> Option<(Raw<'a>, bool)> {
-        if !self.has_next() {
-            return None;
-        }
-        let start = self.at;
-        let has_escapes = self.skip_string();
-        let key = Raw(&self.text[start..self.at]);
-        self.skip_while(|byte| matches!(byte, b':' | ..=b' '));
-        Some((key, has_escapes))
-    }
-
-    /// Says whether the string has escapes.
-    fn skip_string(&mut self) -> bool {
-        self.at += 1;
-        self.at += find_quote_or_backslash(&self.text[self.at..]);
-        if self.peek() == b'"' {
-            self.at += 1;
-            return false;
-        }
-        // From here on only quotation marks matter, and whether an odd run of backslashes hides them.
-        let rest = &self.text[self.at..];
-        let is_end =
-            |&at: &usize| rest[..at].iter().rev().take_while(|&&it| it == b'\\').count() % 2 == 0;
-        self.at += 1 + memchr::memchr_iter(b'"', rest)
-            .find(is_end)
-            .expect("valid JSON closes its strings");
-        true
-    }
-
-    fn skip_nested(&mut self) {
-        let mut depth = 0;
-        loop {
-            match self.peek() {
-                b'"' => {
-                    self.skip_string();
-                    continue;
-                }
-                b'{' | b'[' => {
-                    depth += 1;
-                    self.deepest = self.deepest.max(depth);
-                }
-                b'}' | b']' => depth -= 1,
-                _ => {}
-            }
-            self.at += 1;
-            if depth == 0 {
-                return;
-            }
-        }
+        self.skip_while(|byte| !matches!(byte, b'"' | b'}'));
+        let start = self.rest;
+        let (rest, has_escapes) = after_string(start.strip_prefix(b"\"")?);
+        self.rest = &rest[1..];
+        self.skip_while(|byte| byte == b':' || byte <= b' ');
+        Some((Raw(before(start, rest)), has_escapes))
     }
 
     fn skip_while(&mut self, skipped: impl Fn(u8) -> bool) {
-        while self.text.get(self.at).is_some_and(|&byte| skipped(byte)) {
-            self.at += 1;
-        }
-    }
-
-    fn peek(&self) -> u8 {
-        self.text[self.at]
-    }
-
-    fn span_from(&self, start: usize) -> Span {
-        let offset = |at: usize| u32::try_from(at).expect("a message is smaller than 4 GiB");
-        Span {
-            start: offset(start),
-            end: NonZeroU32::new(offset(self.at)).unwrap_or(NonZeroU32::MIN),
+        while let [first, rest @ ..] = self.rest
+            && skipped(*first)
+        {
+            self.rest = rest;
         }
     }
 }
 
-/// Most strings are short, and end within a few words, before `memchr` would have started.
-fn find_quote_or_backslash(text: &[u8]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // Sets the top bit of the first byte that is `byte`, and perhaps of later ones.
-    let matches = |word: u64, byte: u8| {
-        let differences = word ^ (ONES * u64::from(byte));
-        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
-    };
-    let mut at = 0;
-    while let Some(&word) = text[at..].first_chunk().filter(|_| at < 64) {
-        let word = u64::from_le_bytes(word);
-        match matches(word, b'"') | matches(word, b'\\') {
-            0 => at += 8,
-            found => return at + found.trailing_zeros() as usize / 8,
+/// Takes a string after its first quotation mark. Also says whether it has escapes.
+#[inline(always)]
+fn after_string(content: &[u8]) -> (&[u8], bool) {
+    match skip_plain(content) {
+        [b'"', rest @ ..] => (rest, false),
+        escaped => (after_escapes(escaped), true),
+    }
+}
+
+/// Only quotation marks matter here, and whether an odd run of backslashes hides them.
+#[inline(never)]
+fn after_escapes(text: &[u8]) -> &[u8] {
+    let is_end =
+        |&at: &usize| text[..at].iter().rev().take_while(|&&it| it == b'\\').count() % 2 == 0;
+    let end = memchr::memchr_iter(b'"', text).find(is_end);
+    &text[end.expect("valid JSON closes its strings") + 1..]
+}
+
+fn after_nested(mut text: &[u8]) -> &[u8] {
+    let mut depth = 0;
+    while let Some(&byte) = text.split_off_first() {
+        match byte {
+            b'"' => text = after_string(text).0,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => break,
+            b'}' | b']' => depth -= 1,
+            _ => {}
         }
     }
-    at + memchr::memchr2(b'"', b'\\', &text[at..]).expect("valid JSON closes its strings")
+    text
 }

@@ -2,9 +2,12 @@
 
 mod canonical;
 mod cursor;
+mod scan;
+mod search;
 mod write;
 
 use alloc::borrow::Cow;
+use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::{fmt, str};
@@ -15,7 +18,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-pub(crate) use self::cursor::{Cursor, Raw, Span};
+use self::cursor::Cursor;
+pub(crate) use self::cursor::{Raw, Span};
+pub(crate) use self::scan::{Malformed, Scanner};
 pub(crate) use self::write::{Object, around_string, enclose, join, one_line};
 
 /// One valid JSON value, kept as text.
@@ -102,12 +107,13 @@ impl Json {
         Self(self.0.slice_ref(part.0))
     }
 
-    /// A string inside this value, without a copy unless it has escapes.
-    pub(crate) fn text(&self, part: Raw<'_>) -> Option<Text> {
-        Some(Text(match part.string()? {
-            Cow::Borrowed(plain) => self.0.slice_ref(plain),
-            Cow::Owned(decoded) => decoded.into(),
-        }))
+    /// The string at `span`, if that is one.
+    #[inline]
+    pub(crate) fn text(&self, span: Span) -> Option<Text> {
+        Some(match self.at(span).string()? {
+            Cow::Borrowed(_) => Text::Plain(span),
+            Cow::Owned(decoded) => Text::Decoded(decoded.into()),
+        })
     }
 
     pub(crate) fn into_bytes(self) -> Bytes {
@@ -154,16 +160,23 @@ impl JsonError {
     }
 }
 
-/// The decoded content of a JSON string.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Text(Bytes);
+/// A string inside a [`Json`], which is copied only if it has escapes.
+#[derive(Clone, Debug)]
+pub(crate) enum Text {
+    Plain(Span),
+    Decoded(Box<[u8]>),
+}
 
 impl Text {
-    pub(crate) fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).expect("a Text is cut from UTF-8 at quotation marks")
+    /// Its content. `whole` is the value that it came from.
+    pub(crate) fn as_bytes<'a>(&'a self, whole: &'a Json) -> &'a [u8] {
+        match self {
+            Self::Plain(span) => &whole.0[span.range().start + 1..span.range().end - 1],
+            Self::Decoded(bytes) => bytes,
+        }
     }
 
-    pub(crate) fn as_bytes(&self) -> &[u8] {
-        &self.0
+    pub(crate) fn as_str<'a>(&'a self, whole: &'a Json) -> &'a str {
+        str::from_utf8(self.as_bytes(whole)).expect("a Text is cut from UTF-8 at quotation marks")
     }
 }

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 use serde::Serialize;
 
+use super::search::{before, skip_plain};
 use super::{Json, Raw};
 
 /// From this size on, a buffer is worth keeping.
@@ -25,7 +26,7 @@ impl Object {
     }
 
     /// Starts with the members of `object`, but for those called one of `except`.
-    pub(crate) fn copy(object: Raw<'_>, except: &[&str]) -> Self {
+    pub(crate) fn copy(object: Raw<'_>, except: &[&'static str]) -> Self {
         let mut copy = Self::with_capacity(object.0.len() + 128);
         for (key, value) in object.members() {
             if !except.iter().any(|name| key.is_text(name)) {
@@ -85,61 +86,54 @@ pub(crate) fn join(pieces: &[&[u8]]) -> Json {
     Json::assembled(pieces.concat())
 }
 
-/// Puts text around `object`, whose closing brace `after` replaces.
+/// Starts on text that has `before` and then `object` without its closing brace, and has room for
+/// `more` bytes.
 ///
 /// A large object stays in its buffer, since fresh memory costs more than the copy does.
-pub(crate) fn enclose(before: &[&[u8]], object: Json, after: &[&[u8]]) -> Json {
-    let added: usize = before.iter().chain(after).map(|piece| piece.len()).sum();
+#[inline(always)]
+pub(crate) fn enclose<const N: usize>(before: [&[u8]; N], object: Json, more: usize) -> Vec<u8> {
+    let added = before.iter().map(|piece| piece.len()).sum::<usize>() + more;
     let kept = object.0.len() - 1;
-    let mut text;
-    if kept < LARGE {
-        text = Vec::with_capacity(kept + added);
-        before.iter().for_each(|piece| text.extend_from_slice(piece));
-        text.extend_from_slice(&object.0[..kept]);
-    } else {
-        text = Vec::from(object.0);
+    if kept >= LARGE {
+        let mut text = Vec::from(object.0);
         text.truncate(kept);
         text.reserve_exact(added);
         text.splice(..0, before.concat());
+        return text;
     }
-    after.iter().for_each(|piece| text.extend_from_slice(piece));
-    Json::assembled(text)
+    let mut text = Vec::with_capacity(kept + added);
+    for piece in before {
+        text.extend_from_slice(piece);
+    }
+    text.extend_from_slice(&object.0[..kept]);
+    text
 }
 
 /// Puts text around `string`, written as a JSON string.
 ///
 /// serde_json would look at one byte at a time, which is most of the cost of a large result.
-pub(crate) fn around_string(before: &[u8], string: &str, after: &[u8]) -> Json {
-    let length = before.len() + string.len() + r#""""#.len() + after.len();
+pub(crate) fn around_string(lead: &[u8], string: &str, after: &[u8]) -> Json {
+    let length = lead.len() + string.len() + r#""""#.len() + after.len();
     // A large one will get escapes or be enclosed, and should not have to move for that.
     let mut text = Vec::with_capacity(if length < LARGE { length } else { length * 2 });
-    text.extend_from_slice(before);
+    text.extend_from_slice(lead);
     text.push(b'"');
     let mut rest = string.as_bytes();
-    while let Some(at) = find_unquotable(rest) {
-        text.extend_from_slice(&rest[..at]);
-        match rest[at] {
+    while let stop @ [unquotable, tail @ ..] = skip_plain(rest) {
+        text.extend_from_slice(before(rest, stop));
+        match *unquotable {
             b'\n' => text.extend_from_slice(br"\n"),
             b'\r' => text.extend_from_slice(br"\r"),
             b'\t' => text.extend_from_slice(br"\t"),
             byte @ (b'"' | b'\\') => text.extend_from_slice(&[b'\\', byte]),
             control => text.extend_from_slice(alloc::format!("\\u{control:04x}").as_bytes()),
         }
-        rest = &rest[at + 1..];
+        rest = tail;
     }
-    for piece in [rest, b"\"", after] {
-        text.extend_from_slice(piece);
-    }
+    text.extend_from_slice(rest);
+    text.push(b'"');
+    text.extend_from_slice(after);
     Json::assembled(text)
-}
-
-fn find_unquotable(text: &[u8]) -> Option<usize> {
-    let is_unquotable = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
-    // With no early exit, the loop over a block is vectorised.
-    let is_plain =
-        |block: &&[u8; 16]| !block.iter().fold(false, |found, it| found | is_unquotable(it));
-    let plain = text.as_chunks().0.iter().take_while(is_plain).count() * 16;
-    text[plain..].iter().position(is_unquotable).map(|at| plain + at)
 }
 
 /// The same JSON text with nothing in it that any client takes for the end of a line.

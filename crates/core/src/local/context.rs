@@ -125,6 +125,7 @@ impl Context {
     }
 
     /// Answers with an HTTP error, and tells the application.
+    #[cold]
     pub(super) fn refuse(&mut self, exchange: Exchange, refusal: Refusal) {
         self.exchanges.refuse(exchange, &refusal);
         self.inform(Event::Refused(refusal));

@@ -18,7 +18,7 @@ use crate::json::{Json, Raw};
 use crate::message::{Client, Filter, Parts, Request};
 use crate::refusal::{Reason, Refusal};
 use crate::revision::Revision;
-use crate::rpc::{Envelope, Error, Field, Kind};
+use crate::rpc::{Envelope, Error, Field, Kind, Method};
 use crate::seal;
 
 impl Local {
@@ -32,6 +32,7 @@ impl Local {
     }
 
     /// The same, but an `initialize` that would open a session is returned.
+    #[inline(always)]
     pub(crate) fn dispatch(
         &mut self,
         exchange: Exchange,
@@ -63,6 +64,7 @@ impl Local {
         }
     }
 
+    #[inline(always)]
     fn dispatch_in(
         &mut self,
         exchange: Exchange,
@@ -138,7 +140,7 @@ impl Local {
         {
             return Err(Refusal::overloaded("streams in this session", "session_streams"));
         }
-        if post.messages[0].is_request("subscriptions/listen")
+        if post.messages[0].is_request(Method::Listen)
             && !self.streams.has_room_for_subscription(&self.cx)
         {
             return Err(Refusal::overloaded("subscriptions", "subscriptions"));
@@ -157,12 +159,13 @@ impl Local {
         admitted: Admitted,
         session: Option<SessionKey>,
     ) -> Option<Box<Opening>> {
-        let Admitted { head, principal, forms, operation: Operation::Post(post), .. } = admitted
+        let Admitted { head, principal, forms, operation: Operation::Post(mut post), .. } =
+            admitted
         else {
             unreachable!("GET and DELETE are admitted only with a session id");
         };
         let revision = self.revision_of(&post, session);
-        if revision.has_handshake() && post.messages[0].is_request("initialize") {
+        if revision.has_handshake() && post.messages[0].is_request(Method::Initialize) {
             return self.initialize(exchange, &post.messages[0], principal.as_ref(), forms);
         }
         let has_requests = post.messages.iter().any(|message| message.kind == Kind::Request);
@@ -172,8 +175,8 @@ impl Local {
 
         // Every call is listed before any starts, since the stream ends with its last one.
         let mut calls = SmallVec::<[CallId; 1]>::new();
-        let heads = core::iter::repeat_n(head, post.messages.len());
-        for (envelope, head) in post.messages.into_iter().zip(heads) {
+        let mut heads = core::iter::repeat_n(head, post.messages.len());
+        for (envelope, head) in post.messages.drain(..).zip(&mut heads) {
             if envelope.kind == Kind::Response {
                 self.take_answer(&envelope);
             } else if envelope.is_cancellation() {
@@ -188,7 +191,7 @@ impl Local {
             self.streams.reply(&mut self.cx, stream, Response::empty(202));
             return None;
         }
-        for call in calls {
+        for &call in &calls {
             self.start(call);
         }
         if self.streams.contains(stream) {
@@ -197,6 +200,7 @@ impl Local {
         None
     }
 
+    #[inline(never)]
     fn take_answer(&mut self, response: &Envelope) {
         if let Some(id) = response.id().and_then(QuestionId::read) {
             self.calls.settle(&mut self.cx, &mut self.streams, id, response.outcome());
@@ -204,6 +208,7 @@ impl Local {
     }
 
     /// Without a session the id could be anyone's.
+    #[inline(never)]
     fn take_cancellation(&mut self, notification: &Envelope, session: Option<SessionKey>) {
         if let (Some(session), Some(id)) = (session, notification.param("requestId")) {
             self.calls.cancel(&mut self.cx, &mut self.streams, session, id);
@@ -213,7 +218,7 @@ impl Local {
     fn request_from(
         &self,
         head: RequestHead,
-        envelope: Envelope,
+        envelope: Box<Envelope>,
         revision: Revision,
         principal: Option<Principal>,
         session: Option<SessionKey>,
@@ -258,16 +263,16 @@ impl Local {
 
     /// Gives the result if the transport has it, and otherwise queues an event.
     fn start_modern(&mut self, call: CallId, request: Request) -> Result<Option<Json>, Error> {
-        match request.envelope().method.as_bytes() {
-            b"server/discover" => {
+        match request.envelope().method {
+            Method::Discover => {
                 return Ok(Some(self.cx.settings().description.discover_result()));
             }
-            b"subscriptions/listen" => self.propose_subscription(call, request)?,
-            b"initialize"
-            | b"ping"
-            | b"logging/setLevel"
-            | b"resources/subscribe"
-            | b"resources/unsubscribe" => {
+            Method::Listen => self.propose_subscription(call, request)?,
+            Method::Initialize
+            | Method::Ping
+            | Method::SetLevel
+            | Method::Subscribe
+            | Method::Unsubscribe => {
                 return Err(Error::method_not_found(request.method()));
             }
             _ => {
@@ -284,12 +289,12 @@ impl Local {
         request: Request,
     ) -> Result<Option<Json>, Error> {
         let session = self.streams[self.calls[call].stream()].session();
-        match request.envelope().method.as_bytes() {
-            b"ping" => {}
-            b"logging/setLevel" => self.set_log_level(session, &request)?,
-            b"resources/unsubscribe" => self.unsubscribe_uri(session, &request)?,
-            b"resources/subscribe" => return self.propose_uri(call, request).map(|()| None),
-            b"server/discover" | b"subscriptions/listen" => {
+        match request.envelope().method {
+            Method::Ping => {}
+            Method::SetLevel => self.set_log_level(session, &request)?,
+            Method::Unsubscribe => self.unsubscribe_uri(session, &request)?,
+            Method::Subscribe => return self.propose_uri(call, request).map(|()| None),
+            Method::Discover | Method::Listen => {
                 return Err(Error::method_not_found(request.method()));
             }
             _ => {
@@ -319,7 +324,7 @@ impl Local {
         let envelope = request.envelope();
         let responses = envelope.share(Field::InputResponses);
         let sealed = envelope.given(Field::RequestState);
-        if !envelope.takes_input() || (responses.is_none() && sealed.is_none()) {
+        if !envelope.method.takes_input() || (responses.is_none() && sealed.is_none()) {
             return Ok(request);
         }
         let is_well_formed =

@@ -1,7 +1,6 @@
 //! Each HTTP request's phase, and the actions that wait to be pulled from it.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::mem;
 
@@ -10,6 +9,7 @@ use bytes::Bytes;
 use crate::admission::{Admission, Admitted, Cors};
 use crate::http::{Action, Frame, Response, ResponseHead};
 use crate::ids::{Exchange, StreamId};
+use crate::ordered::Ordered;
 use crate::refusal::Refusal;
 use crate::table::Table;
 use crate::time::{Instant, Timers};
@@ -18,7 +18,7 @@ pub(super) struct Exchanges {
     table: Table<Exchange, State>,
     deadlines: Timers<Exchange>,
     /// Those with new actions, for each [`Puller`].
-    ready: [BTreeSet<Exchange>; 2],
+    ready: [Ordered<Exchange>; 2],
     held: Held,
     refusals: usize,
 }
@@ -56,6 +56,8 @@ pub(super) enum Phase {
 /// Where the next action of an exchange is.
 pub(super) enum Next {
     Action(Action),
+    /// The exchange is to be forgotten after this.
+    Last(Action),
     Stream(StreamId),
     Nothing,
 }
@@ -64,12 +66,13 @@ struct State {
     phase: Phase,
     cors: Cors,
     puller: Puller,
+    is_ready: bool,
     deadline: Option<Instant>,
     /// These go out in this order, and before anything from the stream.
     wants_body: bool,
     head: Option<ResponseHead>,
     body: Option<Bytes>,
-    frame: Option<Frame>,
+    frame: Option<Box<Frame>>,
 }
 
 /// The bytes that exchanges hold.
@@ -84,7 +87,7 @@ impl Exchanges {
         Self {
             table: Table::new(),
             deadlines: Timers::new(),
-            ready: Default::default(),
+            ready: [Ordered::new(), Ordered::new()],
             held: Held::default(),
             refusals: 0,
         }
@@ -111,11 +114,13 @@ impl Exchanges {
     }
 
     /// `phase` holds no bytes yet.
+    #[inline(always)]
     pub(super) fn insert(&mut self, phase: Phase, cors: Cors, puller: Puller) -> Exchange {
         self.table.insert(State {
             phase,
             cors,
             puller,
+            is_ready: false,
             deadline: None,
             wants_body: false,
             head: None,
@@ -125,15 +130,17 @@ impl Exchanges {
     }
 
     /// Forgets an exchange, and gives its last phase.
+    #[inline(always)]
     pub(super) fn remove(&mut self, id: Exchange) -> Phase {
-        let phase = self.enter(id, Phase::Aborting);
-        self.update(id, |state| state.body = None);
+        self.set_deadline(id, None);
         self.rest(id);
-        self.table.remove(id);
-        phase
+        let state = self.table.remove(id).expect("it was just found");
+        self.held.replace(state.held(), Held::default());
+        state.phase
     }
 
     /// The one place where an exchange leaves a phase, which it gives back, and its deadline.
+    #[inline(always)]
     pub(super) fn enter(&mut self, id: Exchange, phase: Phase) -> Phase {
         self.set_deadline(id, None);
         self.update(id, |state| {
@@ -173,6 +180,7 @@ impl Exchanges {
         self.refusals += 1;
     }
 
+    #[inline]
     pub(super) fn send_head(&mut self, id: Exchange, mut head: ResponseHead) {
         let state = &mut self.table[id];
         state.cors.apply(&mut head);
@@ -182,51 +190,69 @@ impl Exchanges {
 
     /// Puts a frame ahead of the stream's messages, unless one waits there.
     pub(super) fn send_frame(&mut self, id: Exchange, frame: Frame) {
-        self.table[id].frame.get_or_insert(frame);
+        self.table[id].frame.get_or_insert_with(|| Box::new(frame));
     }
 
     /// Takes the next action that the exchange itself holds, or says where else to look.
+    #[inline]
     pub(super) fn next(&mut self, id: Exchange) -> Next {
-        self.update(id, |state| {
-            if mem::take(&mut state.wants_body) {
-                return Next::Action(Action::Continue);
+        let Some(state) = self.table.get_mut(id) else {
+            return Next::Nothing;
+        };
+        if mem::take(&mut state.wants_body) {
+            return Next::Action(Action::Continue);
+        }
+        if let Some(head) = state.head.take() {
+            return Next::Action(Action::Head(head));
+        }
+        if state.body.is_some() {
+            return Next::Action(Action::Body(
+                self.update(id, |it| it.body.take().unwrap_or_default()),
+            ));
+        }
+        if let Some(frame) = state.frame.take() {
+            return Next::Action(Action::Sse(*frame));
+        }
+        match state.phase {
+            Phase::Serving(stream) => Next::Stream(stream),
+            Phase::Ending => Next::Last(Action::End),
+            Phase::Aborting => Next::Last(Action::Abort),
+            _ => {
+                self.rest(id);
+                Next::Nothing
             }
-            if let Some(head) = state.head.take() {
-                return Next::Action(Action::Head(head));
-            }
-            if let Some(body) = state.body.take() {
-                return Next::Action(Action::Body(body));
-            }
-            if let Some(frame) = state.frame.take() {
-                return Next::Action(Action::Sse(frame));
-            }
-            match state.phase {
-                Phase::Serving(stream) => Next::Stream(stream),
-                Phase::Ending => Next::Action(Action::End),
-                Phase::Aborting => Next::Action(Action::Abort),
-                _ => Next::Nothing,
-            }
-        })
+        }
     }
 
     /// Tells whoever pulls the exchange that it has actions.
+    #[inline(always)]
     pub(super) fn wake(&mut self, id: Exchange) {
-        self.ready[self.table[id].puller as usize].insert(id);
+        let state = &mut self.table[id];
+        if !mem::replace(&mut state.is_ready, true) {
+            self.ready[state.puller as usize].insert(id);
+        }
     }
 
     /// The exchange has been found to have no action.
     pub(super) fn rest(&mut self, id: Exchange) {
-        self.ready[self.table[id].puller as usize].remove(&id);
+        let state = &mut self.table[id];
+        if mem::take(&mut state.is_ready) {
+            self.ready[state.puller as usize].remove(id);
+        }
     }
 
     pub(super) fn has_ready(&self, puller: Puller) -> bool {
-        !self.ready[puller as usize].is_empty()
+        self.ready[puller as usize].len() > 0
     }
 
+    #[inline]
     pub(super) fn pop_ready(&mut self, puller: Puller) -> Option<Exchange> {
-        self.ready[puller as usize].pop_first()
+        let id = self.ready[puller as usize].pop_first()?;
+        self.table[id].is_ready = false;
+        Some(id)
     }
 
+    #[inline]
     pub(super) fn set_deadline(&mut self, id: Exchange, at: Option<Instant>) {
         self.deadlines.set(id, &mut self.table[id].deadline, at);
     }
@@ -248,15 +274,22 @@ impl Exchanges {
         assert_eq!(self.held.unsent, each().map(|it| it.unsent).sum::<usize>());
     }
 
-    /// The one place where held bytes are counted.
+    /// Makes a change that may alter what the exchange holds.
+    #[inline]
     fn update<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut self.table[id];
         let before = state.held();
         let result = change(state);
-        let after = state.held();
-        self.held.gathering = self.held.gathering - before.gathering + after.gathering;
-        self.held.unsent = self.held.unsent - before.unsent + after.unsent;
+        self.held.replace(before, state.held());
         result
+    }
+}
+
+impl Held {
+    /// The one place where held bytes are counted.
+    fn replace(&mut self, before: Self, after: Self) {
+        self.gathering = self.gathering - before.gathering + after.gathering;
+        self.unsent = self.unsent - before.unsent + after.unsent;
     }
 }
 

@@ -12,23 +12,22 @@ impl Local {
         self.cx.exchanges.has_ready(puller)
     }
 
+    #[inline(always)]
     pub(crate) fn poll_ready(&mut self, puller: Puller) -> Option<Exchange> {
         self.cx.exchanges.pop_ready(puller)
     }
 
+    #[inline(always)]
     pub(crate) fn poll_action(&mut self, exchange: Exchange) -> Option<Action> {
-        self.cx.exchanges.phase(exchange)?;
-        let action = match self.cx.exchanges.next(exchange) {
+        match self.cx.exchanges.next(exchange) {
             Next::Action(action) => Some(action),
-            Next::Stream(stream) => self.streams.pull(&mut self.cx, stream),
+            Next::Last(action) => {
+                self.forget(exchange);
+                Some(action)
+            }
+            Next::Stream(stream) => self.streams.pull(&mut self.cx, stream, exchange),
             Next::Nothing => None,
-        };
-        match action {
-            Some(Action::End | Action::Abort) => self.forget(exchange),
-            Some(_) => {}
-            None => self.cx.exchanges.rest(exchange),
         }
-        action
     }
 
     /// Whether the exchange exists, and has no message of a stream left to give.
@@ -61,6 +60,7 @@ impl Local {
     }
 
     /// Drops an exchange whose last action has been given out.
+    #[inline(always)]
     pub(crate) fn forget(&mut self, exchange: Exchange) {
         self.cx.exchanges.remove(exchange);
     }

@@ -5,6 +5,7 @@ use super::topics::Subscriber;
 use super::{Local, Notice};
 use crate::admission::Admitted;
 use crate::event::{CancelReason, CommandError, Event, SessionEnd};
+use crate::http::Header;
 use crate::ids::{EventId, Exchange, SessionId, SessionKey};
 use crate::message::{Content, Notification, Topic};
 use crate::refusal::Refusal;
@@ -37,7 +38,8 @@ impl Local {
         admitted: &Admitted,
         session: SessionKey,
     ) {
-        let mut last_event = admitted.head.header("last-event-id").filter(|id| !id.is_empty());
+        let mut last_event =
+            admitted.head.values(Header::LastEventId).next().filter(|id| !id.is_empty());
         // A listener from before a takeover starts anew. It is told that it may have missed changes
         // each time that it comes so, since it may have read nothing on its last attempt.
         let epoch = self.cx.sessions[session].epoch();
@@ -65,9 +67,9 @@ impl Local {
         let key = self.cx.sessions.find(session).ok_or(CommandError::Ended)?;
         let floor = self.cx.sessions[key].terms().log_level;
         if !matches!(notification.0, Content::Log { level, .. } if level < floor)
-            && let Some(message) = notification.0.into_message(None)
+            && let Some(message) = notification.0.into_payload(None)
         {
-            self.streams.send_to_session(&mut self.cx, key, message.into());
+            self.streams.send_to_session(&mut self.cx, key, message);
         }
         Ok(())
     }

@@ -50,6 +50,7 @@ impl Welcome {
 
 impl Local {
     /// Answers `initialize`, unless it opens a session.
+    #[cold]
     pub(super) fn initialize(
         &mut self,
         exchange: Exchange,
@@ -84,6 +85,7 @@ impl Local {
     }
 
     /// Opens the session, or else refuses the exchange.
+    #[cold]
     pub(crate) fn open_session(&mut self, exchange: Exchange, opening: Opening) -> Option<Welcome> {
         let Opening { message, terms, forms, response } = opening;
         let session = SessionId(self.cx.seed.draw());

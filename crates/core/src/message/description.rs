@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use crate::json::{Json, Object, Raw};
 use crate::revision::Revision;
-use crate::rpc::{key, wire};
+use crate::rpc::key;
 
 #[derive(Debug)]
 pub(crate) struct Description {
@@ -13,8 +13,8 @@ pub(crate) struct Description {
     instructions: Option<Json>,
     /// The revisions served, newest first.
     pub(crate) versions: Json,
-    /// The member of `_meta` that names the server, as `"key":value`.
-    pub(crate) identity: Vec<u8>,
+    /// How a modern response ends: the `_meta` that names the server, and two closing braces.
+    pub(crate) ending: Vec<u8>,
 }
 
 impl Description {
@@ -29,14 +29,18 @@ impl Description {
             .filter(|revision| serves_handshakes || !revision.has_handshake())
             .map(Revision::as_str)
             .collect();
-        let meta = Object::new().raw(key::SERVER_INFO, info.raw()).finish();
         Self {
-            identity: wire::inside(meta.raw()).to_vec(),
+            ending: ending(Raw::EMPTY_OBJECT, &info),
             versions: Json::encode(&versions).expect("strings always serialise"),
             instructions: instructions.map(Json::string),
             info,
             capabilities,
         }
+    }
+
+    /// The same as [`Self::ending`], for a result that has a `_meta` of its own.
+    pub(crate) fn ending_with(&self, meta: Raw<'_>) -> Vec<u8> {
+        ending(meta, &self.info)
     }
 
     /// Whether `capabilities.GROUP.FLAG` is true.
@@ -63,4 +67,10 @@ impl Description {
             .optional("instructions", self.instructions.as_ref().map(Json::raw))
             .finish()
     }
+}
+
+fn ending(meta: Raw<'_>, server: &Json) -> Vec<u8> {
+    let missing = meta.get(key::SERVER_INFO).is_none().then(|| server.raw());
+    let meta = Object::copy(meta, &[]).optional(key::SERVER_INFO, missing).finish();
+    [br#""_meta":"#, meta.as_bytes(), b"}}"].concat()
 }

@@ -6,18 +6,24 @@ use alloc::vec::Vec;
 
 use crate::json::{Json, Object, Raw, join};
 use crate::revision::Revision;
+use crate::rpc::Method;
 
-pub(super) fn result(method: &str, result: Raw<'_>, revision: Revision) -> Option<Json> {
+pub(super) fn result(
+    method: Method,
+    result: Raw<'_>,
+    has_structured_content: bool,
+    revision: Revision,
+) -> Option<Json> {
     match method {
-        "tools/call" => {
-            let plain = structured_content(result);
+        Method::CallTool => {
+            let plain = has_structured_content.then(|| structured_content(result)).flatten();
             let result = plain.as_ref().map_or(result, Json::raw);
             each(result, "content", revision, |block| content(block, revision)).or(plain)
         }
-        "prompts/get" => each(result, "messages", revision, |message| {
+        Method::GetPrompt => each(result, "messages", revision, |message| {
             Some(replace(message, "content", content(message.get("content")?, revision)?.raw()))
         }),
-        "tools/list" => rewrite_items(result, "tools", |tool| {
+        Method::ListTools => rewrite_items(result, "tools", |tool| {
             let is_object =
                 tool.get("outputSchema")?.get("type").is_some_and(|it| it.is_text("object"));
             (!is_object).then(|| Object::copy(tool, &["outputSchema"]).finish())

@@ -2,9 +2,12 @@
 
 use alloc::format;
 use alloc::string::String;
-use alloc::vec::Vec;
 
-use crate::json::{Json, Object, Raw};
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use crate::http::Payload;
+use crate::json::{Json, Object, Raw, one_line};
 use crate::rpc::{Error, wire};
 
 /// A progress report, a log message, or any other notification about one call.
@@ -67,34 +70,43 @@ impl Notification {
     }
 }
 
+/// How every progress message of one call begins: up to the number, and with its token.
+#[derive(Clone, Debug)]
+pub(crate) struct ProgressStart(Bytes);
+
+impl ProgressStart {
+    pub(crate) fn new(token: Raw<'_>) -> Self {
+        let method =
+            br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#;
+        Self(one_line([method, token.as_bytes(), br#","progress":"#].concat().into()))
+    }
+}
+
 impl Content {
     /// The JSON-RPC message. Progress has none without a token.
-    pub(crate) fn into_message(self, token: Option<Raw<'_>>) -> Option<Json> {
+    pub(crate) fn into_payload(self, start: Option<&ProgressStart>) -> Option<Payload> {
         let (done, total, message) = match self {
-            Self::Log { message, .. } | Self::Other { message } => return Some(message),
+            Self::Log { message, .. } | Self::Other { message } => return Some(message.into()),
             Self::Progress { done, total, message } => (done, total, message),
         };
-        let mut text = Vec::with_capacity(160);
-        text.extend_from_slice(
-            br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#,
-        );
-        text.extend_from_slice(token?.as_bytes());
-        write_number(&mut text, br#","progress":"#, done);
+        let shared = start?.0.clone();
+        let mut text = SmallVec::<[u8; 128]>::new();
+        write_number(&mut text, done);
         if let Some(total) = total.filter(|total| total.is_finite()) {
-            write_number(&mut text, br#","total":"#, total);
+            text.extend_from_slice(br#","total":"#);
+            write_number(&mut text, total);
         }
         if let Some(message) = message {
             text.extend_from_slice(br#","message":"#);
-            text.extend_from_slice(Json::string(&message).as_bytes());
+            text.extend_from_slice(&one_line(Json::string(&message).into_bytes()));
         }
         text.extend_from_slice(b"}}");
-        Some(Json::assembled(text))
+        Some(Payload { shared, own: Bytes::copy_from_slice(&text) })
     }
 }
 
 /// Whole numbers go without a fraction, for clients that read them into integers.
-fn write_number(text: &mut Vec<u8>, key: &[u8], number: f64) {
-    text.extend_from_slice(key);
+fn write_number(text: &mut SmallVec<[u8; 128]>, number: f64) {
     match number as i64 {
         whole if whole as f64 == number => {
             text.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());

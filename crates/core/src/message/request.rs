@@ -1,5 +1,6 @@
 //! A client's request or notification, as the application sees it.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::sync::Arc;
 use core::fmt;
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use crate::auth::Principal;
 use crate::http::RequestHead;
 use crate::ids::SessionId;
-use crate::json::{Json, Object, Raw, Text};
+use crate::json::{Json, Object, Raw};
 use crate::revision::Revision;
 use crate::rpc::{Envelope, Error, Field};
 
@@ -22,7 +23,7 @@ pub struct Request(pub(crate) Arc<Parts>);
 #[derive(Clone)]
 pub(crate) struct Parts {
     pub(crate) head: RequestHead,
-    pub(crate) envelope: Envelope,
+    pub(crate) envelope: Box<Envelope>,
     pub(crate) client: Client,
     pub(crate) input_responses: Option<Json>,
     pub(crate) state: Option<Json>,
@@ -43,7 +44,7 @@ pub(crate) struct Client {
 impl Request {
     /// The JSON-RPC method.
     pub fn method(&self) -> &str {
-        self.0.envelope.method.as_str()
+        self.0.envelope.method_name()
     }
 
     /// The JSON-RPC id. A notification has none. Clients repeat ids, so it identifies nothing.
@@ -53,7 +54,7 @@ impl Request {
 
     /// The tool or prompt name, resource URI or task id that the method acts on.
     pub fn target(&self) -> Option<&str> {
-        self.0.envelope.target.as_ref().map(Text::as_str)
+        self.0.envelope.target()
     }
 
     /// The params as they were sent, or `{}`.

@@ -2,7 +2,7 @@
 
 use super::{Description, Request, downgrade};
 use crate::json::{Json, Object, Raw, enclose};
-use crate::rpc::{Error, key, wire};
+use crate::rpc::{Error, Method, wire};
 
 /// The result of a tool that gives one piece of text.
 ///
@@ -21,6 +21,7 @@ pub(crate) struct Outline {
     meta: Option<Json>,
     has_ttl: bool,
     has_cache_scope: bool,
+    has_structured_content: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,9 +39,10 @@ impl Outline {
         let mut result_type = None;
         let mut meta = None;
         let mut has_ttl = false;
+        let mut has_structured_content = false;
         let mut has_cache_scope = false;
-        for (key, value) in result.raw().members() {
-            match &*key.string().unwrap_or_default() {
+        for (key, value) in result.raw().fields() {
+            match &*key {
                 b"resultType" if value.is_text("complete") => {
                     result_type = Some(ResultType::Complete)
                 }
@@ -51,10 +53,11 @@ impl Outline {
                 b"_meta" => meta = Some(value.to_json()),
                 b"ttlMs" => has_ttl = true,
                 b"cacheScope" => has_cache_scope = true,
+                b"structuredContent" => has_structured_content = true,
                 _ => {}
             }
         }
-        Ok(Self { result, result_type, meta, has_ttl, has_cache_scope })
+        Ok(Self { result, result_type, meta, has_ttl, has_cache_scope, has_structured_content })
     }
 
     pub(crate) fn asks_for_input(&self) -> bool {
@@ -64,54 +67,49 @@ impl Outline {
     /// The JSON-RPC response to `request`, whose id is `id`.
     pub(crate) fn response(self, id: Raw<'_>, request: &Request, server: &Description) -> Json {
         if !request.revision().has_handshake() {
-            return self.modern(id, request.envelope().method.as_bytes(), server);
+            return self.modern(id, request.envelope().method, server);
         }
         let result = if self.result_type.is_some() || self.has_ttl || self.has_cache_scope {
             Object::copy(self.result.raw(), &["resultType", "ttlMs", "cacheScope"]).finish()
         } else {
             self.result
         };
-        wire::result(
-            id,
-            downgrade::result(request.method(), result.raw(), request.revision()).unwrap_or(result),
-        )
+        let method = request.envelope().method;
+        let fitted = downgrade::result(
+            method,
+            result.raw(),
+            self.has_structured_content,
+            request.revision(),
+        );
+        wire::result(id, fitted.unwrap_or(result))
     }
 
     /// Adds what 2026-07-28 demands and the handler left out.
-    pub(crate) fn modern(self, id: Raw<'_>, method: &[u8], server: &Description) -> Json {
+    pub(crate) fn modern(self, id: Raw<'_>, method: Method, server: &Description) -> Json {
         let is_cached =
-            matches!(self.result_type, None | Some(ResultType::Complete)) && is_cacheable(method);
-        let when = |wanted: bool, text: &'static [u8]| if wanted { text } else { b"" };
+            matches!(self.result_type, None | Some(ResultType::Complete)) && method.is_cacheable();
         let result = match self.meta {
             Some(_) => Object::copy(self.result.raw(), &["_meta"]).finish(),
             None => self.result,
         };
-        let meta = self.meta.as_ref().map(Json::raw).filter(|meta| meta.is_object());
-        let is_named = meta.is_some_and(|meta| meta.get(key::SERVER_INFO).is_some());
-        let meta = meta.map_or(&[][..], wire::inside);
-        let after = [
-            when(!wire::inside(result.raw()).is_empty(), b","),
-            when(self.result_type.is_none(), br#""resultType":"complete","#),
-            when(is_cached && !self.has_ttl, br#""ttlMs":0,"#),
-            when(is_cached && !self.has_cache_scope, br#""cacheScope":"private","#),
-            br#""_meta":{"#,
-            meta,
-            when(!meta.is_empty() && !is_named, b","),
-            if is_named { b"" } else { &server.identity },
-            b"}}}",
+        let meta = self.meta.filter(|meta| meta.raw().is_object());
+        let own_ending = meta.map(|meta| server.ending_with(meta.raw()));
+        let ending = own_ending.as_deref().unwrap_or(&server.ending);
+        let missing: [(bool, &[u8]); 4] = [
+            (!wire::inside(result.raw()).is_empty(), b","),
+            (self.result_type.is_none(), br#""resultType":"complete","#),
+            (is_cached && !self.has_ttl, br#""ttlMs":0,"#),
+            (is_cached && !self.has_cache_scope, br#""cacheScope":"private","#),
         ];
-        enclose(&wire::before_result(id), result, &after)
+        // With no room to spare, the text becomes `Bytes` with no second allocation.
+        let more = missing.iter().filter(|it| it.0).map(|it| it.1.len()).sum::<usize>();
+        let mut text = enclose(wire::before_result(id), result, more + ending.len());
+        for &(is_missing, member) in &missing {
+            if is_missing {
+                text.extend_from_slice(member);
+            }
+        }
+        text.extend_from_slice(ending);
+        Json::assembled(text)
     }
-}
-
-fn is_cacheable(method: &[u8]) -> bool {
-    matches!(
-        method,
-        b"server/discover"
-            | b"tools/list"
-            | b"prompts/list"
-            | b"resources/list"
-            | b"resources/templates/list"
-            | b"resources/read"
-    )
 }

@@ -88,7 +88,7 @@ impl Relays {
         peers.send_bytes(
             Some(node),
             Body::Request { relay: number, head, principal },
-            &admitted.body,
+            admitted.body.as_deref().expect("a replica keeps each body"),
         );
         if local.life() != Life::Serving {
             peers.send(node, Body::Draining { relay: number });

@@ -1,11 +1,14 @@
 //! Reads the few fields of a message that the transport acts on.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 use core::fmt;
 
-use super::{Error, key};
-use crate::json::{Cursor, Json, Raw, Span, Text};
+use bytes::Bytes;
+
+use super::{Error, Method, key};
+use crate::json::{Json, Malformed, Raw, Scanner, Span, Text};
 
 /// One JSON-RPC message, and where its fields lie.
 #[derive(Clone)]
@@ -13,10 +16,17 @@ pub(crate) struct Envelope {
     text: Json,
     fields: Fields,
     pub(crate) kind: Kind,
-    /// Empty in a response.
-    pub(crate) method: Text,
-    /// What `Mcp-Name` mirrors, if the method has such a param and it is a string.
-    pub(crate) target: Option<Text>,
+    pub(crate) method: Method,
+    /// The name of a method that has no variant.
+    method_name: Option<Text>,
+    target: Option<Text>,
+}
+
+/// Why text is not a message.
+#[derive(Debug)]
+pub(crate) enum Unreadable {
+    Malformed(Malformed),
+    Invalid(Invalid),
 }
 
 /// JSON that is not a message.
@@ -59,57 +69,60 @@ pub(crate) enum Field {
     ProgressToken,
 }
 
-type Level = &'static [(&'static str, Field)];
+const FIELDS: usize = Field::ProgressToken as usize + 1;
 
-const TOP: Level = &[
-    ("jsonrpc", Field::JsonRpc),
-    ("id", Field::Id),
-    ("method", Field::Method),
-    ("params", Field::Params),
-    ("result", Field::Result),
-    ("error", Field::Error),
-];
-const PARAMS: Level = &[
-    ("name", Field::Name),
-    ("uri", Field::Uri),
-    ("taskId", Field::TaskId),
-    ("arguments", Field::Arguments),
-    ("inputResponses", Field::InputResponses),
-    ("requestState", Field::RequestState),
-    ("_meta", Field::Meta),
-];
-const META: Level = &[
-    (key::VERSION, Field::Version),
-    (key::CAPABILITIES, Field::Capabilities),
-    (key::CLIENT_INFO, Field::ClientInfo),
-    (key::LOG_LEVEL, Field::LogLevel),
-    ("progressToken", Field::ProgressToken),
-];
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 struct Fields {
-    spans: [Option<Span>; TOP.len() + PARAMS.len() + META.len()],
+    spans: [Option<Span>; FIELDS],
+    /// A key that came twice: `id` if that did, since the reply depends on it.
+    repeated: Option<&'static str>,
 }
 
 impl Envelope {
-    pub(crate) fn read(text: Json) -> Result<Self, Invalid> {
-        let mut fields = Fields::default();
-        let mut repeated = None;
-        fields.read(&mut Cursor::new(text.raw()), TOP, &mut repeated);
-        let mut envelope =
-            Self { text, fields, kind: Kind::Response, method: Text::default(), target: None };
+    /// Checks that `text` is JSON of at most this depth, and a message. It is boxed since it is
+    /// large, and is moved often.
+    pub(crate) fn read(text: Bytes, depth: usize) -> Result<Box<Self>, Unreadable> {
+        let mut envelope = Box::new(Self {
+            text: Json::empty_object(),
+            fields: const { Fields { spans: [None; FIELDS], repeated: None } },
+            kind: Kind::Response,
+            method: Method::Other,
+            method_name: None,
+            target: None,
+        });
+        let text = Json::scan(text, depth, |scanner| envelope.fields.read_message(scanner));
+        envelope.text = text.map_err(Unreadable::Malformed)?;
         let classified = envelope.classify();
-        if let Some(name) = repeated.or_else(|| envelope.repeated_param()) {
+        if let Some(name) = envelope.fields.repeated.or_else(|| envelope.repeated_param()) {
             // A gateway could read one of the two while we read the other.
             let id = envelope.id().filter(|_| name != "id").map(Raw::to_json);
-            return Err(Invalid { fault: format!("the key '{name}' is repeated"), id });
+            let fault = format!("the key '{name}' is repeated");
+            return Err(Unreadable::Invalid(Invalid { fault, id }));
         }
         match classified {
             Ok(()) => Ok(envelope),
-            Err(fault) => Err(Invalid { fault: fault.into(), id: envelope.reply_id() }),
+            Err(fault) => {
+                Err(Unreadable::Invalid(Invalid { fault: fault.into(), id: envelope.reply_id() }))
+            }
         }
     }
 
+    /// It is empty in a response.
+    pub(crate) fn method_name(&self) -> &str {
+        let sent = || self.method_name.as_ref().map_or("", |name| name.as_str(&self.text));
+        self.method.name().unwrap_or_else(sent)
+    }
+
+    /// What `Mcp-Name` mirrors, if the method has such a param and it is a string.
+    pub(crate) fn target(&self) -> Option<&str> {
+        Some(self.target.as_ref()?.as_str(&self.text))
+    }
+
+    pub(crate) fn target_bytes(&self) -> Option<&[u8]> {
+        Some(self.target.as_ref()?.as_bytes(&self.text))
+    }
+
+    #[inline]
     pub(crate) fn get(&self, field: Field) -> Option<Raw<'_>> {
         self.fields.spans[field as usize].map(|span| self.text.at(span))
     }
@@ -131,27 +144,22 @@ impl Envelope {
         self.get(Field::Params)?.get(name)
     }
 
-    pub(crate) fn is_request(&self, method: &str) -> bool {
-        self.kind == Kind::Request && self.method.as_bytes() == method.as_bytes()
+    pub(crate) fn is_request(&self, method: Method) -> bool {
+        self.kind == Kind::Request && self.method == method
     }
 
     pub(crate) fn is_cancellation(&self) -> bool {
-        self.kind == Kind::Notification && self.method.as_bytes() == b"notifications/cancelled"
+        self.kind == Kind::Notification && self.method == Method::Cancelled
     }
 
     /// The param that `Mcp-Name` mirrors for this method.
     pub(crate) fn target_field(&self) -> Option<Field> {
-        match self.method.as_bytes() {
-            b"tools/call" | b"prompts/get" => Some(Field::Name),
-            b"resources/read" => Some(Field::Uri),
-            b"tasks/get" | b"tasks/update" | b"tasks/cancel" => Some(Field::TaskId),
+        match self.method {
+            Method::CallTool | Method::GetPrompt => Some(Field::Name),
+            Method::ReadResource => Some(Field::Uri),
+            Method::GetTask | Method::UpdateTask | Method::CancelTask => Some(Field::TaskId),
             _ => None,
         }
-    }
-
-    /// Whether this method may answer with `input_required`.
-    pub(crate) fn takes_input(&self) -> bool {
-        matches!(self.method.as_bytes(), b"tools/call" | b"prompts/get" | b"resources/read")
     }
 
     /// What a response says. It shares no memory with the body.
@@ -173,11 +181,11 @@ impl Envelope {
 
     /// Looks among the params that the transport reads for only one method.
     fn repeated_param(&self) -> Option<&'static str> {
-        let names: &[&str] = match self.method.as_bytes() {
-            b"initialize" => &["protocolVersion", "capabilities", "clientInfo"],
-            b"subscriptions/listen" => &["notifications"],
-            b"logging/setLevel" => &["level"],
-            b"notifications/cancelled" => &["requestId"],
+        let names: &[&str] = match self.method {
+            Method::Initialize => &["protocolVersion", "capabilities", "clientInfo"],
+            Method::Listen => &["notifications"],
+            Method::SetLevel => &["level"],
+            Method::Cancelled => &["requestId"],
             _ => return None,
         };
         let params = self.get(Field::Params)?;
@@ -191,13 +199,16 @@ impl Envelope {
         if !self.get(Field::JsonRpc).is_some_and(|version| version.is_text("2.0")) {
             return Err("'jsonrpc' must be \"2.0\"");
         }
-        if self.get(Field::Id).is_some() && self.id().is_none() {
+        if self.get(Field::Id).is_some_and(|id| !id.is_id()) {
             return Err("'id' must be a string or an integer");
         }
-        let Some(method) = self.get(Field::Method) else {
+        let Some(method) = self.fields.spans[Field::Method as usize] else {
             return self.check_response();
         };
-        self.method = self.text.text(method).ok_or("'method' must be a string")?;
+        self.method = Method::read(self.text.at(method));
+        if self.method == Method::Other {
+            self.method_name = Some(self.text.text(method).ok_or("'method' must be a string")?);
+        }
         if self.given(Field::Result).or(self.given(Field::Error)).is_some() {
             return Err("a message with a 'method' cannot have a 'result' or an 'error'");
         }
@@ -205,7 +216,8 @@ impl Envelope {
             return Err("'params' must be an object");
         }
         self.kind = if self.get(Field::Id).is_some() { Kind::Request } else { Kind::Notification };
-        self.target = self.target_field().and_then(|field| self.text.text(self.get(field)?));
+        self.target =
+            self.target_field().and_then(|it| self.text.text(self.fields.spans[it as usize]?));
         Ok(())
     }
 
@@ -230,30 +242,78 @@ impl Envelope {
 /// Shows no params, since they can hold secrets.
 impl fmt::Debug for Envelope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Envelope").field("method", &self.method.as_str()).finish_non_exhaustive()
+        f.debug_struct("Envelope").field("method", &self.method_name()).finish_non_exhaustive()
     }
 }
 
+/// Finds a key among constants. A `match` would compare one byte at a time.
+macro_rules! find {
+    ($name:expr, $($key:expr => $field:ident,)*) => {
+        $(if $name == $key.as_bytes() { Some(($key, Field::$field)) } else)* { None }
+    };
+}
+
 impl Fields {
-    fn read(
-        &mut self,
-        cursor: &mut Cursor<'_>,
-        level: Level,
-        repeated: &mut Option<&'static str>,
-    ) -> Span {
-        cursor.object(|key, value| {
-            let Some(&(name, field)) = level.iter().find(|(name, _)| name.as_bytes() == key) else {
-                value.skip();
-                return;
+    fn read_message(&mut self, scanner: &mut Scanner<'_>) -> Option<Span> {
+        scanner.object(|name, value| {
+            let found = find! {
+                name,
+                "jsonrpc" => JsonRpc,
+                "id" => Id,
+                "method" => Method,
+                "params" => Params,
+                "result" => Result,
+                "error" => Error,
             };
-            let span = match field {
-                Field::Params => self.read(value, PARAMS, repeated),
-                Field::Meta => self.read(value, META, repeated),
+            let span = match found {
+                Some((_, Field::Params)) => self.read_params(value),
                 _ => value.skip(),
             };
-            if self.spans[field as usize].replace(span).is_some() && *repeated != Some("id") {
-                *repeated = Some(name);
-            }
+            span.map(|span| self.note(found, span))
         })
+    }
+
+    fn read_params(&mut self, scanner: &mut Scanner<'_>) -> Option<Span> {
+        scanner.object(|name, value| {
+            let found = find! {
+                name,
+                "name" => Name,
+                "uri" => Uri,
+                "taskId" => TaskId,
+                "arguments" => Arguments,
+                "inputResponses" => InputResponses,
+                "requestState" => RequestState,
+                "_meta" => Meta,
+            };
+            let span = match found {
+                Some((_, Field::Meta)) => self.read_meta(value),
+                _ => value.skip(),
+            };
+            span.map(|span| self.note(found, span))
+        })
+    }
+
+    fn read_meta(&mut self, scanner: &mut Scanner<'_>) -> Option<Span> {
+        scanner.object(|name, value| {
+            let found = find! {
+                name,
+                key::VERSION => Version,
+                key::CAPABILITIES => Capabilities,
+                key::CLIENT_INFO => ClientInfo,
+                key::LOG_LEVEL => LogLevel,
+                "progressToken" => ProgressToken,
+            };
+            value.skip().map(|span| self.note(found, span))
+        })
+    }
+
+    #[inline]
+    fn note(&mut self, found: Option<(&'static str, Field)>, span: Span) {
+        if let Some((name, field)) = found
+            && self.spans[field as usize].replace(span).is_some()
+            && self.repeated != Some("id")
+        {
+            self.repeated = Some(name);
+        }
     }
 }

@@ -2,10 +2,12 @@
 
 mod envelope;
 mod error;
+mod method;
 pub(crate) mod wire;
 
-pub(crate) use self::envelope::{Envelope, Field, Invalid, Kind};
+pub(crate) use self::envelope::{Envelope, Field, Invalid, Kind, Unreadable};
 pub use self::error::Error;
+pub(crate) use self::method::Method;
 
 /// The keys of `_meta` that the protocol reserves.
 pub(crate) mod key {

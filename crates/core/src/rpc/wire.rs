@@ -7,7 +7,9 @@ use crate::json::{Json, Object, Raw, enclose};
 use crate::text::Quoted;
 
 pub(crate) fn result(id: Raw<'_>, result: Json) -> Json {
-    enclose(&before_result(id), result, &[b"}}"])
+    let mut text = enclose(before_result(id), result, "}}".len());
+    text.extend_from_slice(b"}}");
+    Json::assembled(text)
 }
 
 pub(crate) fn before_result(id: Raw<'_>) -> [&[u8]; 3] {

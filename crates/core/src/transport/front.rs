@@ -29,6 +29,7 @@ impl Transport {
     /// The request of an exchange that a front cannot serve, which it then forgets. Such an
     /// exchange is named as ready, and has no action.
     #[doc(hidden)]
+    #[inline]
     pub fn take_handoff(&mut self, exchange: Exchange) -> Option<Box<Admitted>> {
         self.local.take_handoff(exchange)
     }

@@ -114,6 +114,7 @@ impl Transport {
     }
 
     /// The next thing for the application to answer or know.
+    #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
         self.local.poll_event()
     }
@@ -122,11 +123,13 @@ impl Transport {
     ///
     /// One that you leave undrained, because its socket is full, may not come up again: call
     /// [`poll_action`](Self::poll_action) for it when there is room.
+    #[inline]
     pub fn poll_ready(&mut self) -> Option<Exchange> {
         self.local.poll_ready(Puller::Host)
     }
 
     /// The next step of `exchange`'s response.
+    #[inline(always)]
     pub fn poll_action(&mut self, exchange: Exchange) -> Option<Action> {
         if let Some(replica) = &mut self.replica
             && let Some(action) = replica.poll_action(&mut self.local, exchange)

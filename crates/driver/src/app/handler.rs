@@ -66,6 +66,16 @@ pub trait Handler: Send + Sync + 'static {
 
     /// Learns that a session is over, after `session_opened` has returned. It must not block.
     fn session_ended(&self, _session: SessionId, _reason: SessionEnd) {}
+
+    /// [`call`](Self::call) as a boxed future that has run none of the application's code. A
+    /// handler that only picks another gives that one's box, and saves its own.
+    #[doc(hidden)]
+    fn boxed_call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>>
+    where
+        Self: Sized,
+    {
+        Box::pin(async move { Handler::call(&*self, call).await })
+    }
 }
 
 impl<F, R> Handler for F
@@ -93,7 +103,7 @@ pub(crate) trait AnyHandler: Send + Sync {
 
 impl<H: Handler> AnyHandler for H {
     fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
-        Box::pin(async move { Handler::call(&*self, call).await })
+        self.boxed_call(call)
     }
 
     fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>> {

@@ -32,8 +32,8 @@ fn keep_time(server: &Server, cx: &mut Context<'_>, alarm: &mut Alarm) -> Poll<(
     loop {
         let now = server.now();
         let deadline = shared.run(|state| {
-            state.transport.handle_timeout(now);
-            state.set_timer(Some(cx.waker()))
+            state.keep_time(now);
+            state.set_timer(cx.waker())
         });
         ready!(alarm.poll(cx, server.env(), deadline));
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::future::ready;
 use std::sync::{Arc, OnceLock};
 
 use mcp_sansio::{
@@ -9,7 +10,7 @@ use mcp_sansio::{
 };
 
 use super::call::Call;
-use super::handler::{AnyHandler, Handler};
+use super::handler::{AnyHandler, Boxed, Handler};
 use super::server::WeakServer;
 use super::subscription::Subscription;
 
@@ -30,9 +31,16 @@ use super::subscription::Subscription;
 #[derive(Default)]
 pub struct Tools {
     definitions: Vec<Json>,
-    by_name: BTreeMap<String, (HeaderBindings, Arc<dyn AnyHandler>)>,
+    /// In the order of [`Tools::position`].
+    tools: Vec<Tool>,
     list: OnceLock<Json>,
     otherwise: Option<Arc<dyn AnyHandler>>,
+}
+
+struct Tool {
+    name: String,
+    bindings: HeaderBindings,
+    handler: Arc<dyn AnyHandler>,
 }
 
 /// A tool that cannot be added.
@@ -76,9 +84,10 @@ impl Tools {
         let schema = schema.ok_or_else(|| ToolError::NoSchema(name.clone()))?;
         let bindings = HeaderBindings::from_schema(&schema)
             .map_err(|error| ToolError::Header(name.clone(), error))?;
-        if self.by_name.insert(name.clone(), (bindings, Arc::new(handler))).is_some() {
+        let Err(index) = self.position(&name) else {
             return Err(ToolError::Repeated(name));
-        }
+        };
+        self.tools.insert(index, Tool { name, bindings, handler: Arc::new(handler) });
         self.definitions.push(definition);
         self.list.take();
         Ok(self)
@@ -92,6 +101,32 @@ impl Tools {
         self
     }
 
+    fn dispatch(&self, call: Call) -> Boxed<Result<Json, Error>> {
+        let handler = match call.method() {
+            "tools/list" => return Box::pin(ready(Ok(self.list()))),
+            "tools/call" => self.find(&call),
+            method => self.otherwise.as_ref().ok_or_else(|| Error::method_not_found(method)),
+        };
+        match handler {
+            Ok(handler) => handler.clone().call(call),
+            Err(error) => Box::pin(ready(Err(error))),
+        }
+    }
+
+    fn find(&self, call: &Call) -> Result<&Arc<dyn AnyHandler>, Error> {
+        let name = call.target().ok_or_else(|| Error::invalid_params("'name' must be a string"))?;
+        let unknown =
+            || Error::invalid_params(format!("there is no tool {:?}", format!("{name:.100}")));
+        let tool = &self.tools[self.position(name).map_err(|_| unknown())?];
+        tool.bindings.verify(call)?;
+        Ok(&tool.handler)
+    }
+
+    /// Lengths are compared first, since that is cheaper.
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.tools.binary_search_by_key(&(name.len(), name), |tool| (tool.name.len(), &tool.name))
+    }
+
     fn list(&self) -> Json {
         let list = || {
             Json::encode(&BTreeMap::from([("tools", &self.definitions)]))
@@ -103,22 +138,11 @@ impl Tools {
 
 impl Handler for Tools {
     async fn call(&self, call: Call) -> Result<Json, Error> {
-        let handler = match call.method() {
-            "tools/list" => return Ok(self.list()),
-            "tools/call" => {
-                let name = call
-                    .target()
-                    .ok_or_else(|| Error::invalid_params("'name' must be a string"))?;
-                let unknown = || {
-                    Error::invalid_params(format!("there is no tool {:?}", format!("{name:.100}")))
-                };
-                let (bindings, handler) = self.by_name.get(name).ok_or_else(unknown)?;
-                bindings.verify(&call)?;
-                handler
-            }
-            method => self.otherwise.as_ref().ok_or_else(|| Error::method_not_found(method))?,
-        };
-        handler.clone().call(call).await
+        self.dispatch(call).await
+    }
+
+    fn boxed_call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
+        self.dispatch(call)
     }
 
     async fn notification(&self, request: Request) -> Result<(), Error> {
@@ -136,7 +160,7 @@ impl Handler for Tools {
     }
 
     fn attached(&self, server: WeakServer) {
-        let tools = self.by_name.values().map(|(_, handler)| handler);
+        let tools = self.tools.iter().map(|tool| &tool.handler);
         for handler in tools.chain(&self.otherwise) {
             handler.attached(server.clone());
         }
@@ -163,6 +187,6 @@ impl Handler for Tools {
 
 impl fmt::Debug for Tools {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.by_name.keys()).finish()
+        f.debug_list().entries(self.tools.iter().map(|tool| &tool.name)).finish()
     }
 }

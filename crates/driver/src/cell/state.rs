@@ -24,8 +24,10 @@ pub(crate) struct State {
     answers: BTreeMap<QuestionId, Answer>,
     /// The sessions whose hook some thread is running, and the events that it must pass on next.
     hooks: BTreeMap<SessionId, VecDeque<Event>>,
-    /// Whoever calls `handle_timeout`, and until when they sleep.
-    timer: Option<(Waker, Option<Instant>)>,
+    /// Whoever calls `keep_time`, while they sleep.
+    timer: Option<Waker>,
+    /// When they wake. It stays when its deadline goes, or else each quick call would wake them.
+    alarm: Option<Instant>,
     backend: Backend,
     /// To be woken once the lock is released.
     due: Vec<Waker>,
@@ -54,6 +56,7 @@ impl State {
             answers: BTreeMap::new(),
             hooks: BTreeMap::new(),
             timer: None,
+            alarm: None,
             backend: Backend::Idle(None),
             due: Vec::new(),
             reported: Stats::default(),
@@ -68,10 +71,27 @@ impl State {
         };
     }
 
-    /// Gives the next deadline. `waker` is woken if an earlier one comes up.
-    pub(crate) fn set_timer(&mut self, waker: Option<&Waker>) -> Option<Instant> {
-        self.timer = waker.map(|waker| (waker.clone(), self.transport.poll_timeout()));
-        self.timer.as_ref()?.1
+    /// Takes back the timer's waker, and acts on deadlines that have passed.
+    #[inline]
+    pub(crate) fn keep_time(&mut self, now: Now) {
+        self.timer = None;
+        self.alarm.take_if(|at| *at <= now.instant());
+        if self.transport.poll_timeout().is_some_and(|at| at <= now.instant()) {
+            self.transport.handle_timeout(now);
+        }
+    }
+
+    /// Gives the time for the next [`Self::keep_time`]. `waker` is woken if an earlier one comes up.
+    pub(crate) fn set_timer(&mut self, waker: &Waker) -> Option<Instant> {
+        self.timer = Some(waker.clone());
+        self.alarm = self.alarm.into_iter().chain(self.transport.poll_timeout()).min();
+        self.alarm
+    }
+
+    /// Whether it holds nothing, and the server's totals say so.
+    #[inline]
+    pub(crate) fn is_settled(&self) -> bool {
+        self.transport.is_idle() && self.transport.stats() == self.reported
     }
 
     /// Is ready once `call` has ended. Until then, the task is also woken when it has room.
@@ -179,6 +199,7 @@ impl State {
     }
 
     /// Finds out what the last inputs have caused: events, and tasks to wake.
+    #[inline]
     pub(super) fn collect(&mut self, events: &mut Events) {
         while let Some(event) = self.transport.poll_event() {
             self.deliver(event, events);
@@ -193,11 +214,12 @@ impl State {
         {
             self.due.extend(waker.take());
         }
-        if let Some((_, until)) = &self.timer
+        if self.timer.is_some()
             && let Some(deadline) = self.transport.poll_timeout()
-            && until.is_none_or(|until| deadline < until)
+            && self.alarm.is_none_or(|alarm| deadline < alarm)
         {
-            self.due.extend(self.timer.take().map(|(waker, _)| waker));
+            self.alarm = Some(deadline);
+            self.due.extend(self.timer.take());
         }
     }
 
@@ -210,10 +232,11 @@ impl State {
             Backend::Idle(waker) => waker.take(),
             Backend::Busy => None,
         };
-        [self.timer.take().map(|(waker, _)| waker), backend]
+        [self.timer.take(), backend]
     }
 
     /// Gives an event to those who wait for it, or else adds it to `events`.
+    #[inline(never)]
     fn deliver(&mut self, event: Event, events: &mut Events) {
         match event {
             Event::Writable { call, .. } => self.wake_call(call),

@@ -11,6 +11,7 @@ pub(super) trait Host {
 }
 
 impl Host for http1::Connection {
+    #[inline]
     fn poll_input(&mut self) -> Option<Input> {
         Self::poll_input(self)
     }

@@ -12,7 +12,7 @@ use mcp_sansio::{
 
 use super::host::{Host, OneAction, OneInput};
 use crate::app::{Job, Peer, Place, Server, telemetry};
-use crate::cell::Kind;
+use crate::cell::{Kind, State};
 use crate::env::Alarm;
 
 /// The server as a host with its own HTTP stack sees it: a request goes in, actions come out.
@@ -29,6 +29,8 @@ pub struct Link {
     waker: Option<Waker>,
     /// Its own transport, whose jobs and timer it runs. Each request is admitted there.
     front: Option<Place>,
+    /// Whether the front holds nothing and has nothing to report, so that a sleep can pass it by.
+    is_settled: bool,
     shared: Option<Place>,
     current: Option<Current>,
     /// A job of the shared transport can outlive the link, so it stays only for its first poll,
@@ -45,6 +47,13 @@ struct Current {
     is_shared: bool,
     /// Whether the link may have left a waker in the cell.
     is_asleep: bool,
+}
+
+/// How a visit to a cell begins.
+enum Entry {
+    Open(RequestHead),
+    Adopt(Box<Admitted>),
+    Resume(Current),
 }
 
 /// Why a link lets go of a cell's lock.
@@ -104,6 +113,7 @@ impl Link {
             kind,
             waker: None,
             front: None,
+            is_settled: true,
             shared: None,
             current: None,
             jobs: Vec::new(),
@@ -117,18 +127,15 @@ impl Link {
     }
 
     /// Has a shutdown wake this task, and says whether one has begun.
+    #[inline]
     pub(super) fn watch_shutdown(&mut self, cx: &Context<'_>) -> bool {
-        let links = self.server.links();
         if !self.waker.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
-            links.set_waker(self.key, self.waker.insert(cx.waker().clone()));
+            self.set_waker(cx.waker());
         }
         if !self.is_shutting_down
-            && let Some(since) = links.shutdown_since()
+            && let Some(since) = self.server.links().shutdown_since()
         {
-            self.is_shutting_down = true;
-            if let Some(front) = &self.front {
-                front.run(|state| state.transport.shutdown(since));
-            }
+            self.shut_down(since);
         }
         self.is_shutting_down
     }
@@ -159,11 +166,11 @@ impl Link {
         host_deadline: Option<Instant>,
     ) -> Poll<()> {
         let mut deadline = None;
-        if let Some(front) = &self.front {
+        if let Some(front) = self.front.as_ref().filter(|_| !self.is_settled) {
             let waker = self.current.is_some_and(|current| !current.is_shared).then(|| cx.waker());
             deadline = front.run(|state| {
                 front.report(state);
-                state.set_timer(waker)
+                waker.and_then(|waker| state.set_timer(waker))
             });
         }
         // A stream of the shared transport can stay open for hours.
@@ -174,6 +181,20 @@ impl Link {
         self.alarm.poll(cx, self.server.env(), deadline.into_iter().chain(host_deadline).min())
     }
 
+    #[cold]
+    fn set_waker(&mut self, waker: &Waker) {
+        self.server.links().set_waker(self.key, self.waker.insert(waker.clone()));
+    }
+
+    #[cold]
+    fn shut_down(&mut self, since: Now) {
+        self.is_shutting_down = true;
+        if let Some(front) = &self.front {
+            front.run(|state| state.transport.shutdown(since));
+        }
+    }
+
+    #[inline]
     fn poll_jobs(&mut self, cx: &mut Context<'_>, now: Now) {
         if !self.jobs.is_empty() {
             self.jobs.retain_mut(|job| job.poll_at(cx, Some(now)).is_pending());
@@ -186,21 +207,26 @@ impl Link {
     fn pump(&mut self, now: Now, host: &mut impl Host, waker: Option<&Waker>) -> bool {
         // The jobs before this index have been polled.
         let mut polled = self.jobs.len();
+        let mut handed_off = None;
         loop {
             let waker = waker.filter(|_| self.jobs.len() == polled);
-            let pause = match self.current {
-                Some(current) => self.visit(now, current, host, waker),
-                None => match host.poll_input() {
-                    Some(Input::Head(head)) => {
-                        self.begin(now, head);
-                        continue;
+            let entry = match (handed_off.take(), self.current) {
+                (Some(admitted), _) => Entry::Adopt(admitted),
+                (None, Some(current)) => Entry::Resume(current),
+                (None, None) => match host.poll_input() {
+                    Some(Input::Head(mut head)) => {
+                        head.set_context(self.peer.clone());
+                        Entry::Open(head)
                     }
                     Some(Input::Http(_)) => continue,
-                    Some(Input::Refused(refusal)) => Pause::Refused(refusal),
-                    None => Pause::Dry,
+                    Some(Input::Refused(refusal)) => {
+                        telemetry::refused(&refusal);
+                        continue;
+                    }
+                    None => return self.jobs.len() > polled,
                 },
             };
-            match pause {
+            match self.visit(now, entry, host, waker) {
                 // One more visit leaves the waker.
                 Pause::Fed if waker.is_some() && self.jobs.len() == polled => {}
                 Pause::Dry | Pause::Fed => return self.jobs.len() > polled,
@@ -208,61 +234,50 @@ impl Link {
                     self.end(now);
                     polled = 0;
                 }
-                Pause::HandedOff(admitted) => self.hand_over(now, *admitted),
+                Pause::HandedOff(admitted) => handed_off = Some(admitted),
                 Pause::Refused(refusal) => telemetry::refused(&refusal),
             }
         }
     }
 
-    fn begin(&mut self, now: Now, mut head: RequestHead) {
-        head.set_context(self.peer.clone());
-        let front = self.front.get_or_insert_with(|| Place::front(&self.server));
-        let exchange =
-            front.run_with(|job| self.jobs.push(job), |state| state.transport.open(now, head));
-        self.current = Some(Current { exchange, is_shared: false, is_asleep: false });
-    }
-
-    fn hand_over(&mut self, now: Now, admitted: Admitted) {
-        let shared = self.shared.get_or_insert_with(|| Place::shared(&self.server));
-        let exchange = shared
-            .run_with(|job| self.jobs.push(job), |state| state.transport.adopt(now, admitted));
-        self.current = Some(Current { exchange, is_shared: true, is_asleep: false });
-    }
-
-    /// Serves the current exchange under one hold of its cell's lock.
+    /// Serves one exchange under one hold of its cell's lock.
     fn visit(
         &mut self,
         now: Now,
-        current: Current,
+        entry: Entry,
         host: &mut impl Host,
         waker: Option<&Waker>,
     ) -> Pause {
-        let Current { exchange, is_shared, is_asleep } = current;
-        let place = if is_shared { &self.shared } else { &self.front };
-        let place = place.as_ref().expect("an exchange's place is kept while it lasts");
-        let (pause, is_asleep) = place.run_with(
+        let is_shared = match &entry {
+            Entry::Open(_) => false,
+            Entry::Adopt(_) => true,
+            Entry::Resume(current) => current.is_shared,
+        };
+        let place = if is_shared {
+            self.shared.get_or_insert_with(|| Place::shared(&self.server))
+        } else {
+            self.front.get_or_insert_with(|| Place::front(&self.server))
+        };
+        place.run_with(
             |job| self.jobs.push(job),
             |state| {
-                if is_asleep {
-                    state.set_link(exchange, None);
-                }
                 // The timer task does this for the shared transport.
-                if !is_shared {
-                    state.set_timer(None);
-                    if state.transport.poll_timeout().is_some_and(|at| at <= now.instant()) {
-                        state.transport.handle_timeout(now);
-                    }
+                if !is_shared && (!self.is_settled || self.is_shutting_down) {
+                    state.keep_time(now);
                 }
-                let pause = carry(&mut state.transport, now, exchange, host);
+                let (exchange, pause) = entry.enter(state, now);
+                let pause = carry(&mut state.transport, now, exchange, host).unwrap_or(pause);
                 let waker = waker.filter(|_| matches!(pause, Pause::Dry) && host.wants_actions());
                 if waker.is_some() {
                     state.set_link(exchange, waker);
                 }
-                (pause, waker.is_some())
+                self.current = Some(Current { exchange, is_shared, is_asleep: waker.is_some() });
+                if !is_shared {
+                    self.is_settled = state.is_settled();
+                }
+                pause
             },
-        );
-        self.current = Some(Current { is_asleep, ..current });
-        pause
+        )
     }
 
     /// A job of the front that is left has been cancelled, or its deadline has passed. It gets its
@@ -274,10 +289,32 @@ impl Link {
     }
 }
 
+impl Entry {
+    /// Gives the exchange, and the pause that follows if neither side has anything.
+    #[inline]
+    fn enter(self, state: &mut State, now: Now) -> (Exchange, Pause) {
+        match self {
+            Self::Open(head) => (state.transport.open(now, head), Pause::Fed),
+            Self::Adopt(admitted) => (state.transport.adopt(now, *admitted), Pause::Fed),
+            Self::Resume(Current { exchange, is_asleep, .. }) => {
+                if is_asleep {
+                    state.set_link(exchange, None);
+                }
+                (exchange, Pause::Dry)
+            }
+        }
+    }
+}
+
 /// Passes actions one way and input the other. Actions go first, since a host holds a body back
-/// until it has had `Continue`.
-fn carry(transport: &mut Transport, now: Now, exchange: Exchange, host: &mut impl Host) -> Pause {
-    let mut pause = Pause::Dry;
+/// until it has had `Continue`. It gives no pause if there was no input.
+fn carry(
+    transport: &mut Transport,
+    now: Now,
+    exchange: Exchange,
+    host: &mut impl Host,
+) -> Option<Pause> {
+    let mut pause = None;
     loop {
         while host.wants_actions()
             && let Some(action) = transport.poll_action(exchange)
@@ -285,20 +322,20 @@ fn carry(transport: &mut Transport, now: Now, exchange: Exchange, host: &mut imp
             let is_last = matches!(action, Action::End | Action::Abort);
             host.send(now, action);
             if is_last {
-                return Pause::Ended;
+                return Some(Pause::Ended);
             }
         }
         match host.poll_input() {
             Some(Input::Http(HttpEvent::Closed)) => {
                 transport.handle_http(now, exchange, HttpEvent::Closed);
-                return Pause::Ended;
+                return Some(Pause::Ended);
             }
             Some(Input::Http(event)) => transport.handle_http(now, exchange, event),
-            Some(Input::Refused(refusal)) => return Pause::Refused(refusal),
+            Some(Input::Refused(refusal)) => return Some(Pause::Refused(refusal)),
             Some(Input::Head(_)) => unreachable!("a host has one request at a time"),
-            None => return transport.take_handoff(exchange).map_or(pause, Pause::HandedOff),
+            None => return transport.take_handoff(exchange).map(Pause::HandedOff).or(pause),
         }
-        pause = Pause::Fed;
+        pause = Some(Pause::Fed);
     }
 }
 

@@ -172,6 +172,7 @@ impl Calls {
     }
 
     /// Drops the questions of a call that is ending.
+    #[cold]
     pub(super) fn withdraw_questions(
         &mut self,
         cx: &mut Context,

@@ -140,6 +140,7 @@ impl Calls {
         streams.subscribe(cx, call.stream, &call.request, filter);
     }
 
+    #[inline(always)]
     fn add(&mut self, streams: &mut Streams, call: Call) -> CallId {
         let stream = call.stream;
         let id = self.table.insert(call);
@@ -148,8 +149,11 @@ impl Calls {
     }
 
     /// The one place where a call is dropped.
+    #[inline]
     fn remove(&mut self, cx: &mut Context, streams: &mut Streams, id: CallId) -> Call {
-        self.withdraw_questions(cx, streams, id);
+        if !self.table[id].questions.is_empty() {
+            self.withdraw_questions(cx, streams, id);
+        }
         let call = self.table.remove(id).expect("a call is removed once");
         streams.remove_call(call.stream, id);
         call

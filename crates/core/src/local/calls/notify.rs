@@ -5,23 +5,29 @@ use crate::event::NotifyError;
 use crate::ids::CallId;
 use crate::local::context::Context;
 use crate::local::streams::{Stream, Streams};
-use crate::message::{Content, LogLevel, Notification};
+use crate::message::{Content, LogLevel, Notification, ProgressStart};
 use crate::rpc::Field;
 
 /// How far the client has seen a call get.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(super) struct Progress {
     this_round: f64,
     earlier_rounds: f64,
+    /// Made at the first report. It is `None` if the client gave no token.
+    start: Option<Option<ProgressStart>>,
 }
 
 impl Progress {
     pub(super) const NONE: Self =
-        Self { this_round: f64::NEG_INFINITY, earlier_rounds: f64::NEG_INFINITY };
+        Self { this_round: f64::NEG_INFINITY, earlier_rounds: f64::NEG_INFINITY, start: None };
 
     /// A handler may count from the start in each round, as it can for a modern client.
     pub(super) fn next_round(self) -> Self {
-        Self { earlier_rounds: self.earlier_rounds.max(self.this_round), ..Self::NONE }
+        Self {
+            earlier_rounds: self.earlier_rounds.max(self.this_round),
+            this_round: f64::NEG_INFINITY,
+            ..self
+        }
     }
 }
 
@@ -45,16 +51,21 @@ impl Calls {
         if let Content::Progress { done, .. } = notification.0 {
             call.progress.this_round = done;
         }
-        let token = call.request.envelope().get(Field::ProgressToken);
-        if let Some(message) = notification.0.into_message(token) {
-            streams.send(cx, stream, message.into());
+        let start = call.progress.start.as_ref().and_then(Option::as_ref);
+        if let Some(message) = notification.0.into_payload(start) {
+            streams.send(cx, stream, message);
         }
         Ok(())
     }
 }
 
 impl Call {
-    fn wants(&self, cx: &Context, stream: &Stream, content: &Content) -> Result<bool, NotifyError> {
+    fn wants(
+        &mut self,
+        cx: &Context,
+        stream: &Stream,
+        content: &Content,
+    ) -> Result<bool, NotifyError> {
         match *content {
             Content::Progress { done, .. }
                 if !done.is_finite() || done <= self.progress.this_round =>
@@ -62,8 +73,11 @@ impl Call {
                 Err(NotifyError::NotRising)
             }
             Content::Progress { done, .. } => {
-                let token = self.request.envelope().get(Field::ProgressToken);
-                Ok(done > self.progress.earlier_rounds && token.is_some_and(|it| it.is_id()))
+                let start = self.progress.start.get_or_insert_with(|| {
+                    let token = self.request.envelope().get(Field::ProgressToken);
+                    token.filter(|token| token.is_id()).map(ProgressStart::new)
+                });
+                Ok(start.is_some() && done > self.progress.earlier_rounds)
             }
             Content::Log { level, .. } => {
                 Ok(self.log_level(cx, stream).is_some_and(|it| level >= it))

@@ -30,6 +30,7 @@ impl Calls {
         }
     }
 
+    #[inline]
     fn succeed(
         &mut self,
         cx: &mut Context,
@@ -40,7 +41,7 @@ impl Calls {
         let request = &self.table[call].request;
         let mut outline = Outline::of(result)?;
         if outline.asks_for_input() {
-            if !request.envelope().takes_input() {
+            if !request.envelope().method.takes_input() {
                 return Err(Error::internal(
                     "the server asked for input, which only tools/call, prompts/get and resources/read can do",
                 ));
@@ -58,6 +59,7 @@ impl Calls {
     }
 
     /// Ends a call with an error: as an HTTP error if it has one and the head has not gone out.
+    #[cold]
     pub(in crate::local) fn fail(
         &mut self,
         cx: &mut Context,
@@ -104,6 +106,7 @@ impl Calls {
     ///
     /// A client that is still there gets an error, since some wait a minute on a stream that
     /// simply ends.
+    #[cold]
     pub(in crate::local) fn give_up(
         &mut self,
         cx: &mut Context,

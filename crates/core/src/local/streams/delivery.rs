@@ -7,7 +7,7 @@ use super::stream::Purpose;
 use crate::admission::Forms;
 use crate::event::{CancelReason, Event};
 use crate::http::{Action, Frame, Payload, Response, ResponseHead};
-use crate::ids::{CallId, StreamId};
+use crate::ids::{CallId, Exchange, StreamId};
 use crate::json::{Json, join};
 use crate::local::context::Context;
 use crate::local::exchanges::Phase;
@@ -35,7 +35,8 @@ impl Streams {
         let stream = &self.table[id];
         let exchange = stream.exchange.expect("a stream is opened or resumed on an exchange");
         if let Some(position) = stream.position.filter(|_| stream.revision.primes_streams()) {
-            let priming = Frame::priming(position, exchange.key().serial, cx.settings().retry);
+            let priming =
+                Frame::priming(position, exchange.key().serial.get(), cx.settings().retry);
             cx.exchanges.send_frame(exchange, priming);
         } else if stream.unsent.is_empty() {
             cx.exchanges.send_frame(exchange, Frame::keep_alive());
@@ -87,9 +88,15 @@ impl Streams {
         }
     }
 
-    /// The next action of the stream's exchange.
-    pub(in crate::local) fn pull(&mut self, cx: &mut Context, id: StreamId) -> Option<Action> {
+    /// The next action of the stream's exchange, which is forgotten after its last.
+    pub(in crate::local) fn pull(
+        &mut self,
+        cx: &mut Context,
+        id: StreamId,
+        exchange: Exchange,
+    ) -> Option<Action> {
         if !self.table[id].is_open {
+            cx.exchanges.rest(exchange);
             return None;
         }
         if let Some(payload) = self.take_unsent(cx, id).or_else(|| self.take_waiting(cx, id)) {
@@ -100,12 +107,14 @@ impl Streams {
         match stream.purpose {
             Purpose::Calls if stream.calls.is_empty() => {
                 self.remove(cx, id);
+                cx.exchanges.remove(exchange);
                 return Some(Action::End);
             }
             Purpose::Calls => {}
             // These can be idle for hours.
             Purpose::Subscription(_) | Purpose::Listener => stream.unsent.shrink(),
         }
+        cx.exchanges.rest(exchange);
         None
     }
 

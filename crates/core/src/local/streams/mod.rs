@@ -13,7 +13,6 @@ use alloc::vec::Vec;
 use core::ops::Index;
 
 pub(super) use self::replay::expire_backlogs;
-use self::stream::Queue;
 pub(super) use self::stream::Stream;
 use super::context::Context;
 use crate::admission::Forms;
@@ -54,6 +53,7 @@ impl Streams {
         self.table.get(id).is_some()
     }
 
+    #[inline(always)]
     pub(super) fn insert(
         &mut self,
         cx: &mut Context,
@@ -72,13 +72,14 @@ impl Streams {
 
     /// The one place where a stream is dropped. Its calls have ended.
     fn remove(&mut self, cx: &mut Context, id: StreamId) {
-        self.leave_session(cx, id);
-        self.leave_topics(cx, id);
+        if self.table[id].session.is_some() {
+            self.leave_session(cx, id);
+        }
+        if self.table[id].subscription().is_some() {
+            self.leave_topics(cx, id);
+        }
         self.timers.set(id, &mut self.table[id].deadlines.armed, None);
-        self.update(id, |stream| {
-            stream.is_open = false;
-            stream.unsent = Queue::default();
-        });
+        self.counts.replace(Counts::of(&self.table[id]), Counts::default());
         self.table.remove(id);
     }
 
@@ -119,7 +120,7 @@ impl Streams {
         assert_eq!(self.counts, counts);
     }
 
-    /// The one place where what streams hold is counted.
+    /// Makes a change that may alter what the stream holds.
     fn update<T>(&mut self, id: StreamId, change: impl FnOnce(&mut Stream) -> T) -> T {
         let stream = &mut self.table[id];
         let before = Counts::of(stream);
@@ -146,6 +147,7 @@ impl Counts {
         }
     }
 
+    /// The one place where what streams hold is counted.
     fn replace(&mut self, before: Self, after: Self) {
         self.open = self.open - before.open + after.open;
         self.subscriptions = self.subscriptions - before.subscriptions + after.subscriptions;

@@ -16,7 +16,7 @@ use crate::local::context::{Context, Life};
 use crate::local::topics::Subscriber;
 use crate::message::result::Outline;
 use crate::message::{Change, Filter, Request, Topic};
-use crate::rpc::{key, wire};
+use crate::rpc::{Method, key, wire};
 
 impl Streams {
     /// What an accepted subscription listens for, in order. `None` once it has ended.
@@ -82,7 +82,8 @@ impl Streams {
         if let Some(subscription) = self.leave_topics(cx, stream) {
             let result = Object::new().raw("_meta", meta(&subscription.id).raw()).finish();
             let outline = Outline::of(result).expect("the result is an object");
-            let response = outline.modern(subscription.id.raw(), b"", &cx.settings().description);
+            let response =
+                outline.modern(subscription.id.raw(), Method::Listen, &cx.settings().description);
             self.queue(cx, stream, response.into());
         }
     }

@@ -1,0 +1,64 @@
+//! An ordered set for entries that are mostly taken out as soon as they are put in.
+
+use alloc::collections::BTreeSet;
+
+/// The newest entry stays out of the tree until another comes, so a call that is answered at once
+/// never touches that, however much else is open.
+#[derive(Debug)]
+pub(crate) struct Ordered<T> {
+    newest: Option<T>,
+    older: BTreeSet<T>,
+}
+
+impl<T: Ord + Copy> Ordered<T> {
+    pub(crate) const fn new() -> Self {
+        Self { newest: None, older: BTreeSet::new() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.older.len() + usize::from(self.newest.is_some())
+    }
+
+    /// The caller knows that `entry` is not in the set.
+    #[inline]
+    pub(crate) fn insert(&mut self, entry: T) {
+        if let Some(older) = self.newest.replace(entry) {
+            self.older.insert(older);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, entry: T) {
+        if self.newest.take_if(|newest| *newest == entry).is_none() {
+            self.remove_older(entry);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn first(&self) -> Option<T> {
+        self.least(|entry| entry)
+    }
+
+    /// A part of the first entry.
+    #[inline]
+    pub(crate) fn least<U>(&self, part: impl Fn(T) -> U) -> Option<U> {
+        if self.older.is_empty() { self.newest.map(part) } else { self.first_of_all().map(part) }
+    }
+
+    #[inline]
+    pub(crate) fn pop_first(&mut self) -> Option<T> {
+        let first = self.first()?;
+        self.remove(first);
+        Some(first)
+    }
+
+    #[inline(never)]
+    fn remove_older(&mut self, entry: T) {
+        self.older.remove(&entry);
+    }
+
+    #[cold]
+    fn first_of_all(&self) -> Option<T> {
+        self.older.first().into_iter().chain(&self.newest).min().copied()
+    }
+}
