@@ -1,4 +1,4 @@
-//! Any bytes as a body: the transport reads what `serde_json::Value` reads, and can echo it.
+//! Any bytes as a body: the transport takes and reads what serde_json does, and can echo it.
 
 #![no_main]
 
@@ -10,21 +10,23 @@ use mcp_sansio_testkit::wire::HttpResponse;
 use serde_json::{Value, json};
 
 const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-/// Well-formed JSON that a `Value` cannot hold.
-const NO_VALUE: [&str; 4] = ["out of range", "surrogate", "hex escape", "recursion limit"];
+/// It is small, so that inputs reach it.
+const DEPTH: usize = 70;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let Some(parsed) = tree(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)) else {
+    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    // `from_text` is serde_json's verdict, with no limit on depth.
+    let is_json = Json::from_text(text.to_vec()).is_ok() && depth(text) <= DEPTH;
+    let parsed = tree(text).and_then(Result::ok).filter(|_| is_json);
+    let (response, requests) = serve(body, parsed.as_ref().unwrap_or(&Value::Null), echo);
+    let is_malformed = response.status() == 400
+        && Json::from_text(response.body().to_vec()).unwrap().get("error").unwrap().get("code")
+            == Some(json!(-32700).into());
+    assert_eq!(is_malformed, !is_json);
+    // A `Value` cannot hold all JSON.
+    let Some(message) = &parsed else {
         return;
     };
-    let message = parsed.as_ref().unwrap_or(&Value::Null);
-    let (response, requests) = serve(body, message, echo);
-    if let Err(error) = &parsed {
-        if !NO_VALUE.iter().any(|excuse| error.to_string().contains(excuse)) {
-            assert_eq!(response.json()["error"]["code"], -32700);
-        }
-        return;
-    }
     let sent = message.as_array().map_or(std::slice::from_ref(message), Vec::as_slice);
     let answers = response.messages();
     let mut unread = sent.iter();
@@ -46,6 +48,23 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     // Whatever a handler gives as its result, the response is well formed.
     serve(body, message, |_, _, request| request.params()).0.messages();
 });
+
+/// How deep valid JSON is nested.
+fn depth(text: &[u8]) -> usize {
+    let (mut open, mut deepest, mut is_quoted) = (0, 0, false);
+    let mut bytes = text.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => is_quoted = !is_quoted,
+            b'[' | b'{' if !is_quoted => open += 1,
+            b']' | b'}' if !is_quoted => open -= 1,
+            _ => {}
+        }
+        deepest = deepest.max(open);
+    }
+    deepest
+}
 
 /// The rules of JSON-RPC for a request or a notification, as MCP narrows them.
 fn is_call(message: &Value) -> bool {
@@ -102,7 +121,9 @@ fn serve(
         fields.extend(message["method"].as_str().map(|method| ("mcp-method", method.as_bytes())));
         fields.extend(name.iter().map(|name| ("mcp-name", name.as_bytes())));
     }
-    let mut endpoint = Endpoint::new(Config::builder("fuzz", "1"));
+    let config = Config::builder("fuzz", "1");
+    let mut endpoint =
+        Endpoint::new(config.limits(|it| (it.json_depth, it.id_bytes) = (DEPTH, usize::MAX)));
     endpoint.open("POST", "/mcp", &fields, body);
     let mut requests = Vec::new();
     while let Some(event) = endpoint.transport.poll_event() {

@@ -104,10 +104,8 @@ impl HeaderBindings {
 /// One of the three types that can be mirrored, perhaps in a list with `null`.
 fn is_primitive(types: Raw<'_>) -> bool {
     let is_one = |name: Raw<'_>| ["string", "integer", "boolean"].iter().any(|it| name.is_text(it));
-    let listed = types.items();
     is_one(types)
-        || (listed.iter().any(|it| is_one(*it))
-            && listed.iter().all(|it| is_one(*it) || it.is_text("null")))
+        || (types.items().any(is_one) && types.items().all(|it| is_one(it) || it.is_text("null")))
 }
 
 impl Binding {

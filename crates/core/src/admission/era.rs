@@ -2,13 +2,14 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use bytes::Bytes;
 use smallvec::{SmallVec, smallvec};
 
 use super::Post;
 use super::mirror::Mirror;
-use crate::config::{Handshake, Settings};
+use crate::config::{Handshake, Limits, Settings};
 use crate::http::{Header, RequestHead};
 use crate::ids::SessionId;
 use crate::json::{Json, Malformed, Object, Raw};
@@ -29,8 +30,9 @@ pub(super) fn read_post(
     if body.trim_ascii_start().starts_with(b"[") {
         return batch(head, body, settings);
     }
-    let depth = settings.limits.json_depth;
-    let message = Envelope::read(body, depth).map_err(|fault| unreadable(fault, depth))?;
+    let Limits { json_depth: depth, id_bytes, .. } = settings.limits;
+    let message =
+        Envelope::read(body, depth, id_bytes).map_err(|fault| unreadable(fault, depth))?;
     let is_modern = message.get(Field::Version).is_some()
         || (header_is_modern(head) && !message.is_request(Method::Initialize));
     let checked = if is_modern {
@@ -129,7 +131,7 @@ fn modern(
 fn needs_handshake(requested: Revision) -> Refusal {
     let modern = Revision::NEWEST_FIRST.into_iter().filter(|revision| !revision.has_handshake());
     let data = Object::new()
-        .plain("supported", modern.map(Revision::as_str).collect::<alloc::vec::Vec<_>>())
+        .plain("supported", modern.map(Revision::as_str).collect::<Vec<_>>())
         .plain("requested", requested.as_str());
     let message =
         format!("protocol version {requested} opens with initialize, and has no version in _meta");
@@ -216,17 +218,17 @@ fn handshake(
 #[cold]
 fn batch(head: &RequestHead, body: Bytes, settings: &Settings) -> Result<Post, Refusal> {
     let invalid = |fault: &str| Err(Reason::InvalidMessage.because(fault));
-    let depth = settings.limits.json_depth;
+    let Limits { json_depth: depth, id_bytes, batch_messages: limit, .. } = settings.limits;
     let json = Json::scan(body, depth, |scanner| scanner.skip())
         .map_err(|fault| unreadable(Unreadable::Malformed(fault), depth))?;
-    let items = json.raw().items();
-    let limit = settings.limits.batch_messages;
+    let items: Vec<Raw<'_>> = json.raw().items().take(limit.saturating_add(1)).collect();
     if items.is_empty() || items.len() > limit {
         return invalid(&format!(
             "a batch must have 1 to {limit} messages (limits.batch_messages)"
         ));
     }
-    let read = |item: Raw<'_>| match Envelope::read(json.share(item).into_bytes(), depth) {
+    let read = |item: Raw<'_>| match Envelope::read(json.share(item).into_bytes(), depth, id_bytes)
+    {
         Err(Unreadable::Invalid(invalid)) => Err(Invalid { id: None, ..invalid }.into()),
         other => other.map_err(|fault| unreadable(fault, depth)),
     };

@@ -44,6 +44,9 @@ limits! {
     json_depth: usize = 128,
     /// Messages in a 2025-03-26 batch; past it, 400. 100 bounds the work that one POST starts.
     batch_messages: usize = 100,
+    /// Bytes of a JSON-RPC id; past it, 400. A longer progress token is ignored. 1 KiB, since each
+    /// event repeats one of them.
+    id_bytes: usize = KIB,
 
     /// Time to send a head; past it, 408. 30 s outlasts a few lost packets.
     head_time: Duration = Duration::from_secs(30),
@@ -98,7 +101,7 @@ limits! {
     session_idle_time: Duration = Duration::from_secs(24 * 3600),
     /// Bytes of capabilities and client info that a session keeps; past it, 400. 16 KiB.
     session_info_bytes: usize = 16 * KIB,
-    /// Streams of one session; past it, 503. 1,024 bounds the search for a cancelled call.
+    /// Streams of one session; past it, 503. 1,024 bounds the search for a stream to resume.
     session_streams: usize = 1024,
     /// Open GET streams of one session; past it, the oldest ends. 4, since a proxy can hide that
     /// a client has left an older one.

@@ -10,48 +10,89 @@ use super::{Cursor, Json, Raw};
 
 impl Raw<'_> {
     /// A client may write its arguments differently when it retries: keys in another order, other
-    /// escapes, `1.0` for `1`. All such spellings give the same bytes here, in one pass.
+    /// escapes, `1.0` for `1`. All such spellings give the same bytes here.
     pub(crate) fn write_canonical(self, out: &mut Vec<u8>) {
-        write_value(&mut Cursor::new(self), out);
+        let mut draft = Draft::default();
+        draft.write_value(&mut Cursor::new(self));
+        draft.unsorted.sort_unstable_by_key(|object| object.inside.start);
+        draft.copy(0..draft.text.len(), out);
     }
 }
 
-fn write_value(cursor: &mut Cursor<'_>, out: &mut Vec<u8>) {
-    let start = out.len() + 1;
-    if cursor.enter(b'[') {
-        out.push(b'[');
-        while cursor.has_next() {
-            out.extend((out.len() > start).then_some(b','));
-            write_value(cursor, out);
-        }
-        out.push(cursor.leave());
-    } else if cursor.enter(b'{') {
-        out.push(b'{');
-        let mut members = Vec::new();
-        while let Some((key, _)) = cursor.next_key() {
-            out.extend((out.len() > start).then_some(b','));
-            let at = out.len();
-            write_scalar(key, out);
-            let key = at..out.len();
-            out.push(b':');
-            write_value(cursor, out);
-            members.push((key, out.len()));
-        }
-        sort_members(members, start, out);
-        out.push(cursor.leave());
-    } else {
-        write_scalar(cursor.value(), out);
-    }
+/// The text with its members in the order in which they came. Sorting each object in place would
+/// move the innermost bytes once for each level around them.
+#[derive(Default)]
+struct Draft {
+    text: Vec<u8>,
+    unsorted: Vec<Unsorted>,
 }
 
-/// Each member is its key's place in `out`, and its end. They fill `out` from `start` on.
-fn sort_members(mut members: Vec<(Range<usize>, usize)>, start: usize, out: &mut [u8]) {
-    let key = |(key, _): &(Range<usize>, usize)| &out[key.clone()];
-    if !members.is_sorted_by_key(key) {
-        members.sort_by_key(key);
-        let texts: Vec<&[u8]> = members.iter().map(|(key, end)| &out[key.start..*end]).collect();
-        let sorted = texts.join(&b',');
-        out[start..].copy_from_slice(&sorted);
+struct Unsorted {
+    /// All that is between its braces.
+    inside: Range<usize>,
+    /// In the order of their keys.
+    members: Vec<Member>,
+}
+
+struct Member {
+    key: Range<usize>,
+    end: usize,
+}
+
+impl Draft {
+    fn write_value(&mut self, cursor: &mut Cursor<'_>) {
+        let start = self.text.len() + 1;
+        if cursor.enter(b'[') {
+            self.text.push(b'[');
+            while cursor.has_next() {
+                self.separate(start);
+                self.write_value(cursor);
+            }
+            self.text.push(cursor.leave());
+        } else if cursor.enter(b'{') {
+            self.text.push(b'{');
+            let mut members = Vec::new();
+            while let Some((key, _)) = cursor.next_key() {
+                self.separate(start);
+                let at = self.text.len();
+                write_scalar(key, &mut self.text);
+                let key = at..self.text.len();
+                self.text.push(b':');
+                self.write_value(cursor);
+                members.push(Member { key, end: self.text.len() });
+            }
+            let key = |member: &Member| &self.text[member.key.clone()];
+            if !members.is_sorted_by_key(key) {
+                members.sort_by_key(key);
+                self.unsorted.push(Unsorted { inside: start..self.text.len(), members });
+            }
+            self.text.push(cursor.leave());
+        } else {
+            write_scalar(cursor.value(), &mut self.text);
+        }
+    }
+
+    fn separate(&mut self, start: usize) {
+        if self.text.len() > start {
+            self.text.push(b',');
+        }
+    }
+
+    /// Copies a whole value or member, with the objects in it sorted.
+    fn copy(&self, mut part: Range<usize>, out: &mut Vec<u8>) {
+        let first_after = |at: usize| {
+            self.unsorted.get(self.unsorted.partition_point(|object| object.inside.start <= at))
+        };
+        while let Some(object) = first_after(part.start).filter(|it| it.inside.start < part.end) {
+            out.extend_from_slice(&self.text[part.start..object.inside.start]);
+            for member in &object.members {
+                self.copy(member.key.start..member.end, out);
+                out.push(b',');
+            }
+            out.pop();
+            part.start = object.inside.end;
+        }
+        out.extend_from_slice(&self.text[part]);
     }
 }
 
@@ -67,5 +108,20 @@ fn write_scalar(value: Raw<'_>, out: &mut Vec<u8>) {
         out.extend_from_slice(format!("{float:e}").as_bytes());
     } else {
         out.extend_from_slice(value.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Sealed state is bound to these bytes, so they are part of its format.
+    #[test]
+    fn members_are_sorted_at_every_level_and_repeated_keys_keep_their_order() {
+        let text = br#"[{"b":{"z":[{"y":1,"x":{}}],"m":{"k":2,"l":{"2":0,"1":0}}},"a":2,"a":1},{"d":0,"c":0}]"#;
+        let sorted = br#"[{"a":2,"a":1,"b":{"m":{"k":2,"l":{"1":0,"2":0}},"z":[{"x":{},"y":1}]}},{"c":0,"d":0}]"#;
+        let mut out = Vec::new();
+        Raw(text).write_canonical(&mut out);
+        assert_eq!(str::from_utf8(&out), str::from_utf8(sorted));
     }
 }

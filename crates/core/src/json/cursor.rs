@@ -46,11 +46,19 @@ impl<'a> Raw<'a> {
             || self.integer().is_some()
     }
 
-    /// Whether two ids are the same, however each is spelled.
-    pub(crate) fn is_same_id(self, other: Raw<'_>) -> bool {
-        self.0 == other.0
-            || self.string().is_some_and(|text| other.string() == Some(text))
-            || self.integer().is_some_and(|value| other.integer() == Some(value))
+    /// The same bytes for every spelling of one id, and other bytes for any other id.
+    pub(crate) fn id_key(self) -> Vec<u8> {
+        match (self.string(), self.integer()) {
+            (Some(text), _) => [b"s", &*text].concat(),
+            (None, Some(number)) => itoa::Buffer::new().format(number).into(),
+            (None, None) => self.0.into(),
+        }
+    }
+
+    /// Whether it is longer than `limit`. A string is measured by what it stands for.
+    #[inline]
+    pub(crate) fn exceeds(self, limit: usize) -> bool {
+        self.0.len() > limit && self.string().is_none_or(|text| text.len() > limit)
     }
 
     /// The decoded bytes of a string. `None` also for half a surrogate pair, which is no text.
@@ -131,15 +139,10 @@ impl<'a> Raw<'a> {
     }
 
     /// The items of an array. Anything else has none.
-    pub(crate) fn items(self) -> Vec<Self> {
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
         let mut cursor = Cursor::new(self);
-        let mut items = Vec::new();
-        if cursor.enter(b'[') {
-            while cursor.has_next() {
-                items.push(cursor.value());
-            }
-        }
-        items
+        let entered = cursor.enter(b'[');
+        core::iter::from_fn(move || (entered && cursor.has_next()).then(|| cursor.value()))
     }
 }
 

@@ -211,6 +211,7 @@ impl Local {
     #[inline(never)]
     fn take_cancellation(&mut self, notification: &Envelope, session: Option<SessionKey>) {
         if let (Some(session), Some(id)) = (session, notification.param("requestId")) {
+            let session = self.cx.sessions[session].id();
             self.calls.cancel(&mut self.cx, &mut self.streams, session, id);
         }
     }

@@ -1,6 +1,5 @@
 //! How a change reaches those who listen for it.
 
-use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -21,11 +20,11 @@ impl Local {
             match subscriber {
                 Subscriber::Stream(stream) => {
                     let shared = for_streams.get_or_insert_with(|| change.untagged());
-                    self.streams.send_to_subscription(&mut self.cx, stream, shared.clone());
+                    self.streams.send_to_subscription(&mut self.cx, stream, change, shared.clone());
                 }
                 Subscriber::Session(session) => {
                     let payload = for_sessions.get_or_insert_with(|| change.message().into());
-                    self.streams.send_to_session(&mut self.cx, session, payload.clone());
+                    self.streams.send_change_to_session(&mut self.cx, session, payload);
                 }
             }
         }
@@ -38,7 +37,7 @@ impl Local {
     ) -> Result<(), CommandError> {
         let topics = self.streams.topics_of(id).ok_or(CommandError::Ended)?;
         if topics.binary_search(&change.topic).is_ok() {
-            self.streams.send_to_subscription(&mut self.cx, id.0, change.untagged());
+            self.streams.send_to_subscription(&mut self.cx, id.0, change, change.untagged());
         }
         Ok(())
     }
@@ -71,16 +70,12 @@ impl Local {
         }
     }
 
-    /// The same for one session, but for what waits for its listener already.
+    /// The same for one session.
     pub(crate) fn resynchronise_session(&mut self, key: SessionKey) {
         let session = &self.cx.sessions[key];
-        let queued: BTreeSet<&Bytes> = session.backlog().waiting().map(|it| &it.shared).collect();
         let uris = session.terms().uris.iter().cloned().map(Topic::Resource);
         let topics = Topic::LISTS.into_iter().map(|(list, _)| list).chain(uris);
-        let changes: Vec<Change> = topics
-            .filter_map(|topic| Change::of(&topic))
-            .filter(|change| !queued.contains(&Payload::from(change.message()).shared))
-            .collect();
+        let changes: Vec<Change> = topics.filter_map(|topic| Change::of(&topic)).collect();
         let audience = Audience::Session(session.id());
         for change in changes {
             self.publish(&audience, &change);

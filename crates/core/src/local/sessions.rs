@@ -96,7 +96,7 @@ impl Local {
         let session = cx.sessions.remove(key);
         let terms = session.terms();
         for uri in &terms.uris {
-            cx.topics.remove(&Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
+            cx.topics.remove(Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
         }
         cx.notice(Notice::SessionEnded(session.id(), reason));
         cx.emit(Event::SessionEnded { session: session.id(), reason });

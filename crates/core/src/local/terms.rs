@@ -18,7 +18,7 @@ use crate::message::{Filter, LogLevel, Request, Topic};
 use crate::refusal::{Reason, Refusal};
 use crate::revision::Revision;
 use crate::rpc::{Envelope, Error, wire};
-use crate::session::{Session, Terms};
+use crate::session::{Session, Terms, spelled};
 use crate::text::Quoted;
 
 /// An `initialize` that has passed its checks, for [`Local::open_session`].
@@ -158,10 +158,9 @@ impl Local {
         }
         if let Some(key) = self.streams[call.stream()].session() {
             let limit = self.limits().filter_bytes;
-            let Terms { uris, owner, .. } = self.cx.sessions[key].terms();
-            // Counted as a filter would spell them, so that many short ones have a cost too.
-            let size: usize = uris.iter().chain([&uri]).map(|uri| uri.len() + r#""","#.len()).sum();
-            if !uris.contains(&uri) && size > limit {
+            let session = &self.cx.sessions[key];
+            let Terms { uris, owner, .. } = session.terms();
+            if !uris.contains(&uri) && session.uri_bytes() + spelled(&uri) > limit {
                 return Err(Error::invalid_params(format!(
                     "the session's URIs would be larger than {limit} bytes (limits.filter_bytes)"
                 )));
@@ -182,7 +181,7 @@ impl Local {
         if let Some(key) = session {
             self.cx.sessions.remove_uri(key, &uri);
             let owner = &self.cx.sessions[key].terms().owner;
-            self.cx.topics.remove(&Topic::Resource(uri), owner, Subscriber::Session(key));
+            self.cx.topics.remove(Topic::Resource(uri), owner, Subscriber::Session(key));
             self.terms_changed(key);
         }
         Ok(())

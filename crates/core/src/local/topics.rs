@@ -1,6 +1,6 @@
 //! Who listens for which changes.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use crate::auth::Owner;
@@ -10,7 +10,7 @@ use crate::table::{Id, Key};
 
 /// Subscribers by topic and then by owner, so that a publish visits only those that match.
 #[derive(Debug, Default)]
-pub(super) struct Topics(BTreeMap<Topic, BTreeSet<(Owner, Subscriber)>>);
+pub(super) struct Topics(BTreeSet<(Topic, Owner, Subscriber)>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subscriber {
@@ -21,30 +21,25 @@ pub(super) enum Subscriber {
 
 impl Topics {
     pub(super) fn add(&mut self, topic: Topic, owner: &Owner, subscriber: Subscriber) {
-        self.0.entry(topic).or_default().insert((owner.clone(), subscriber));
+        self.0.insert((topic, owner.clone(), subscriber));
     }
 
-    pub(super) fn remove(&mut self, topic: &Topic, owner: &Owner, subscriber: Subscriber) {
-        if let Some(subscribers) = self.0.get_mut(topic) {
-            subscribers.remove(&(owner.clone(), subscriber));
-            if subscribers.is_empty() {
-                self.0.remove(topic);
-            }
-        }
+    pub(super) fn remove(&mut self, topic: Topic, owner: &Owner, subscriber: Subscriber) {
+        self.0.remove(&(topic, owner.clone(), subscriber));
     }
 
     /// The subscribers of `topic`: those of one owner, or all.
     pub(super) fn find(&self, topic: &Topic, owner: Option<&Owner>) -> Vec<Subscriber> {
-        let first = (owner.cloned().flatten(), Subscriber::Stream(StreamId::wrap(Key::MIN)));
-        let subscribers = self.0.get(topic).into_iter().flat_map(|all| all.range(&first..));
-        subscribers
-            .take_while(|it| owner.is_none_or(|owner| it.0 == *owner))
-            .map(|it| it.1)
+        let least = Subscriber::Stream(StreamId::wrap(Key::MIN));
+        self.0
+            .range((topic.clone(), owner.cloned().flatten(), least)..)
+            .take_while(|it| it.0 == *topic && owner.is_none_or(|owner| it.1 == *owner))
+            .map(|it| it.2)
             .collect()
     }
 
     /// The topics that have a subscriber.
     pub(super) fn all(&self) -> BTreeSet<Topic> {
-        self.0.keys().cloned().collect()
+        self.0.iter().map(|it| it.0.clone()).collect()
     }
 }

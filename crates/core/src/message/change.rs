@@ -37,10 +37,10 @@ impl Topic {
     /// Whether the server's capabilities promise this topic.
     pub(crate) fn is_offered(&self, server: &Description) -> bool {
         match self {
-            Self::Tools => server.offers("tools", "listChanged"),
-            Self::Prompts => server.offers("prompts", "listChanged"),
-            Self::Resources => server.offers("resources", "listChanged"),
-            Self::Resource(_) => server.offers("resources", "subscribe"),
+            Self::Tools => server.offers.tools,
+            Self::Prompts => server.offers.prompts,
+            Self::Resources => server.offers.resources,
+            Self::Resource(_) => server.offers.updates,
             Self::Extension(_) => true,
         }
     }
@@ -59,6 +59,8 @@ pub enum Audience {
 }
 
 /// A change to publish. It is serialised once, however many clients hear of it.
+///
+/// A client that has yet to be sent the same change to a list or a resource gets only that one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub(crate) topic: Topic,
@@ -121,6 +123,11 @@ impl Change {
 
     fn list(topic: Topic, method: &str) -> Self {
         Self { topic, method: method.into(), params: None }
+    }
+
+    /// Whether it says only that something has changed, so that two in a row say no more than one.
+    pub(crate) fn can_merge(&self) -> bool {
+        !matches!(self.topic, Topic::Extension(_))
     }
 
     /// The notification as a session gets it.

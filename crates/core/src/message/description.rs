@@ -15,6 +15,16 @@ pub(crate) struct Description {
     pub(crate) versions: Json,
     /// How a modern response ends: the `_meta` that names the server, and two closing braces.
     pub(crate) ending: Vec<u8>,
+    pub(super) offers: Offers,
+}
+
+/// The changes that the capabilities promise.
+#[derive(Debug)]
+pub(super) struct Offers {
+    pub(super) tools: bool,
+    pub(super) prompts: bool,
+    pub(super) resources: bool,
+    pub(super) updates: bool,
 }
 
 impl Description {
@@ -29,7 +39,16 @@ impl Description {
             .filter(|revision| serves_handshakes || !revision.has_handshake())
             .map(Revision::as_str)
             .collect();
+        let has = |group: &str, flag: &str| {
+            capabilities.raw().get(group).and_then(|it| it.get(flag)).is_some_and(Raw::is_true)
+        };
         Self {
+            offers: Offers {
+                tools: has("tools", "listChanged"),
+                prompts: has("prompts", "listChanged"),
+                resources: has("resources", "listChanged"),
+                updates: has("resources", "subscribe"),
+            },
             ending: ending(Raw::EMPTY_OBJECT, &info),
             versions: Json::encode(&versions).expect("strings always serialise"),
             instructions: instructions.map(Json::string),
@@ -41,15 +60,6 @@ impl Description {
     /// The same as [`Self::ending`], for a result that has a `_meta` of its own.
     pub(crate) fn ending_with(&self, meta: Raw<'_>) -> Vec<u8> {
         ending(meta, &self.info)
-    }
-
-    /// Whether `capabilities.GROUP.FLAG` is true.
-    pub(crate) fn offers(&self, group: &str, flag: &str) -> bool {
-        self.capabilities
-            .raw()
-            .get(group)
-            .and_then(|group| group.get(flag))
-            .is_some_and(Raw::is_true)
     }
 
     pub(crate) fn discover_result(&self) -> Json {

@@ -35,7 +35,7 @@ pub(super) fn result(
 /// Only an object could be structured content. Anything else becomes text, unless there is some.
 fn structured_content(result: Raw<'_>) -> Option<Json> {
     let value = result.get("structuredContent").filter(|value| !value.is_object())?;
-    if result.get("content").is_some_and(|content| !content.items().is_empty()) {
+    if result.get("content").is_some_and(|content| content.items().next().is_some()) {
         return Some(Object::copy(result, &["structuredContent"]).finish());
     }
     let text = text_block(&String::from_utf8_lossy(value.as_bytes()));
@@ -71,7 +71,7 @@ fn rewrite_items(
     key: &'static str,
     rewrite: impl Fn(Raw<'_>) -> Option<Json>,
 ) -> Option<Json> {
-    let items: Vec<_> = object.get(key)?.items().into_iter().map(|it| (it, rewrite(it))).collect();
+    let items: Vec<_> = object.get(key)?.items().map(|it| (it, rewrite(it))).collect();
     items.iter().find(|(_, new)| new.is_some())?;
     let texts: Vec<&[u8]> = items
         .iter()

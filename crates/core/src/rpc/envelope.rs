@@ -81,7 +81,11 @@ struct Fields {
 impl Envelope {
     /// Checks that `text` is JSON of at most this depth, and a message. It is boxed since it is
     /// large, and is moved often.
-    pub(crate) fn read(text: Bytes, depth: usize) -> Result<Box<Self>, Unreadable> {
+    pub(crate) fn read(
+        text: Bytes,
+        depth: usize,
+        id_bytes: usize,
+    ) -> Result<Box<Self>, Unreadable> {
         let mut envelope = Box::new(Self {
             text: Json::empty_object(),
             fields: const { Fields { spans: [None; FIELDS], repeated: None } },
@@ -92,6 +96,13 @@ impl Envelope {
         });
         let text = Json::scan(text, depth, |scanner| envelope.fields.read_message(scanner));
         envelope.text = text.map_err(Unreadable::Malformed)?;
+        if envelope.exceeds(Field::Id, id_bytes) {
+            let fault = format!("'id' is longer than {id_bytes} bytes (limits.id_bytes)");
+            return Err(Unreadable::Invalid(Invalid { fault, id: None }));
+        }
+        if envelope.exceeds(Field::ProgressToken, id_bytes) {
+            envelope.fields.spans[Field::ProgressToken as usize] = None;
+        }
         let classified = envelope.classify();
         if let Some(name) = envelope.fields.repeated.or_else(|| envelope.repeated_param()) {
             // A gateway could read one of the two while we read the other.
@@ -177,6 +188,11 @@ impl Envelope {
     pub(crate) fn reply_id(&self) -> Option<Json> {
         let answers = self.get(Field::Result).or(self.get(Field::Error)).is_some();
         self.id().filter(|_| !answers || self.get(Field::Method).is_some()).map(Raw::to_json)
+    }
+
+    #[inline]
+    fn exceeds(&self, field: Field, limit: usize) -> bool {
+        self.get(field).is_some_and(|value| value.exceeds(limit))
     }
 
     /// Looks among the params that the transport reads for only one method.

@@ -1,7 +1,9 @@
 //! The messages that a session keeps: sent ones for replay, and unsent ones for a listener.
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
+
+use bytes::Bytes;
 
 use crate::http::Payload;
 use crate::ids::{EventId, StreamName};
@@ -13,6 +15,9 @@ use crate::time::{Instant, earliest};
 pub(crate) struct Backlog {
     sent: VecDeque<Sent>,
     waiting: VecDeque<(Instant, Payload)>,
+    /// The changes that wait, each with the time at which it last came again. One that came to an
+    /// empty queue is first there, and is not listed until it comes again.
+    changes: BTreeMap<Bytes, Option<Instant>>,
     sent_bytes: usize,
     waiting_bytes: usize,
 }
@@ -35,11 +40,7 @@ impl Backlog {
     /// Counts its bytes from scratch, and panics if the running counts differ.
     pub(super) fn audit(&self) {
         assert_eq!(self.sent_bytes, self.sent.iter().map(|it| it.payload.len()).sum::<usize>());
-        assert_eq!(self.waiting_bytes, self.waiting().map(Payload::len).sum::<usize>());
-    }
-
-    pub(crate) fn waiting(&self) -> impl Iterator<Item = &Payload> {
-        self.waiting.iter().map(|(_, payload)| payload)
+        assert_eq!(self.waiting_bytes, self.waiting.iter().map(|it| it.1.len()).sum::<usize>());
     }
 
     pub(crate) fn waiting_bytes(&self) -> usize {
@@ -64,17 +65,48 @@ impl Backlog {
         self.waiting.push_back((now, payload));
     }
 
+    /// Says whether the same change waits already. If not, the caller enqueues it.
+    pub(crate) fn merge(&mut self, now: Instant, change: &Payload) -> bool {
+        let Some((_, first)) = self.waiting.front() else {
+            return false;
+        };
+        let is_waiting = first == change || self.changes.contains_key(&change.shared);
+        self.changes.insert(change.shared.clone(), is_waiting.then_some(now));
+        is_waiting
+    }
+
     pub(crate) fn dequeue(&mut self) -> Option<Payload> {
+        self.pop_waiting().map(|(payload, _)| payload)
+    }
+
+    /// Also gives the time at which it last came again, if it has.
+    fn pop_waiting(&mut self) -> Option<(Payload, Option<Instant>)> {
         let (_, payload) = self.waiting.pop_front()?;
         self.waiting_bytes -= payload.len();
+        let repeated = self.changes.remove(&payload.shared).flatten();
         shrink(&mut self.waiting);
-        Some(payload)
+        if self.waiting.is_empty() {
+            self.changes = BTreeMap::new();
+        }
+        Some((payload, repeated))
+    }
+
+    /// A change that has come again is not the oldest after all, and goes to the back.
+    fn drop_oldest_waiting(&mut self) -> bool {
+        let Some((change, Some(repeated))) = self.pop_waiting() else {
+            return true;
+        };
+        let at = self.waiting.back().map_or(repeated, |(newest, _)| repeated.max(*newest));
+        if !self.merge(at, &change) {
+            self.enqueue(at, change);
+        }
+        false
     }
 
     /// Drops the oldest message, and says whether it never went to a connection.
     pub(crate) fn drop_oldest(&mut self) -> bool {
         if self.sent.front().map(|it| it.at) != self.oldest() {
-            return self.dequeue().is_some();
+            return self.drop_oldest_waiting();
         }
         self.sent.pop_front().is_some_and(|sent| {
             self.sent_bytes -= sent.payload.len();

@@ -34,6 +34,8 @@ pub(crate) struct Terms {
 pub(crate) struct Session {
     id: SessionId,
     terms: Terms,
+    /// Its URIs together, as [`spelled`].
+    uri_bytes: usize,
     /// Its POSTs that are being served, with or without a connection, and its open listeners.
     streams: SmallVec<[StreamId; 1]>,
     /// Its open listeners, newest last.
@@ -54,6 +56,7 @@ impl Session {
     pub(crate) fn new(id: SessionId, terms: Terms, epoch: u32) -> Self {
         Self {
             id,
+            uri_bytes: terms.uris.iter().map(|uri| spelled(uri)).sum(),
             terms,
             streams: SmallVec::new(),
             listeners: Vec::new(),
@@ -78,6 +81,10 @@ impl Session {
 
     pub(crate) fn terms(&self) -> &Terms {
         &self.terms
+    }
+
+    pub(crate) fn uri_bytes(&self) -> usize {
+        self.uri_bytes
     }
 
     /// How often it has moved to another process.
@@ -107,4 +114,9 @@ impl Session {
             presumed_capable: false,
         }
     }
+}
+
+/// The bytes that a URI would take in a filter, so that many short ones have a cost too.
+pub(crate) fn spelled(uri: &str) -> usize {
+    uri.len() + r#""","#.len()
 }

@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Index;
 
-use super::{Backlog, Session};
+use super::{Backlog, Session, spelled};
 use crate::auth::Owner;
 use crate::ids::{EventId, SessionId, SessionKey, StreamId, StreamName};
 use crate::message::LogLevel;
@@ -112,11 +112,18 @@ impl Sessions {
     }
 
     pub(crate) fn add_uri(&mut self, key: SessionKey, uri: Arc<str>) {
-        self.table[key].terms.uris.insert(uri);
+        let session = &mut self.table[key];
+        let bytes = spelled(&uri);
+        if session.terms.uris.insert(uri) {
+            session.uri_bytes += bytes;
+        }
     }
 
     pub(crate) fn remove_uri(&mut self, key: SessionKey, uri: &str) {
-        self.table[key].terms.uris.remove(uri);
+        let session = &mut self.table[key];
+        if session.terms.uris.remove(uri) {
+            session.uri_bytes -= spelled(uri);
+        }
     }
 
     pub(crate) fn add_stream(&mut self, key: SessionKey, stream: StreamId) {
@@ -170,6 +177,8 @@ impl Sessions {
         let mut backlog_bytes = 0;
         for session in self.table.values() {
             session.backlog.audit();
+            let uri_bytes: usize = session.terms.uris.iter().map(|uri| spelled(uri)).sum();
+            assert_eq!(session.uri_bytes, uri_bytes);
             backlog_bytes += session.backlog.bytes();
         }
         assert_eq!(self.backlog_bytes, backlog_bytes);

@@ -256,3 +256,13 @@ fn a_clients_text_in_a_refusal_is_short_and_on_one_line() {
     let logged = only(take!(server, Event::Refused(refusal) => refusal.to_string()));
     assert!(logged.contains(r"a\nb") && logged.len() < 200, "{logged}");
 }
+
+#[test]
+fn a_header_counts_however_many_fields_come_before_it() {
+    let mut server = Server::new(config().limits(|it| it.head_fields = 400));
+    for count in [240, 246, 247, 248, 249, 300] {
+        let padded = (0..count).fold(call(), |it, at| it.header(&format!("X-{at}"), "x"));
+        server.expect(padded.clone().header("Origin", "http://localhost"), OK);
+        server.expect(padded.header("Origin", "https://evil.example"), refused(403));
+    }
+}

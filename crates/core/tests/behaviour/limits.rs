@@ -66,6 +66,37 @@ fn a_batch_past_batch_messages_gets_400() {
 }
 
 #[test]
+fn an_id_past_id_bytes_gets_400_however_it_is_spelled() {
+    let mut server = Server::new(config());
+    for (length, verdict) in [(1024, OK), (1025, INVALID), (1 << 20, INVALID)] {
+        let quoted = |letter: &str| format!(r#""{}""#, letter.repeat(length.min(600_000)));
+        for id in [quoted("x"), quoted(r"\u0078"), "9".repeat(length)] {
+            let ping = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#);
+            for body in [format!("[{ping}]"), ping] {
+                let response = server.fetch(HttpRequest::post(body));
+                assert_eq!(response.status(), verdict.0);
+                if verdict != OK {
+                    response.says("limits.id_bytes");
+                    assert_eq!(response.last().get("id"), None);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_progress_token_past_id_bytes_is_ignored() {
+    for (length, story) in [(1024, "progress 1, result, end"), (1025, "200 result")] {
+        let mut server = Server::new(config());
+        let token = json!({ "progressToken": "x".repeat(length), CAPABILITIES: {} });
+        let call = server.start(call_with(json!({ "_meta": token })));
+        server.notify(&call, progress(1));
+        server.respond(&call, json!({}));
+        assert_eq!(server.story(call.conn), story);
+    }
+}
+
+#[test]
 fn a_head_that_trickles_past_head_time_gets_408() {
     let mut server = Server::new(config());
     let conn = server.serve(call());

@@ -19,6 +19,7 @@ mod http1;
 mod input;
 mod limits;
 mod listeners;
+mod merging;
 mod message_checks;
 mod mirrors;
 mod mistakes;

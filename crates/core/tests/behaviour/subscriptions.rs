@@ -158,13 +158,15 @@ fn a_subscription_is_forgotten_when_its_client_leaves() {
 #[test]
 fn a_subscriber_that_falls_behind_is_ended_and_holds_up_nobody() {
     let mut server = Server::new(config().limits(|limits| limits.stream_bytes = 1000));
-    let [slow, fast] = [(); 2].map(|()| server.serve(subscribe_to_tools()));
+    let uris: Vec<String> = (0..1000).map(|number| format!("a:{number}")).collect();
+    let filter = json!({ "resourceSubscriptions": uris });
+    let [slow, fast] = [(); 2].map(|()| server.serve(subscribe(filter.clone())));
     server.stall(slow, true);
-    (0..1000).for_each(|_| server.publish(Change::tools()));
+    uris.iter().for_each(|uri| server.publish(Change::resource(uri)));
     assert!(server.stats().unsent_bytes < 1500);
     server.stall(slow, false);
 
-    assert!(server.story(slow).ends_with("tools, result, end"));
+    assert!(server.story(slow).ends_with(", result, end"));
     assert_eq!(server.response(fast).messages().len(), 1001);
 }
 

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use mcp_sansio_driver::api::{Config, ConfigBuilder, Handshake, Limits, Listener, Server};
-use serde_json::json;
+use serde_json::{Value, json};
 use socket2::SockRef;
 
 use super::client::{Client, SOCKET_BYTES, call, text};
@@ -131,7 +131,11 @@ impl Host {
 
     /// A subscription to the list of tools, once it is acknowledged.
     pub(super) fn subscribe(&self) -> Client {
-        let filter = json!({ "notifications": { "toolsListChanged": true } });
+        self.subscribe_to(json!({ "toolsListChanged": true }))
+    }
+
+    pub(super) fn subscribe_to(&self, filter: Value) -> Client {
+        let filter = json!({ "notifications": filter });
         let mut client = self.send(&HttpRequest::modern("sub", "subscriptions/listen", filter));
         assert_eq!(client.messages(1)[0]["method"], "notifications/subscriptions/acknowledged");
         client

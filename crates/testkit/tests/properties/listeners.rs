@@ -29,11 +29,22 @@ impl Model {
         self.seen.extend(seen.into_iter().map(String::from));
     }
 
-    /// The URIs of the changes for `principal`, from the `since`th of all changes on.
-    fn changes(&self, since: usize, principal: Option<&str>) -> Vec<Value> {
+    /// The place among all changes and the URI of each one for `principal`, from `since` on.
+    fn changes(&self, since: usize, principal: Option<&str>) -> Vec<(usize, Value)> {
         let log = self.puppet.log();
-        let is_for = |it: &&(_, Option<String>)| it.1.is_none() || it.1.as_deref() == principal;
-        log.published[since..].iter().filter(is_for).map(|(uri, _)| json!(uri)).collect()
+        let all = log.published.iter().enumerate().skip(since);
+        let own = all.filter(|(_, it)| it.1.is_none() || it.1.as_deref() == principal);
+        own.map(|(place, (uri, _))| (place, json!(uri))).collect()
+    }
+
+    /// Whether one of `listeners` has received word of `uri` since it had `before` bytes.
+    fn is_told(&self, listeners: &[usize], before: &[usize], uri: &Value) -> bool {
+        let word =
+            if uri.is_null() { "tools/list_changed".into() } else { format!(r#""uri":{uri}"#) };
+        listeners.iter().flat_map(|first| self.attempts(*first)).any(|(index, it)| {
+            let before = before.get(index).copied().unwrap_or(0);
+            String::from_utf8_lossy(&it.received()[before..]).contains(&word)
+        })
     }
 
     fn check_subscription(&self, index: usize, exchange: &Exchange) -> Option<&'static str> {
@@ -50,44 +61,61 @@ impl Model {
             exchange.message()["params"]["notifications"]["resourceSubscriptions"].as_array()?;
         let since = self.puppet.log().subscribed[&index];
         let mut sent = self.changes(since, principal(exchange.token()));
-        sent.retain(|uri| uri.is_null() || uris.contains(uri));
+        sent.retain(|(_, uri)| uri.is_null() || uris.contains(uri));
         let heard: Vec<Value> = rest.iter().map(|it| it["params"]["uri"].clone()).collect();
         let is_whole = exchange.state() == State::Open;
         if self.world.replicas == 1 {
-            assert!(sent.starts_with(&heard), "{index} heard {heard:?} of {sent:?}");
+            // It hears each in turn, but for one that a slow listener has not been sent yet.
+            let mut next = 0;
+            for (_, uri) in &sent {
+                if heard.get(next) == Some(uri) {
+                    next += 1;
+                } else if next < heard.len() {
+                    let is_merged = self.slowed.contains(&index) && heard[..next].contains(uri);
+                    assert!(is_merged, "{index} heard {heard:?} of {sent:?}");
+                }
+            }
+            assert_eq!(next, heard.len(), "{index} heard {heard:?} of {sent:?}");
         }
         self.check_changes(&[index], &heard, &sent, is_whole);
         (!heard.is_empty()).then_some("a subscription hears")
     }
 
-    /// A change is heard once. After a fault it may be heard more or less often, but a listener
+    /// A change is heard once, or with the same one that still waited for its listener. After a fault it may be heard more or less often, but a listener
     /// that stays is never left with a stale list.
-    fn check_changes(&self, listeners: &[usize], heard: &[Value], sent: &[Value], is_whole: bool) {
-        let count = |uris: &[Value], uri: &Value| uris.iter().filter(|it| *it == uri).count();
+    fn check_changes(
+        &self,
+        listeners: &[usize],
+        heard: &[Value],
+        sent: &[(usize, Value)],
+        is_whole: bool,
+    ) {
+        let times_heard = |uri: &Value| heard.iter().filter(|it| *it == uri).count();
+        let count =
+            |all: &[(usize, Value)], uri: &Value| all.iter().filter(|it| it.1 == *uri).count();
         let first = &self.sim.exchanges()[listeners[0]];
         if !self.faults.may_have_resynchronised(self.world.replicas) {
             // What was on its way when the listener came may reach it too.
             let early = self.changes(0, principal(first.token()));
             let allowed = if self.faults.lag { &early } else { sent };
             assert!(
-                heard.iter().all(|it| count(heard, it) <= count(allowed, it)),
+                heard.iter().all(|it| times_heard(it) <= count(allowed, it)),
                 "{listeners:?} heard too much"
             );
             // A session hears of a resource only from when it subscribes.
-            let mut owed = sent.iter().filter(|it| it.is_null() || first.session().is_none());
-            assert!(
-                !is_whole || owed.all(|it| count(heard, it) >= count(sent, it)),
-                "{listeners:?} missed a change"
-            );
+            let is_owed = |uri: &Value| is_whole && (uri.is_null() || first.session().is_none());
+            let can_wait =
+                first.session().is_some() || self.slowed.contains(&listeners[0]) || self.faults.lag;
+            for (place, uri) in sent.iter().filter(|it| is_owed(&it.1)) {
+                let is_told = self.is_told(listeners, &self.before_change[*place], uri);
+                let is_merged = times_heard(uri) < count(sent, uri);
+                assert!(is_told && (can_wait || !is_merged), "{listeners:?} missed a change");
+            }
         }
-        let is_told = |(index, it): (usize, &Exchange)| {
-            let before = self.before_last_change.get(index).copied().unwrap_or(0);
-            String::from_utf8_lossy(&it.received()[before..]).contains("tools/list_changed")
-        };
         let had_begun = self.before_last_change.get(listeners[0]).is_some_and(|bytes| *bytes > 0);
-        let mut attempts = listeners.iter().flat_map(|first| self.attempts(*first));
         assert!(
-            !(is_whole && had_begun) || attempts.any(is_told),
+            !(is_whole && had_begun)
+                || self.is_told(listeners, &self.before_last_change, &Value::Null),
             "{listeners:?} have a stale list"
         );
     }

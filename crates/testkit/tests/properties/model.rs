@@ -43,7 +43,9 @@ pub(crate) struct Model {
     shutdown_deadlines: Vec<Duration>,
     /// How many bytes each exchange had received when the tools last changed for everyone.
     pub before_last_change: Vec<usize>,
-    /// The replica that published that change, if the others may not have known of it then.
+    /// The same for each change that was published.
+    pub before_change: Vec<Vec<usize>>,
+    /// The replica that published the last change of the tools, if the others may not have known of it then.
     stranger: Option<u8>,
     /// The situations that have come up, so that a test can tell that it is not idle.
     pub seen: BTreeSet<String>,
@@ -66,6 +68,7 @@ pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
         last_crash: None,
         shutdown_deadlines: Vec::new(),
         before_last_change: Vec::new(),
+        before_change: Vec::new(),
         stranger: None,
         seen: BTreeSet::new(),
     };
@@ -99,9 +102,11 @@ impl Model {
             }
             Op::Publish { server, uri, principal } if self.sim.server(*server).is_some() => {
                 self.puppet.log().published.push((uri.clone(), principal.clone()));
+                let received: Vec<_> =
+                    self.sim.exchanges().iter().map(|it| it.received().len()).collect();
+                self.before_change.push(received.clone());
                 if (uri, principal) == (&None, &None) {
-                    self.before_last_change =
-                        self.sim.exchanges().iter().map(|it| it.received().len()).collect();
+                    self.before_last_change = received;
                     let is_new = self.faults.lag && !self.faults.sessions_stayed();
                     self.stranger = (is_new || self.faults.loss).then_some(*server);
                 }

@@ -67,10 +67,15 @@ impl World {
         });
         // A listener falls behind, by more than its connection buffers.
         let burst = (0..3_u8, 0..4_u8, 0..3_u8).prop_map(|(client, line, server)| {
-            let uri = "u".repeat(500);
-            let listen = Op::Listen { client, line, server, uris: vec![uri.clone()] };
-            let publish = Op::Publish { server, uri: Some(uri), principal: None };
-            [vec![Op::Stall { line, after: 400 }, listen], vec![publish; 130]].concat()
+            let uris: Vec<String> = (0..5).map(|number| format!("{number:u>500}")).collect();
+            let publish =
+                |uri: &String| Op::Publish { server, uri: Some(uri.clone()), principal: None };
+            let changes = uris.iter().map(publish).cycle().take(130).collect();
+            [
+                vec![Op::Stall { line, after: 400 }, Op::Listen { client, line, server, uris }],
+                changes,
+            ]
+            .concat()
         });
         let rare = prop_oneof![9 => raw_text(), 1 => burst];
         let workload = Workload::new(puppet::calls()).also(3, private).also(4, rare);

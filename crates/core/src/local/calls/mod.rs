@@ -1,6 +1,7 @@
 //! Messages that the application has yet to answer, their questions and their rounds of input.
 
 mod asking;
+mod names;
 mod notify;
 mod outcome;
 mod questions;
@@ -10,6 +11,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::Index;
 
+use self::names::Names;
 use self::notify::Progress;
 pub(super) use self::questions::Asked;
 use self::questions::Questions;
@@ -23,6 +25,7 @@ use crate::table::Table;
 
 pub(super) struct Calls {
     table: Table<CallId, Call>,
+    names: Names,
     questions: Questions,
 }
 
@@ -63,7 +66,7 @@ pub(super) enum Answer {
 
 impl Calls {
     pub(super) fn new() -> Self {
-        Self { table: Table::new(), questions: Questions::new() }
+        Self { table: Table::new(), names: Names::default(), questions: Questions::new() }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -144,6 +147,7 @@ impl Calls {
     fn add(&mut self, streams: &mut Streams, call: Call) -> CallId {
         let stream = call.stream;
         let id = self.table.insert(call);
+        self.names.add(&self.table, id);
         streams.add_call(stream, id);
         id
     }
@@ -155,6 +159,7 @@ impl Calls {
             self.withdraw_questions(cx, streams, id);
         }
         let call = self.table.remove(id).expect("a call is removed once");
+        self.names.remove(id, &call);
         streams.remove_call(call.stream, id);
         call
     }

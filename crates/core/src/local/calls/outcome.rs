@@ -1,12 +1,11 @@
 //! The ways in which a call ends, and what its client is told.
 
 use alloc::string::ToString;
-use alloc::vec::Vec;
 
 use super::{Answer, Awaiting, Call, Calls};
 use crate::config::Settings;
 use crate::event::{CancelReason, Event};
-use crate::ids::{CallId, SessionKey, StreamId};
+use crate::ids::{CallId, SessionId, StreamId};
 use crate::json::{Json, Object, Raw};
 use crate::local::context::Context;
 use crate::local::streams::Streams;
@@ -130,19 +129,15 @@ impl Calls {
         &mut self,
         cx: &mut Context,
         streams: &mut Streams,
-        session: SessionKey,
+        session: SessionId,
         id: Raw<'_>,
     ) {
-        let calls = cx.sessions[session].streams().iter().flat_map(|&it| streams[it].calls());
-        let is_named = |call: &CallId| {
-            let call = &self.table[*call];
+        for call in self.names.find(&self.table, session, id) {
             // The calls of the same batch have not begun.
-            !matches!(call.awaiting, Awaiting::Start)
-                && call.request.envelope().id().is_some_and(|own| own.is_same_id(id))
-        };
-        for call in calls.copied().filter(is_named).collect::<Vec<_>>() {
-            self.announce_cancel(cx, call, CancelReason::Requested);
-            self.end(cx, streams, call, None);
+            if !matches!(self.table[call].awaiting, Awaiting::Start) {
+                self.announce_cancel(cx, call, CancelReason::Requested);
+                self.end(cx, streams, call, None);
+            }
         }
     }
 

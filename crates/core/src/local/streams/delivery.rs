@@ -120,7 +120,7 @@ impl Streams {
 
     pub(super) fn take_unsent(&mut self, cx: &mut Context, id: StreamId) -> Option<Payload> {
         self.update(id, |stream| {
-            let payload = stream.unsent.pop()?;
+            let payload = stream.pop_unsent()?;
             if !stream.blocked.is_empty() && stream.unsent.bytes() <= cx.limits().stream_bytes / 2 {
                 for &call in stream.calls.iter().filter(|call| stream.blocked.contains(call)) {
                     cx.emit(Event::Writable { call });

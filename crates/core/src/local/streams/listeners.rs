@@ -72,6 +72,19 @@ impl Streams {
         }
     }
 
+    /// The same as [`Self::send_to_session`], unless that change waits there already.
+    pub(in crate::local) fn send_change_to_session(
+        &mut self,
+        cx: &mut Context,
+        session: SessionKey,
+        change: &Payload,
+    ) {
+        let now = cx.now.instant();
+        if !cx.sessions.change_backlog(session, |backlog| backlog.merge(now, change)) {
+            self.send_to_session(cx, session, change.clone());
+        }
+    }
+
     /// Queues a message for whichever listener is the newest when it is pulled.
     pub(in crate::local) fn send_to_session(
         &mut self,

@@ -1,7 +1,7 @@
 //! The state of one way back to a client.
 
 use alloc::boxed::Box;
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -64,6 +64,8 @@ pub(super) struct Subscription {
     pub(super) owner: Owner,
     /// In order.
     pub(super) topics: Vec<Topic>,
+    /// The changes that wait unsent, but for one that came to an empty queue and so is first.
+    pub(super) changes: BTreeSet<Bytes>,
 }
 
 /// A stream's deadlines, which share one timer.
@@ -185,6 +187,27 @@ impl Stream {
             Purpose::Subscription(ended) => Some(ended),
             Purpose::Calls | Purpose::Listener => None,
         }
+    }
+
+    /// Says whether the same change waits already. If not, the caller queues it.
+    pub(super) fn merge(&mut self, change: &Bytes) -> bool {
+        match (&mut self.purpose, self.unsent.iter().next()) {
+            (Purpose::Subscription(subscription), Some(first)) => {
+                first.shared == *change || !subscription.changes.insert(change.clone())
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn pop_unsent(&mut self) -> Option<Payload> {
+        let payload = self.unsent.pop()?;
+        if let Purpose::Subscription(subscription) = &mut self.purpose {
+            subscription.changes.remove(&payload.shared);
+            if self.unsent.is_empty() {
+                subscription.changes = BTreeSet::new();
+            }
+        }
+        Some(payload)
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {

@@ -1,6 +1,7 @@
 //! How a `subscriptions/listen` is accepted, fed and ended.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -52,7 +53,13 @@ impl Streams {
         for topic in &topics {
             cx.topics.add(topic.clone(), &owner, Subscriber::Stream(stream));
         }
-        let subscription = Subscription { tag: Change::tag(id.raw()), id, owner, topics };
+        let subscription = Subscription {
+            tag: Change::tag(id.raw()),
+            id,
+            owner,
+            topics,
+            changes: BTreeSet::new(),
+        };
         self.update(stream, |it| it.set_subscription(Some(Box::new(subscription))));
         self.table[stream].deadlines.calls = None;
         self.send(cx, stream, acknowledgement.into());
@@ -61,13 +68,17 @@ impl Streams {
         }
     }
 
-    /// Takes the [untagged](Change::untagged) text of a change.
+    /// Takes a change, and its [untagged](Change::untagged) text.
     pub(in crate::local) fn send_to_subscription(
         &mut self,
         cx: &mut Context,
         id: StreamId,
+        change: &Change,
         shared: Bytes,
     ) {
+        if change.can_merge() && self.table[id].merge(&shared) {
+            return;
+        }
         let stream = &self.table[id];
         let subscription = stream.subscription().expect("only subscriptions are listed by topic");
         if stream.unsent.bytes() >= cx.limits().stream_bytes {
@@ -95,7 +106,7 @@ impl Streams {
     ) -> Option<Box<Subscription>> {
         let subscription = self.update(stream, |it| it.set_subscription(None))?;
         for topic in &subscription.topics {
-            cx.topics.remove(topic, &subscription.owner, Subscriber::Stream(stream));
+            cx.topics.remove(topic.clone(), &subscription.owner, Subscriber::Stream(stream));
         }
         cx.emit(Event::SubscriptionEnded { subscription: SubscriptionId(stream) });
         Some(subscription)

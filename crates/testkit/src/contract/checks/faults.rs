@@ -99,9 +99,11 @@ fn a_reader_that_stalls_costs_bounded_memory(adapter: &Adapter) {
 
 fn a_subscriber_that_stalls_is_ended(adapter: &Adapter) {
     let host = adapter.start_limited(|limits| limits.stream_bytes = 16 * 1024);
-    let mut client = host.subscribe();
+    // Changes that are alike would be merged.
+    let uris: Vec<String> = (0..200).map(|number| format!("test://{number}")).collect();
+    let mut client = host.subscribe_to(json!({ "resourceSubscriptions": uris }));
     host.wait_for("the subscription to be ended", || {
-        (0..100).for_each(|_| host.server.publish(&Change::tools()));
+        uris.iter().for_each(|uri| host.server.publish(&Change::resource(uri)));
         host.server.stats().subscriptions == 0
     });
     host.assert_serves();
