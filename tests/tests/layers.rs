@@ -9,14 +9,14 @@ const ORDERS: [(&str, &str, &str); 4] = [
     (
         "core/src",
         "crate::",
-        "json ordered time table revision text auth ids cluster http rpc refusal message seal seed config \
+        "json ordered time table revision text auth ids cluster http rpc refusal message seal seed budget config \
          admission event stats session local replication replica transport http1",
     ),
     (
         "core/src/local",
         "crate::local::",
-        "exchanges topics context streams calls \
-         intake+output+dispatch+commands+publish+sessions+terms",
+        "exchanges tenants topics context streams calls \
+         intake+output+dispatch+commands+publish+sessions+terms+room+relief",
     ),
     (
         "core/src/replica",

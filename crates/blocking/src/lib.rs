@@ -4,6 +4,9 @@
 //! thread, so the connection still sends keep-alives and notices a disconnect. One more thread keeps
 //! the timers.
 //!
+//! Linux's default `vm.max_map_count` has room for about 15,000 threads. A connection for which
+//! there is none is closed, and a handler waits for one.
+//!
 //! ```no_run
 //! use mcp_sansio_blocking::{Config, Listener, Server, Tools, blocking, json, serve, text_result};
 //!
@@ -22,11 +25,11 @@
 mod pool;
 mod reactor;
 mod socket;
+mod threads;
 mod timer;
 
 use std::io::{self, Read, Write};
 use std::task::{Context, Poll, ready};
-use std::thread;
 
 use mcp_sansio_driver::adapter::{self, Connection, Gate, Runtime, Task, Timer, accept_loop};
 pub use mcp_sansio_driver::api::*;
@@ -35,6 +38,7 @@ use self::pool::Pool;
 use self::reactor::Reactor;
 pub use self::socket::Socket;
 use self::socket::{Stream, when_ready};
+use self::threads::Kind;
 use self::timer::Timers;
 
 /// Serves `listener` until the server has [shut down](Server::shutdown).
@@ -57,9 +61,7 @@ pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let socket = Socket::tcp(stream);
         let connection = Connection::new(server, Stream::new(socket.clone(), socket), peer);
-        thread::Builder::new()
-            .name("mcp-connection".into())
-            .spawn(move || reactor.run(connection))?;
+        threads::spawn(Kind::Connection, move || drop(reactor.run(connection)))?;
         Poll::Ready(Ok(()))
     };
     reactor.run(accept_loop(server, gate, accept))

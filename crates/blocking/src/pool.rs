@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::Duration;
+
+use crate::threads::{self, Kind};
 
 const IDLE: Duration = Duration::from_secs(10);
 
@@ -31,7 +32,7 @@ impl Pool {
         }
         // If the system has no thread to give, the work waits for one that finishes.
         let pool = Self(self.0.clone());
-        drop(thread::Builder::new().name("mcp-worker".into()).spawn(move || {
+        drop(threads::spawn(Kind::Worker, move || {
             while let Some(work) = pool.next() {
                 work();
             }

@@ -141,6 +141,9 @@ pub enum CancelReason {
     /// The server shut down, and the call did not finish in time.
     #[error("the server shut down before the call finished")]
     Shutdown,
+    /// The server was out of memory, and the call's client was among the slowest to read.
+    #[error("the server is out of memory, and the client reads too slowly (limits.memory_bytes)")]
+    Overloaded,
 }
 
 /// Why a session ended.
@@ -151,7 +154,7 @@ pub enum SessionEnd {
     Deleted,
     /// It was idle too long.
     Expired,
-    /// It was idle, and made room for a new one.
+    /// It was idle or only listened, and made room for others.
     Evicted,
     /// The application ended it.
     Closed,

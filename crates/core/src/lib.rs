@@ -74,6 +74,7 @@ extern crate alloc;
 
 mod admission;
 mod auth;
+mod budget;
 pub mod cluster;
 mod config;
 mod event;
@@ -105,6 +106,8 @@ pub use serde_json::{self, json};
 pub use self::admission::Admitted;
 pub use self::admission::{HeaderBindings, SchemaError};
 pub use self::auth::{Principal, Token, TokenError};
+#[doc(hidden)]
+pub use self::budget::Load;
 pub use self::config::{Authorization, Config, ConfigBuilder, ConfigError, Handshake, Limits};
 pub use self::event::{CancelReason, CommandError, Event, NotifyError, SessionEnd};
 pub use self::http::{Action, Frame, HttpEvent, RequestHead, Response, ResponseHead};
@@ -118,6 +121,6 @@ pub use self::revision::Revision;
 pub use self::rpc::Error;
 pub use self::seal::StateKey;
 pub use self::seed::Seed;
-pub use self::stats::Stats;
+pub use self::stats::{Memory, Stats};
 pub use self::time::{Instant, Now};
 pub use self::transport::Transport;

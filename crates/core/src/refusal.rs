@@ -1,7 +1,6 @@
 //! Why a request was turned away, and how the client is told.
 
 use alloc::boxed::Box;
-use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -131,12 +130,6 @@ impl Refusal {
     /// The HTTP status that was sent.
     pub fn status(&self) -> u16 {
         self.0.reason.codes().0
-    }
-
-    /// For a limit on load.
-    #[cold]
-    pub(crate) fn overloaded(what: &str, setting: &str) -> Self {
-        Reason::Unavailable.because(format!("the server has too many {what} (limits.{setting})"))
     }
 
     pub(crate) fn shutting_down() -> Self {

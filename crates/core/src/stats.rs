@@ -24,10 +24,39 @@ pub struct Stats {
     pub replay_bytes: usize,
     /// Requests refused so far.
     pub refusals: usize,
+    /// What counts against [`Limits::memory_bytes`](crate::Limits::memory_bytes).
+    pub memory: Memory,
+}
+
+/// The bytes that clients make a server hold, by kind, each thing with its overhead.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Memory {
+    /// Requests that are being read or served. The text of a running call counts twice, since its
+    /// handler nearly always keeps a parsed copy.
+    pub requests: usize,
+    /// Responses and messages that have not been written.
+    pub output: usize,
+    /// What sessions keep for replay, or for their next listener.
+    pub replay: usize,
+    /// Subscriptions with their filters, and the listeners of sessions.
+    pub subscriptions: usize,
+    /// Sessions, with their client's info and their subscribed URIs.
+    pub sessions: usize,
+    /// The buffers of an adapter's connections that wait for a slow client.
+    pub connections: usize,
+}
+
+impl Memory {
+    /// All kinds together.
+    pub fn total(&self) -> usize {
+        let Self { requests, output, replay, subscriptions, sessions, connections } = self;
+        requests + output + replay + subscriptions + sessions + connections
+    }
 }
 
 impl Stats {
-    /// All bytes held.
+    /// The bytes of text in those three buffers. [`Memory::total`] has all that is held.
     pub fn buffered_bytes(&self) -> usize {
         self.gathering_bytes + self.unsent_bytes + self.replay_bytes
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use hex::FromHex;
-use mcp_sansio_tokio::{Authorization, ConfigBuilder, Handshake, Listener, StateKey};
+use mcp_sansio_tokio::{Authorization, ConfigBuilder, Handshake, Limits, Listener, StateKey};
 use tracing_subscriber::filter::Targets;
 
 use crate::Failure;
@@ -34,6 +34,12 @@ pub(crate) struct Options {
     /// The silence after which a stream gets a comment. 0 sends none.
     #[arg(long, value_name = "N", default_value_t = 15_000)]
     keep_alive_ms: u64,
+    /// The memory that clients can make the server hold [default: 1024].
+    #[arg(long, value_name = "N")]
+    memory_mib: Option<NonZeroUsize>,
+    /// The sessions that are kept before one has to make room [default: 100000].
+    #[arg(long, value_name = "N")]
+    max_sessions: Option<NonZeroUsize>,
     /// An origin that browsers may call from. Repeatable.
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<String>,
@@ -99,7 +105,7 @@ impl Options {
             .ask_sessionless_clients(true)
             .keep_alive(Some(Duration::from_millis(self.keep_alive_ms)).filter(|it| !it.is_zero()))
             .lenient_accept(self.lenient_accept)
-            .limits(|limits| limits.shutdown_time = Duration::from_millis(self.shutdown_ms));
+            .limits(|limits| self.set_limits(limits));
         config = self.allow_origin.iter().fold(config, ConfigBuilder::allow_origin);
         config = self.allow_host.iter().fold(config, ConfigBuilder::allow_host);
         config = state_key()?.into_iter().fold(config, ConfigBuilder::state_key);
@@ -113,6 +119,16 @@ impl Options {
             );
         }
         Ok(config)
+    }
+
+    fn set_limits(&self, limits: &mut Limits) {
+        limits.shutdown_time = Duration::from_millis(self.shutdown_ms);
+        if let Some(mib) = self.memory_mib {
+            limits.memory_bytes = mib.get().saturating_mul(1 << 20);
+        }
+        if let Some(sessions) = self.max_sessions {
+            limits.sessions = sessions.get();
+        }
     }
 }
 

@@ -20,9 +20,9 @@ pub use self::app::cluster;
 pub mod api {
     pub use mcp_sansio::{
         Audience, Authorization, Change, Config, ConfigBuilder, ConfigError, Error, Filter,
-        Handshake, HeaderBindings, InputRequired, Json, JsonError, Limits, LogLevel, Notification,
-        Principal, Request, RequestHead, Response, Revision, SchemaError, SessionEnd, SessionId,
-        StateKey, Stats, Token, TokenError, Topic, json, serde_json, text_result,
+        Handshake, HeaderBindings, InputRequired, Json, JsonError, Limits, LogLevel, Memory,
+        Notification, Principal, Request, RequestHead, Response, Revision, SchemaError, SessionEnd,
+        SessionId, StateKey, Stats, Token, TokenError, Topic, json, serde_json, text_result,
     };
 
     pub use crate::app::{

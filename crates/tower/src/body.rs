@@ -21,6 +21,8 @@ pub struct ResponseBody(State);
 #[derive(Default)]
 enum State {
     Whole(Bytes),
+    /// A large body, which the server counts for as long as its link lasts.
+    Large(Bytes, Box<Link>),
     Stream(Box<Link>),
     Aborted,
     #[default]
@@ -36,6 +38,10 @@ pub struct Aborted;
 impl ResponseBody {
     pub(crate) fn whole(bytes: Bytes) -> Self {
         Self(if bytes.is_empty() { State::Ended } else { State::Whole(bytes) })
+    }
+
+    pub(crate) fn large(bytes: Bytes, link: Link) -> Self {
+        Self(State::Large(bytes, Box::new(link)))
     }
 
     pub(crate) fn stream(mut link: Link) -> Self {
@@ -83,6 +89,15 @@ impl Body for ResponseBody {
         }
         match mem::take(&mut self.0) {
             State::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(bytes)))),
+            // The host asks for the last byte only when it has written the rest.
+            State::Large(mut bytes, link) => {
+                let most = bytes.split_to(bytes.len() - 1);
+                if most.is_empty() {
+                    return Poll::Ready(Some(Ok(Frame::data(Bytes::copy_from_slice(&bytes)))));
+                }
+                self.0 = State::Large(bytes, link);
+                Poll::Ready(Some(Ok(Frame::data(most))))
+            }
             State::Aborted => Poll::Ready(Some(Err(Aborted))),
             State::Ended => Poll::Ready(None),
             stream @ State::Stream(_) => {
@@ -98,7 +113,9 @@ impl Body for ResponseBody {
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            State::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            State::Whole(bytes) | State::Large(bytes, _) => {
+                SizeHint::with_exact(bytes.len() as u64)
+            }
             State::Ended => SizeHint::with_exact(0),
             State::Stream(_) | State::Aborted => SizeHint::new(),
         }

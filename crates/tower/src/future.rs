@@ -1,9 +1,9 @@
 //! A request, until its response has a head.
 
 use std::convert::Infallible;
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
 
 use bytes::{Buf, Bytes};
 use http::header::CONTENT_LENGTH;
@@ -14,6 +14,9 @@ use mcp_sansio_driver::adapter::Link;
 
 use crate::body::ResponseBody;
 
+/// The server counts a larger body as its memory until the next action is polled.
+const LARGE: usize = 64 * 1024;
+
 /// The response of an [`Endpoint`](crate::Endpoint). A call that needs no stream runs in here.
 #[must_use = "a request is served only while it is polled"]
 pub struct ResponseFuture<B> {
@@ -21,6 +24,7 @@ pub struct ResponseFuture<B> {
     link: Option<Link>,
     request_body: B,
     wants_body: bool,
+    has_body: bool,
     is_head: bool,
     /// A response that is not a stream, until it ends.
     whole: Option<(ResponseHead, Bytes)>,
@@ -28,7 +32,14 @@ pub struct ResponseFuture<B> {
 
 impl<B: Body + Unpin> ResponseFuture<B> {
     pub(crate) fn new(link: Link, request_body: B, is_head: bool) -> Self {
-        Self { link: Some(link), request_body, wants_body: false, is_head, whole: None }
+        Self {
+            link: Some(link),
+            request_body,
+            wants_body: false,
+            has_body: false,
+            is_head,
+            whole: None,
+        }
     }
 
     fn poll_response(&mut self, cx: &mut Context<'_>) -> Poll<Response<ResponseBody>> {
@@ -42,6 +53,11 @@ impl<B: Body + Unpin> ResponseFuture<B> {
                 Poll::Ready(Action::Head(head)) => {
                     self.whole = Some((head, Bytes::new()));
                     self.wants_body = false;
+                }
+                Poll::Ready(Action::Body(bytes)) if bytes.len() > LARGE && !self.is_head => {
+                    let (head, _) = self.whole.take().expect("a head comes before the body");
+                    let link = self.link.take().expect("it has just been polled");
+                    return Poll::Ready(response(&head, ResponseBody::large(bytes, link)));
                 }
                 Poll::Ready(Action::Body(bytes)) => {
                     self.whole = self.whole.take().map(|(head, _)| (head, bytes));
@@ -64,7 +80,12 @@ impl<B: Body + Unpin> ResponseFuture<B> {
         let frame = ready!(Pin::new(&mut self.request_body).poll_frame(cx)).transpose()?;
         self.wants_body = frame.is_some() && !self.request_body.is_end_stream();
         if let Some(mut data) = frame.and_then(|frame| frame.into_data().ok()) {
-            self.link().handle_http(HttpEvent::Body(data.copy_to_bytes(data.remaining())));
+            let mut bytes = data.copy_to_bytes(data.remaining());
+            // The server keeps a first piece as it is, and with it all of the host's read buffer.
+            if !bytes.is_empty() && !mem::replace(&mut self.has_body, true) {
+                bytes = Bytes::copy_from_slice(&bytes);
+            }
+            self.link().handle_http(HttpEvent::Body(bytes));
         }
         if !self.wants_body {
             self.link().handle_http(HttpEvent::End);

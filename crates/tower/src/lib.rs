@@ -19,6 +19,9 @@
 //! The host owns the connections. So the limits on heads, idle connections, stalled writes and the
 //! number of connections are the host's to set, and so is `TCP_NODELAY`, without which a small
 //! event can wait 40 ms. [`Server::connections`] counts the requests that are under way.
+//!
+//! Output that the host has taken counts against [`Limits::memory_bytes`], but only the host can
+//! free it. Give it a time limit on writes, or clients that never read keep large results from others.
 
 #![forbid(unsafe_code)]
 

@@ -27,6 +27,7 @@ pub use self::bindings::{HeaderBindings, SchemaError};
 pub(crate) use self::cors::Cors;
 pub(crate) use self::media::Forms;
 use crate::auth::Principal;
+use crate::budget::{Class, cost};
 use crate::config::{Handshake, Settings};
 use crate::http::RequestHead;
 use crate::ids::{QuestionId, SessionId};
@@ -62,6 +63,8 @@ pub struct Admitted {
     pub(crate) forms: Forms,
     /// It is kept where the request may be relayed.
     pub(crate) body: Option<Bytes>,
+    /// The bytes that its head and its body take up.
+    pub(crate) size: usize,
     pub(crate) operation: Operation,
 }
 
@@ -121,6 +124,25 @@ impl Admission {
         }
     }
 
+    /// The bytes that its head and its body take up, with the room that is reserved for more.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.head.len()
+            + match &self.body {
+                Body::Piece(piece) => piece.len(),
+                Body::Gathered(body) => body.capacity(),
+            }
+    }
+
+    /// Whether it is [small](cost::SMALL), as far as can be told.
+    pub(crate) fn is_small(&self) -> bool {
+        self.head.len().saturating_add(self.declared.max(self.len())) <= cost::SMALL
+    }
+
+    pub(crate) fn has_declared_length(&self) -> bool {
+        self.declared > 0 && self.declared == self.len()
+    }
+
     pub(crate) fn push(&mut self, more: Bytes, settings: &Settings) -> Result<(), Refusal> {
         let length = self.len().saturating_add(more.len());
         head::check_length(length, settings)?;
@@ -136,7 +158,13 @@ impl Admission {
             }
             Body::Gathered(body) => {
                 if body.capacity() < length {
-                    body.reserve(believed - body.len());
+                    let doubled = body.capacity().saturating_mul(2);
+                    let most = if length <= self.declared {
+                        self.declared
+                    } else {
+                        settings.limits.body_bytes
+                    };
+                    body.reserve_exact(believed.max(doubled).min(most) - body.len());
                 }
                 body.extend_from_slice(&more);
             }
@@ -146,6 +174,7 @@ impl Admission {
 
     #[inline(always)]
     pub(crate) fn finish(self, settings: &Settings) -> Result<Admitted, Refusal> {
+        let size = self.size();
         let Self { head, principal, forms, body, .. } = self;
         let forms = forms.expect("an admission is finished only after it has begun");
         let body = match body {
@@ -158,7 +187,7 @@ impl Admission {
             "DELETE" => Operation::Delete(era::required_session(&head)?),
             _ => Operation::Post(era::read_post(&head, body, settings)?),
         };
-        Ok(Admitted { head, principal, forms, body: kept, operation })
+        Ok(Admitted { head, principal, forms, body: kept, size, operation })
     }
 }
 
@@ -177,6 +206,28 @@ impl Admitted {
         match &self.operation {
             Operation::Post(post) => post.session,
             Operation::Listen(session) | Operation::Delete(session) => Some(*session),
+        }
+    }
+
+    pub(crate) fn class(&self) -> Class {
+        match self.messages().len() {
+            _ if self.size > cost::SMALL => Class::Large,
+            0 => Class::Urgent,
+            1 => Class::Small,
+            _ => Class::Large,
+        }
+    }
+
+    /// The memory that it takes while its calls run.
+    pub(crate) fn cost(&self) -> usize {
+        let each = cost::CALL + cost::FIELD * self.head.field_count();
+        cost::input(self.size) + each * self.messages().len()
+    }
+
+    pub(crate) fn messages(&self) -> &[Box<Envelope>] {
+        match &self.operation {
+            Operation::Post(post) => &post.messages,
+            Operation::Listen(_) | Operation::Delete(_) => &[],
         }
     }
 

@@ -36,6 +36,7 @@ pub struct ConfigBuilder {
     keep_alive: Option<Duration>,
     retry: Duration,
     limits: Limits,
+    is_memory_set: bool,
 }
 
 impl ConfigBuilder {
@@ -59,6 +60,7 @@ impl ConfigBuilder {
             keep_alive: Some(Duration::from_secs(15)),
             retry: Duration::from_secs(1),
             limits: Limits::default(),
+            is_memory_set: false,
         }
     }
 
@@ -186,15 +188,22 @@ impl ConfigBuilder {
 
     /// Changes some limits.
     pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
-        change(&mut self.limits);
+        if self.is_memory_set {
+            change(&mut self.limits);
+        } else {
+            self.is_memory_set = self.limits.change(change);
+        }
         self
     }
 
     /// Checks the settings.
-    pub fn build(self) -> Result<Config, ConfigError> {
+    pub fn build(mut self) -> Result<Config, ConfigError> {
         self.check_description()?;
         self.check_limits()?;
         let source = self.clone();
+        if !self.is_memory_set {
+            self.limits.grow_memory();
+        }
         let path = self.path.as_deref().map(|path| check_path("path", path)).transpose()?;
         let routes = check_all(&self.routes, |route| check_path("route", route))?;
         if let Some(route) = routes.iter().find(|route| Some(*route) == path.as_ref()) {
@@ -227,6 +236,7 @@ impl ConfigBuilder {
             cancel_sessionless: self.cancel_sessionless,
             keep_alive: self.keep_alive,
             retry: self.retry,
+            budget: self.limits.budget(),
             limits: self.limits,
         })))
     }

@@ -2,6 +2,8 @@
 
 use core::time::Duration;
 
+use crate::budget::{Budget, Load};
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
@@ -9,16 +11,22 @@ macro_rules! limits {
     ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr,)*) => {
         /// The bound on every buffer, queue and wait. None may be zero.
         ///
+        /// One holder alone gets nine tenths of `memory_bytes`, `connections`, `calls`,
+        /// `gathering_bytes` and `subscriptions`. The rest is for small requests of those who hold
+        /// little. A holder is a principal, or without tokens a session, or else a connection.
+        ///
         /// Change them with [`ConfigBuilder::limits`](crate::ConfigBuilder::limits).
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Limits {
             $($(#[$doc])* pub $name: $type,)*
+            /// Only ever true during [`Self::change`].
+            is_marked: bool,
         }
 
         impl Default for Limits {
             fn default() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($name: $default,)* is_marked: false }
             }
         }
 
@@ -34,6 +42,14 @@ macro_rules! limits {
 }
 
 limits! {
+    /// All the memory that clients can make the server hold, as [`Memory`](crate::Memory) counts
+    /// it. At the limit replay is dropped, and then new work gets 503. Results can overdraw it by
+    /// an eighth; past that, the holder with most output loses its slowest streams.
+    ///
+    /// 1 GiB covers the other defaults. Unless it is set, it grows by the same factor as the
+    /// limit on bytes or counts that was raised most.
+    memory_bytes: usize = 1024 * MIB,
+
     /// Bytes in a request's head; past it, 431. 64 KiB leaves room for large tokens and cookies.
     head_bytes: usize = 64 * KIB,
     /// Fields in a request's head; past it, 431. 100, as in common proxies.
@@ -69,8 +85,9 @@ limits! {
     /// that Kubernetes allows.
     shutdown_time: Duration = Duration::from_secs(25),
 
-    /// Open connections; past it, an adapter waits to accept. 16,384 take about 90 MiB on an
-    /// async adapter.
+    /// Open connections; past it, an adapter waits to accept. Requests and streams that came
+    /// through [`http1`](crate::http1) count against it too. 16,384 take about 90 MiB on an async
+    /// adapter.
     connections: usize = 16_384,
     /// Calls in flight; past it, 503. 16,384, one for each connection, add about 30 MiB.
     calls: usize = 16_384,
@@ -95,7 +112,7 @@ limits! {
     /// Rounds of `input_required` in one call of a handshake-era client; past it, an error. 10.
     input_rounds: usize = 10,
 
-    /// Sessions; past it, an idle one makes room, and without one, 503. 100,000.
+    /// Sessions; past it, one that is idle or only listens makes room, and without one, 503. 100,000.
     sessions: usize = 100_000,
     /// Time that a session lasts unused. 24 h, since official clients do not recover from a 404.
     session_idle_time: Duration = Duration::from_secs(24 * 3600),
@@ -112,8 +129,64 @@ limits! {
     /// Bytes that one session keeps for replay or for its next listener; past it, the oldest are
     /// dropped. 1 MiB. The newest message is kept whatever its size.
     replay_bytes: usize = MIB,
-    /// The same for all sessions together. 256 MiB.
+    /// The same for all sessions together; past it, the holder with most loses its oldest. 256 MiB.
     total_replay_bytes: usize = 256 * MIB,
     /// Time for which such a message is kept. 5 minutes.
     replay_time: Duration = Duration::from_secs(300),
+}
+
+impl Limits {
+    /// Runs `change` on limits whose `memory_bytes` is the default, and says whether it has set
+    /// that, even if only to the same value.
+    pub(super) fn change(&mut self, change: impl FnOnce(&mut Self)) -> bool {
+        let before = self.memory_bytes;
+        let probe = before + 1;
+        self.memory_bytes = probe;
+        self.is_marked = true;
+        change(self);
+        if !core::mem::take(&mut self.is_marked) {
+            // All of the limits were replaced.
+            return self.memory_bytes != Self::default().memory_bytes;
+        }
+        let is_set = self.memory_bytes != probe;
+        if !is_set {
+            self.memory_bytes = before;
+        }
+        is_set
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        Budget::new(Load {
+            calls: self.calls,
+            subscriptions: self.subscriptions,
+            connections: self.connections,
+            gathering: self.gathering_bytes,
+            kept: self.memory_bytes,
+            output: 0,
+        })
+    }
+
+    /// Makes `memory_bytes` cover the other limits as its default covers theirs.
+    pub(super) fn grow_memory(&mut self) {
+        let sizes = |it: &Self| {
+            [
+                it.head_bytes,
+                it.body_bytes,
+                it.connections,
+                it.calls,
+                it.gathering_bytes,
+                it.stream_bytes,
+                it.subscriptions,
+                it.filter_bytes,
+                it.sessions,
+                it.session_info_bytes,
+                it.total_replay_bytes,
+            ]
+        };
+        let usual = Self::default();
+        for (size, default) in sizes(self).into_iter().zip(sizes(&usual)) {
+            let needed = usual.memory_bytes as u128 * size as u128 / default as u128;
+            self.memory_bytes = self.memory_bytes.max(needed.try_into().unwrap_or(usize::MAX));
+        }
+    }
 }

@@ -15,6 +15,7 @@ pub use self::authorization::Authorization;
 pub(crate) use self::authorization::ProtectedResource;
 pub use self::builder::ConfigBuilder;
 pub use self::limits::Limits;
+use crate::budget::Budget;
 use crate::message::Description;
 use crate::seal::StateKey;
 
@@ -101,6 +102,7 @@ pub(crate) struct Settings {
     pub(crate) keep_alive: Option<Duration>,
     pub(crate) retry: Duration,
     pub(crate) limits: Limits,
+    pub(crate) budget: Budget,
 }
 
 /// How to serve clients that open with `initialize` (2025-03-26 to 2025-11-25).

@@ -36,6 +36,9 @@ pub enum HttpEvent {
 /// An exchange gives at most one `Continue`, one `Head`, then one `Body` or any number of `Sse`,
 /// then `End`. `Abort` can come at any point. After `End` or `Abort` the exchange is forgotten.
 ///
+/// A large `Body` or `Sse` counts as the server's memory until the next action is asked for, so
+/// ask for that when it has been written.
+///
 /// A host has to carry out every action, so no variant will be added.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -52,6 +55,18 @@ pub enum Action {
     End,
     /// Break the response off, so that the client does not take it for complete.
     Abort,
+}
+
+impl Action {
+    /// Its bytes of the response's body.
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Body(body) => body.len(),
+            Self::Sse(frame) => frame.len(),
+            Self::Continue | Self::Head(_) | Self::End | Self::Abort => 0,
+        }
+    }
 }
 
 /// Whether `text` is a `token` (RFC 9110, 5.6.2).

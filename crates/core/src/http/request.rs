@@ -26,6 +26,8 @@ struct Inner {
     fields: SmallVec<[(Part, Part); 12]>,
     /// Where each [`Header`] is among the fields.
     slots: [Slot; Header::COUNT],
+    /// Whether `http1` has read it, so that its exchange takes up a whole connection.
+    has_connection: bool,
     context: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -73,7 +75,7 @@ impl RequestHead {
             let name = name.as_ref();
             (Header::parse(name), append(name), append(value.as_ref().trim_ascii()))
         }));
-        head.set_text(text.into());
+        head.0.text = text.into();
         head
     }
 
@@ -96,6 +98,20 @@ impl RequestHead {
 
     pub(crate) fn set_text(&mut self, text: Bytes) {
         self.0.text = text;
+        self.0.has_connection = true;
+    }
+
+    pub(crate) fn has_connection(&self) -> bool {
+        self.0.has_connection
+    }
+
+    /// The bytes of its text.
+    pub(crate) fn len(&self) -> usize {
+        self.0.text.len()
+    }
+
+    pub(crate) fn field_count(&self) -> usize {
+        self.0.fields.len()
     }
 
     fn start(method: Part, target: Part) -> Self {
@@ -105,6 +121,7 @@ impl RequestHead {
             target,
             fields: SmallVec::new(),
             slots: [Slot::ABSENT; Header::COUNT],
+            has_connection: false,
             context: None,
         }))
     }

@@ -49,6 +49,12 @@ impl Frame {
         }
     }
 
+    /// The same pieces, without a copy.
+    pub(crate) fn into_parts(self) -> impl Iterator<Item = Bytes> {
+        let around = |it: Payload| [Bytes::from(BEFORE), it.shared, it.own, Bytes::from(AFTER)];
+        core::iter::once(self.lead).chain(self.message.into_iter().flat_map(around))
+    }
+
     fn parts(&self) -> [&[u8]; 5] {
         match &self.message {
             Some(Payload { shared, own }) => [&self.lead, BEFORE, shared, own, AFTER],

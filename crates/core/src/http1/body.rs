@@ -1,8 +1,7 @@
 //! Takes a request's body out of its framing.
 
-use bytes::{Buf, BytesMut};
-
 use super::head::malformed;
+use super::input::Buffer;
 use crate::http::HttpEvent;
 use crate::refusal::Refusal;
 
@@ -42,7 +41,7 @@ impl Body {
     }
 
     /// Gives `Body`, `End`, or nothing until there is more input.
-    pub(super) fn read(&mut self, input: &mut BytesMut) -> Result<Option<HttpEvent>, Refusal> {
+    pub(super) fn read(&mut self, input: &mut Buffer) -> Result<Option<HttpEvent>, Refusal> {
         match self {
             Self::Counted(0) => Ok(Some(HttpEvent::End)),
             Self::Counted(remaining) => Ok(take(input, remaining)),
@@ -52,7 +51,7 @@ impl Body {
 
     #[inline(never)]
     fn read_chunks(
-        input: &mut BytesMut,
+        input: &mut Buffer,
         next: &mut Chunk,
         extras: &mut usize,
     ) -> Result<Option<HttpEvent>, Refusal> {
@@ -68,8 +67,9 @@ impl Body {
                         Chunk::Extension(_) | Chunk::Trailer | Chunk::Size(0)
                     ));
                     *next = next
-                        .after(input.get_u8())
+                        .after(input[0])
                         .ok_or_else(|| malformed("the chunk framing is broken"))?;
+                    input.advance(1);
                     if *extras > EXTRAS {
                         return Err(malformed(
                             "the chunk extensions and trailers are larger than 16 KiB",
@@ -104,8 +104,8 @@ impl Chunk {
     }
 }
 
-fn take(input: &mut BytesMut, remaining: &mut u64) -> Option<HttpEvent> {
+fn take(input: &mut Buffer, remaining: &mut u64) -> Option<HttpEvent> {
     let length = usize::try_from(*remaining).unwrap_or(usize::MAX).min(input.len());
     *remaining -= length as u64;
-    (length > 0).then(|| HttpEvent::Body(input.split_to(length).freeze()))
+    (length > 0).then(|| HttpEvent::Body(input.take(length)))
 }

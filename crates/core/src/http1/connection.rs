@@ -4,11 +4,11 @@ use alloc::format;
 use core::fmt;
 use core::time::Duration;
 
-use bytes::BytesMut;
-
 use super::body::Body;
 use super::head::{HeadReader, Parsed};
+use super::input::Buffer;
 use super::output::{Framing, Output};
+use crate::budget::cost;
 use crate::config::{Config, Limits};
 use crate::http::{Action, Header, HttpEvent, RequestHead};
 use crate::ids::Exchange;
@@ -20,8 +20,6 @@ use crate::transport::Transport;
 const OUTPUT_BYTES: usize = 64 * 1024;
 /// The body of a refused request is read and dropped, to keep the connection, if it is no larger.
 const SKIPPED_BYTES: u64 = 64 * 1024;
-/// An input buffer that has been given more than this at once is freed when it is empty.
-const INPUT_KEPT: usize = 2048;
 /// How long an idle connection stays open at shutdown. A request that crosses the close is lost, so
 /// a pool gets this long to use each of its connections once more and read `Connection: close`.
 const LAST_CALL: Duration = Duration::from_secs(1);
@@ -44,8 +42,7 @@ const LAST_CALL: Duration = Duration::from_secs(1);
 pub struct Connection {
     config: Config,
     now: Now,
-    input: BytesMut,
-    frees_input: bool,
+    input: Buffer,
     output: Output,
     reading: Reading,
     /// The request that has been given out, until its response has ended.
@@ -125,8 +122,7 @@ impl Connection {
         Self {
             config,
             now,
-            input: BytesMut::new(),
-            frees_input: false,
+            input: Buffer::default(),
             output: Output::default(),
             reading: Reading::Head(HeadReader::default()),
             pending: None,
@@ -149,8 +145,7 @@ impl Connection {
             Reading::Idle => self.enter(Reading::Head(HeadReader::default())),
             _ => {}
         }
-        self.input.extend_from_slice(bytes);
-        self.frees_input |= self.input.len() > INPUT_KEPT;
+        self.input.extend(bytes);
     }
 
     /// Takes the end of the socket's input. A request that is not yet answered counts as given up.
@@ -198,7 +193,7 @@ impl Connection {
         loop {
             while let Some(action) = self
                 .exchange
-                .filter(|_| self.wants_actions())
+                .filter(|&it| self.wants_actions() || transport.is_aborted(it))
                 .and_then(|it| transport.poll_action(it))
             {
                 self.send(now, action);
@@ -241,11 +236,11 @@ impl Connection {
                     // A body that was too slow to read is too slow to skip (RFC 9110, 15.5.9).
                     && (!is_early || (pending.can_skip_body && head.status() != 408));
                 self.output.head(&head, pending.framing, self.now.since_unix_epoch());
-                self.frees_input |= is_stream;
+                self.input.tidy(is_stream);
             }
             Action::Body(_) | Action::Sse(_) if pending.is_head => {}
             Action::Body(body) => self.output.body(body),
-            Action::Sse(frame) => self.output.frame(&frame, pending.is_chunked),
+            Action::Sse(frame) => self.output.frame(frame, pending.is_chunked),
             Action::End => self.end_response(),
             Action::Abort => {
                 self.pending = None;
@@ -271,9 +266,7 @@ impl Connection {
             Ok(None) => {}
             Err(refusal) => self.refuse(refusal),
         }
-        if self.input.is_empty() && core::mem::take(&mut self.frees_input) {
-            self.input = BytesMut::new();
-        }
+        self.input.tidy(false);
         if self.peer_is_gone && self.pending.is_some() {
             self.close();
         }
@@ -311,7 +304,16 @@ impl Connection {
 
     /// Whether little enough output waits for the connection to go on with responses and requests.
     pub fn has_room(&self) -> bool {
-        self.output.len() < OUTPUT_BYTES
+        self.output.len() < OUTPUT_BYTES && !self.output.has_pieces()
+    }
+
+    /// The memory of its buffers, where that counts. It always does while there is no room. Large
+    /// output is left out, since its transport counts that until the next action is pulled.
+    #[doc(hidden)]
+    #[inline]
+    pub fn buffered(&self) -> usize {
+        let memory = self.input.memory() + self.output.memory();
+        if memory > cost::FREE || !self.has_room() { memory.max(cost::FREE) } else { 0 }
     }
 
     /// The exchange that [`drive`](Self::drive) opened last.
@@ -435,7 +437,7 @@ impl Connection {
     /// The one place where `reading` changes.
     fn enter(&mut self, reading: Reading) {
         if let Reading::Closing | Reading::Closed = reading {
-            self.input = BytesMut::new();
+            self.input = Buffer::default();
         }
         self.reading = reading;
         self.reading_since = self.now.instant();

@@ -4,9 +4,8 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
-use bytes::{Buf, BytesMut};
-
 use super::body::Body;
+use super::input::Buffer;
 use crate::config::Limits;
 use crate::http::{Header, RequestHead, decimal};
 use crate::refusal::{Reason, Refusal};
@@ -28,7 +27,7 @@ impl HeadReader {
     #[inline(never)]
     pub(super) fn read(
         &mut self,
-        input: &mut BytesMut,
+        input: &mut Buffer,
         limits: &Limits,
     ) -> Result<Option<Parsed>, Refusal> {
         // Empty lines before a request are ignored (RFC 9112, 2.2).
@@ -110,9 +109,9 @@ fn locate(text: &[u8], limits: &Limits) -> Result<Option<Located>, Refusal> {
 
 impl Located {
     #[inline(always)]
-    fn take_from(self, input: &mut BytesMut) -> Result<Parsed, Refusal> {
+    fn take_from(self, input: &mut Buffer) -> Result<Parsed, Refusal> {
         let Self { mut head, length, is_http10 } = self;
-        head.set_text(input.split_to(length).freeze());
+        head.set_text(input.take(length));
         match head.single(Header::Host) {
             Err(_) => return Err(malformed("the Host header is repeated")),
             Ok(None) if !is_http10 => return Err(malformed("the Host header is missing")),

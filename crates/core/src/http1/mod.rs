@@ -3,6 +3,7 @@
 mod body;
 mod connection;
 mod head;
+mod input;
 mod output;
 
 pub use self::connection::{Connection, Input, Status};

@@ -9,10 +9,9 @@ use core::time::Duration;
 
 use bytes::{Buf, Bytes};
 
+use crate::budget::cost::LARGE;
 use crate::http::{Frame, Media, ResponseHead};
 
-/// A body larger than this is sent from where it lies, and not copied.
-const COPIED: usize = 32 * 1024;
 /// A drained buffer larger than this is freed.
 const KEPT: usize = 1024;
 
@@ -21,6 +20,8 @@ pub(super) struct Output {
     /// These go first, and then `tail` from `sent` on.
     pieces: VecDeque<Bytes>,
     piece_bytes: usize,
+    /// The memory of the old tail that is among the pieces.
+    before: usize,
     tail: Vec<u8>,
     sent: usize,
     /// How the last head began, and the second, status and media type that this stands for.
@@ -43,6 +44,16 @@ impl Output {
         self.len() == 0
     }
 
+    /// Whether something large has yet to be written. All of it is in memory until then.
+    pub(super) fn has_pieces(&self) -> bool {
+        !self.pieces.is_empty()
+    }
+
+    /// The memory of all that is not large.
+    pub(super) fn memory(&self) -> usize {
+        self.tail.capacity() + self.before
+    }
+
     pub(super) fn next(&self) -> &[u8] {
         self.pieces.front().map_or(&self.tail[self.sent..], |piece| piece)
     }
@@ -51,7 +62,10 @@ impl Output {
         let count = count.min(self.next().len());
         self.piece_bytes = self.piece_bytes.saturating_sub(count);
         match self.pieces.front_mut() {
-            Some(piece) if piece.len() == count => drop(self.pieces.pop_front()),
+            Some(piece) if piece.len() == count => {
+                self.pieces.pop_front();
+                self.before = 0;
+            }
             Some(piece) => piece.advance(count),
             None if self.sent + count < self.tail.len() => self.sent += count,
             None => {
@@ -90,26 +104,32 @@ impl Output {
         }
     }
 
+    /// A large one is sent from where it lies, and not copied.
     pub(super) fn body(&mut self, body: Bytes) {
-        if body.len() <= COPIED {
+        if body.len() <= LARGE {
             return self.write([&body]);
         }
+        self.before = self.before.max(self.tail.capacity());
         let before =
             Bytes::from(core::mem::take(&mut self.tail)).slice(core::mem::take(&mut self.sent)..);
         self.piece_bytes += before.len() + body.len();
         self.pieces.extend([before, body].into_iter().filter(|piece| !piece.is_empty()));
     }
 
-    pub(super) fn frame(&mut self, frame: &Frame, is_chunked: bool) {
+    pub(super) fn frame(&mut self, frame: Frame, is_chunked: bool) {
         self.compact();
+        let size = frame.len();
         if is_chunked {
-            let size = frame.len();
             for at in (0..=size.max(1).ilog2() / 4).rev() {
                 self.tail.push(b"0123456789abcdef"[(size >> (4 * at)) & 15]);
             }
             self.write([b"\r\n"]);
         }
-        frame.write_to(&mut self.tail);
+        if size <= LARGE {
+            frame.write_to(&mut self.tail);
+        } else {
+            frame.into_parts().for_each(|part| self.body(part));
+        }
         if is_chunked {
             self.write([b"\r\n"]);
         }

@@ -85,8 +85,13 @@ impl Json {
     }
 
     /// For text that this crate put together from valid parts.
-    pub(crate) fn assembled(text: Vec<u8>) -> Self {
+    #[inline]
+    pub(crate) fn assembled(mut text: Vec<u8>) -> Self {
         debug_assert!(serde_json::from_slice::<IgnoredAny>(&text).is_ok());
+        // Memory is counted by its length.
+        if text.capacity() - text.len() > 128 + text.len() / 4 {
+            text.shrink_to_fit();
+        }
         Self(text.into())
     }
 

@@ -115,7 +115,7 @@ pub(crate) fn enclose<const N: usize>(before: [&[u8]; N], object: Json, more: us
 pub(crate) fn around_string(lead: &[u8], string: &str, after: &[u8]) -> Json {
     let length = lead.len() + string.len() + r#""""#.len() + after.len();
     // A large one will get escapes or be enclosed, and should not have to move for that.
-    let mut text = Vec::with_capacity(if length < LARGE { length } else { length * 2 });
+    let mut text = Vec::with_capacity(if length < LARGE { length } else { length + length / 8 });
     text.extend_from_slice(lead);
     text.push(b'"');
     let mut rest = string.as_bytes();
@@ -156,5 +156,5 @@ pub(crate) fn one_line(text: Bytes) -> Bytes {
         line.extend_from_slice(written);
         rest = tail;
     }
-    line.into()
+    line.into_boxed_slice().into()
 }

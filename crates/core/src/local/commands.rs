@@ -3,6 +3,7 @@
 use super::Local;
 use super::calls::{Answer, Asked};
 use crate::auth::Principal;
+use crate::budget::cost;
 use crate::event::{CommandError, NotifyError};
 use crate::ids::{CallId, QuestionId, SessionId};
 use crate::json::{Json, Raw};
@@ -17,9 +18,15 @@ impl Local {
     pub(crate) fn respond(
         &mut self,
         call: CallId,
-        outcome: Result<Json, Error>,
+        mut outcome: Result<Json, Error>,
     ) -> Result<(), CommandError> {
         self.calls.expect(call, Answer::Response)?;
+        if outcome.as_ref().is_ok_and(|result| result.as_bytes().len() > cost::LARGE)
+            && self.cx.budget().is_exhausted(self.whole_load())
+        {
+            let message = "the server has no memory left for a large result (limits.memory_bytes)";
+            outcome = Err(Error::internal(message));
+        }
         self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
         Ok(())
     }

@@ -4,7 +4,10 @@ use alloc::collections::VecDeque;
 use core::time::Duration;
 
 use super::exchanges::Exchanges;
+use super::tenants::Tenants;
 use super::topics::Topics;
+use crate::auth::Principal;
+use crate::budget::{Budget, Holder, Load};
 use crate::config::{Config, Limits, Settings};
 use crate::event::{Event, SessionEnd};
 use crate::ids::{Exchange, SessionId};
@@ -17,6 +20,9 @@ use crate::time::{Instant, Now};
 /// Events that only inform are dropped while this many events wait to be polled.
 const NEWS_KEPT: usize = 4096;
 
+/// An emptied queue of events with more slots than this gives its memory back.
+const EVENT_SLOTS_KEPT: usize = 64;
+
 /// The argument through which `Streams` and `Calls` reach what lies below them.
 pub(super) struct Context {
     pub(super) config: Config,
@@ -24,7 +30,10 @@ pub(super) struct Context {
     pub(super) seed: Seed,
     pub(super) exchanges: Exchanges,
     pub(super) sessions: Sessions,
+    pub(super) tenants: Tenants,
     pub(super) topics: Topics,
+    /// What the server's other transports hold.
+    pub(super) outside: Load,
     life: Life,
     events: VecDeque<Event>,
     /// `None` while nobody reads them.
@@ -63,7 +72,9 @@ impl Context {
             seed,
             exchanges: Exchanges::new(),
             sessions: Sessions::new(),
+            tenants: Tenants::default(),
             topics: Topics::default(),
+            outside: Load::NONE,
             life: Life::Serving,
             events: VecDeque::new(),
             notices: keeps_notices.then(VecDeque::new),
@@ -76,6 +87,24 @@ impl Context {
 
     pub(super) fn limits(&self) -> &Limits {
         &self.config.0.limits
+    }
+
+    pub(super) fn budget(&self) -> &Budget {
+        &self.config.0.budget
+    }
+
+    /// The holder of a request, unless that is its session or its connection.
+    #[inline]
+    pub(super) fn holder(&self, principal: Option<&Principal>) -> Option<Holder> {
+        self.settings().resource.as_ref().map(|_| Holder::Principal(Principal::owner(principal)))
+    }
+
+    /// What this transport holds, but for its streams.
+    #[inline(always)]
+    pub(super) fn load(&self) -> Load {
+        let rest =
+            Load { kept: self.sessions.memory(), output: self.tenants.buffers(), ..Load::NONE };
+        self.exchanges.ledger().total() + rest
     }
 
     /// The first one seals.
@@ -111,7 +140,11 @@ impl Context {
     }
 
     pub(super) fn poll_event(&mut self) -> Option<Event> {
-        self.events.pop_front()
+        let event = self.events.pop_front();
+        if event.is_none() && self.events.capacity() > EVENT_SLOTS_KEPT {
+            self.events = VecDeque::new();
+        }
+        event
     }
 
     pub(super) fn notice(&mut self, notice: Notice) {

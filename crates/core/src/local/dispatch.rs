@@ -11,6 +11,7 @@ use super::streams::Stream;
 use super::{Life, Local, Opening};
 use crate::admission::{Admitted, Operation, Post};
 use crate::auth::Principal;
+use crate::budget::{Denial, Holder, cost};
 use crate::event::SessionEnd;
 use crate::http::{RequestHead, Response};
 use crate::ids::{CallId, Exchange, QuestionId, SessionKey, StreamId};
@@ -71,7 +72,11 @@ impl Local {
         admitted: Admitted,
         session: Option<SessionKey>,
     ) -> Option<Box<Opening>> {
-        if let Err(refusal) = self.check(&admitted, session) {
+        if let Some(session) = session.filter(|_| admitted.principal.is_none()) {
+            self.cx.exchanges.set_holder(exchange, Holder::Session(session));
+        }
+        let checked = self.check(&admitted, session);
+        if let Err(refusal) = checked.and_then(|()| self.check_room(exchange, &admitted)) {
             self.cx.refuse(exchange, admitted.refuse(refusal));
             return None;
         }
@@ -99,7 +104,7 @@ impl Local {
         Ok(())
     }
 
-    /// The checks that need state. After these a request is served whole.
+    /// The checks that need state. After these, and if there is room, a request is served whole.
     fn check(&self, admitted: &Admitted, session: Option<SessionKey>) -> Result<(), Refusal> {
         self.check_life()?;
         let Operation::Post(post) = &admitted.operation else {
@@ -109,41 +114,21 @@ impl Local {
             return Err(Reason::InvalidMessage
                 .because("only protocol version 2025-03-26 has batches; send one message a POST"));
         }
-        let mut calls = 0;
+        let mut has_calls = false;
         for message in &post.messages {
             if message.kind == Kind::Response {
                 let owner = Principal::owner(admitted.principal.as_ref());
                 self.calls.check_answer(message, &Asked { session: post.session, owner })?;
             } else if !message.is_cancellation() {
-                calls += 1;
+                has_calls = true;
             }
         }
+        let is_full = |key: SessionKey| {
+            self.cx.sessions[key].streams().len() >= self.limits().session_streams
+        };
         // Answers and cancellations lighten the load, so they always get in.
-        if calls > 0 {
-            self.check_load(post, calls, session)?;
-        }
-        Ok(())
-    }
-
-    fn check_load(
-        &self,
-        post: &Post,
-        calls: usize,
-        session: Option<SessionKey>,
-    ) -> Result<(), Refusal> {
-        let limits = self.limits();
-        if (self.calls.len() + calls).saturating_add(self.outside.calls) > limits.calls {
-            return Err(Refusal::overloaded("calls in flight", "calls"));
-        }
-        if session
-            .is_some_and(|key| self.cx.sessions[key].streams().len() >= limits.session_streams)
-        {
-            return Err(Refusal::overloaded("streams in this session", "session_streams"));
-        }
-        if post.messages[0].is_request(Method::Listen)
-            && !self.streams.has_room_for_subscription(&self.cx)
-        {
-            return Err(Refusal::overloaded("subscriptions", "subscriptions"));
+        if has_calls && session.is_some_and(is_full) {
+            return Err(Denial::Full.refusal("streams in this session", "session_streams"));
         }
         Ok(())
     }
@@ -159,6 +144,7 @@ impl Local {
         admitted: Admitted,
         session: Option<SessionKey>,
     ) -> Option<Box<Opening>> {
+        let cost = admitted.cost();
         let Admitted { head, principal, forms, operation: Operation::Post(mut post), .. } =
             admitted
         else {
@@ -169,7 +155,7 @@ impl Local {
             return self.initialize(exchange, &post.messages[0], principal.as_ref(), forms);
         }
         let has_requests = post.messages.iter().any(|message| message.kind == Kind::Request);
-        let stream = Stream::post(exchange, revision, forms, post.is_batch, has_requests);
+        let stream = Stream::post(exchange, revision, forms, post.is_batch, has_requests, cost);
         let stream = self.streams.insert(&mut self.cx, stream, session, principal.as_ref());
         self.cx.exchanges.enter(exchange, Phase::Serving(stream));
 
@@ -316,6 +302,7 @@ impl Local {
         let asked = request.envelope().param("notifications");
         let filter =
             Filter::read(asked, self.limits().filter_bytes, &self.cx.settings().description)?;
+        self.streams.charge(self.calls[call].stream(), cost::topics(filter.size()));
         self.calls.offer_listen(&mut self.cx, call, request, filter);
         Ok(())
     }

@@ -7,6 +7,7 @@ use core::mem;
 use bytes::Bytes;
 
 use crate::admission::{Admission, Admitted, Cors};
+use crate::budget::{Holder, Ledger, Load, cost};
 use crate::http::{Action, Frame, Response, ResponseHead};
 use crate::ids::{Exchange, StreamId};
 use crate::ordered::Ordered;
@@ -19,7 +20,9 @@ pub(super) struct Exchanges {
     deadlines: Timers<Exchange>,
     /// Those with new actions, for each [`Puller`].
     ready: [Ordered<Exchange>; 2],
-    held: Held,
+    ledger: Ledger,
+    /// The bytes of whole responses that have not been pulled.
+    unsent_bytes: usize,
     refusals: usize,
 }
 
@@ -53,6 +56,15 @@ pub(super) enum Phase {
     Aborting,
 }
 
+/// What is known of an exchange from its start.
+pub(super) struct Arrival {
+    pub(super) cors: Cors,
+    pub(super) puller: Puller,
+    pub(super) holder: Option<Holder>,
+    pub(super) has_connection: bool,
+    pub(super) request_bytes: usize,
+}
+
 /// Where the next action of an exchange is.
 pub(super) enum Next {
     Action(Action),
@@ -73,13 +85,14 @@ struct State {
     head: Option<ResponseHead>,
     body: Option<Bytes>,
     frame: Option<Box<Frame>>,
-}
-
-/// The bytes that exchanges hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Held {
-    pub(super) gathering: usize,
-    pub(super) unsent: usize,
+    holder: Option<Holder>,
+    has_connection: bool,
+    /// The bytes of its request until a stream takes that over, and of those, its unfinished body.
+    request_bytes: usize,
+    gathering: usize,
+    /// Output that it does not keep itself, and since when that has waited for the client.
+    outside: usize,
+    outside_since: Instant,
 }
 
 impl Exchanges {
@@ -88,7 +101,8 @@ impl Exchanges {
             table: Table::new(),
             deadlines: Timers::new(),
             ready: [Ordered::new(), Ordered::new()],
-            held: Held::default(),
+            ledger: Ledger::default(),
+            unsent_bytes: 0,
             refusals: 0,
         }
     }
@@ -97,8 +111,30 @@ impl Exchanges {
         self.table.len()
     }
 
-    pub(super) fn held(&self) -> Held {
-        self.held
+    pub(super) fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub(super) fn unsent_bytes(&self) -> usize {
+        self.unsent_bytes
+    }
+
+    pub(super) fn holder(&self, id: Exchange) -> Option<&Holder> {
+        self.table[id].holder.as_ref()
+    }
+
+    pub(super) fn load(&self, id: Exchange) -> Load {
+        self.table[id].load()
+    }
+
+    /// Those that have output: how much, and since when. One that is yet to be pulled is `now`.
+    pub(super) fn with_output(
+        &self,
+        now: Instant,
+    ) -> impl Iterator<Item = (Exchange, usize, Instant)> {
+        let since = move |it: &State| if it.outside > 0 { it.outside_since } else { now };
+        let each = self.table.ids().map(|id| (id, &self.table[id]));
+        each.map(move |(id, it)| (id, it.load().output, since(it))).filter(|it| it.1 > 0)
     }
 
     pub(super) fn refusals(&self) -> usize {
@@ -113,10 +149,10 @@ impl Exchanges {
         self.table.get(id).map(|state| &state.phase)
     }
 
-    /// `phase` holds no bytes yet.
     #[inline(always)]
-    pub(super) fn insert(&mut self, phase: Phase, cors: Cors, puller: Puller) -> Exchange {
-        self.table.insert(State {
+    pub(super) fn insert(&mut self, phase: Phase, arrival: Arrival) -> Exchange {
+        let Arrival { cors, puller, holder, has_connection, request_bytes } = arrival;
+        let state = State {
             phase,
             cors,
             puller,
@@ -126,7 +162,15 @@ impl Exchanges {
             head: None,
             body: None,
             frame: None,
-        })
+            holder,
+            has_connection,
+            request_bytes,
+            gathering: 0,
+            outside: 0,
+            outside_since: Instant::ORIGIN,
+        };
+        self.ledger.replace(state.holder.as_ref(), Load::NONE, state.load());
+        self.table.insert(state)
     }
 
     /// Forgets an exchange, and gives its last phase.
@@ -135,7 +179,8 @@ impl Exchanges {
         self.set_deadline(id, None);
         self.rest(id);
         let state = self.table.remove(id).expect("it was just found");
-        self.held.replace(state.held(), Held::default());
+        self.ledger.replace(state.holder.as_ref(), state.load(), Load::NONE);
+        self.unsent_bytes -= state.unsent_bytes();
         state.phase
     }
 
@@ -146,6 +191,10 @@ impl Exchanges {
         self.update(id, |state| {
             debug_assert!(state.phase.leads_to(&phase), "{:?} to {phase:?}", state.phase);
             state.wants_body = false;
+            state.gathering = 0;
+            if !matches!(phase, Phase::Admitted | Phase::HandedOff(_)) {
+                state.request_bytes = 0;
+            }
             mem::replace(&mut state.phase, phase)
         })
     }
@@ -157,9 +206,44 @@ impl Exchanges {
         change: impl FnOnce(&mut Admission) -> T,
     ) -> Option<T> {
         self.update(id, |state| match &mut state.phase {
-            Phase::Admitting(admission) => Some(change(admission)),
+            Phase::Admitting(admission) => {
+                let result = change(admission);
+                state.request_bytes = admission.size();
+                state.gathering = admission.len();
+                Some(result)
+            }
             _ => None,
         })
+    }
+
+    pub(super) fn set_holder(&mut self, id: Exchange, holder: Holder) {
+        let state = &mut self.table[id];
+        self.ledger.replace(state.holder.as_ref(), state.load(), Load::NONE);
+        self.ledger.replace(Some(&holder), Load::NONE, state.load());
+        state.holder = Some(holder);
+    }
+
+    /// Counts output that the host is writing or that a relay has queued, until the next pull.
+    pub(super) fn set_outside(&mut self, id: Exchange, bytes: usize, now: Instant) {
+        self.update(id, |state| {
+            if state.outside == 0 || bytes < state.outside {
+                state.outside_since = now;
+            }
+            state.outside = bytes;
+        });
+    }
+
+    /// Breaks the response off ahead of what is queued, and gives the phase that this ends.
+    #[cold]
+    pub(super) fn abort(&mut self, id: Exchange) -> Phase {
+        self.update(id, |state| {
+            state.head = None;
+            state.body = None;
+            state.frame = None;
+            state.has_connection = false;
+        });
+        self.wake(id);
+        self.enter(id, Phase::Aborting)
     }
 
     pub(super) fn ask_for_body(&mut self, id: Exchange, until: Instant) {
@@ -199,6 +283,9 @@ impl Exchanges {
         let Some(state) = self.table.get_mut(id) else {
             return Next::Nothing;
         };
+        if state.outside > 0 {
+            return self.next_after_outside(id);
+        }
         if mem::take(&mut state.wants_body) {
             return Next::Action(Action::Continue);
         }
@@ -222,6 +309,12 @@ impl Exchanges {
                 Next::Nothing
             }
         }
+    }
+
+    #[cold]
+    fn next_after_outside(&mut self, id: Exchange) -> Next {
+        self.update(id, |state| state.outside = 0);
+        self.next(id)
     }
 
     /// Tells whoever pulls the exchange that it has actions.
@@ -269,37 +362,37 @@ impl Exchanges {
 
     /// Counts from scratch, and panics if a running count differs.
     pub(super) fn audit(&self) {
-        let each = || self.table.values().map(State::held);
-        assert_eq!(self.held.gathering, each().map(|it| it.gathering).sum::<usize>());
-        assert_eq!(self.held.unsent, each().map(|it| it.unsent).sum::<usize>());
+        self.ledger.audit(self.table.values().map(|it| (it.holder.as_ref(), it.load())));
+        assert_eq!(self.unsent_bytes, self.table.values().map(State::unsent_bytes).sum::<usize>());
     }
 
     /// Makes a change that may alter what the exchange holds.
-    #[inline]
+    #[inline(always)]
     fn update<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut self.table[id];
-        let before = state.held();
+        let (load, unsent_bytes) = (state.load(), state.unsent_bytes());
         let result = change(state);
-        self.held.replace(before, state.held());
+        self.ledger.replace(state.holder.as_ref(), load, state.load());
+        self.unsent_bytes = self.unsent_bytes - unsent_bytes + state.unsent_bytes();
         result
     }
 }
 
-impl Held {
-    /// The one place where held bytes are counted.
-    fn replace(&mut self, before: Self, after: Self) {
-        self.gathering = self.gathering - before.gathering + after.gathering;
-        self.unsent = self.unsent - before.unsent + after.unsent;
-    }
-}
-
 impl State {
-    fn held(&self) -> Held {
-        let gathering = match &self.phase {
-            Phase::Admitting(admission) => admission.len(),
-            _ => 0,
-        };
-        Held { gathering, unsent: self.body.as_ref().map_or(0, Bytes::len) }
+    #[inline(always)]
+    fn unsent_bytes(&self) -> usize {
+        self.body.as_ref().map_or(0, Bytes::len)
+    }
+
+    #[inline(always)]
+    fn load(&self) -> Load {
+        Load {
+            connections: self.has_connection.into(),
+            gathering: self.gathering,
+            kept: if self.request_bytes > cost::FREE { self.request_bytes } else { 0 },
+            output: self.unsent_bytes() + self.outside,
+            ..Load::NONE
+        }
     }
 }
 

@@ -8,11 +8,12 @@ use alloc::format;
 
 use bytes::Bytes;
 
-use super::exchanges::Phase;
+use super::exchanges::{Arrival, Phase};
 use super::{Life, Local, Notice, Puller};
 use crate::admission::head::{self, Route};
 use crate::admission::{Admission, Admitted, Cors, token_refusal};
 use crate::auth::{Principal, TokenError};
+use crate::budget::{Holder, cost};
 use crate::event::{CommandError, Event};
 use crate::http::{HttpEvent, RequestHead, Response};
 use crate::ids::Exchange;
@@ -25,10 +26,21 @@ impl Local {
             Life::Stopped => Err(Refusal::shutting_down()),
             _ => head::route(&head, self.cx.settings()),
         };
+        let arrival = Arrival {
+            cors,
+            puller: Puller::Host,
+            holder: self.cx.holder(None),
+            has_connection: head.has_connection(),
+            request_bytes: head.len(),
+        };
         let exchanges = &mut self.cx.exchanges;
         if let Ok(Route::Endpoint(token)) = route {
-            let exchange =
-                exchanges.insert(Phase::Admitting(Admission::new(head)), cors, Puller::Host);
+            let is_free = head.len() <= cost::FREE;
+            let exchange = exchanges.insert(Phase::Admitting(Admission::new(head)), arrival);
+            if !is_free && let Err(refusal) = self.check_intake(exchange) {
+                self.cx.refuse(exchange, refusal);
+                return exchange;
+            }
             match token {
                 Some(token) => self.consult(exchange, Event::Token { exchange, token }),
                 // With no body yet, nothing can be admitted.
@@ -36,7 +48,7 @@ impl Local {
             }
             return exchange;
         }
-        let exchange = exchanges.insert(Phase::Routing, cors, Puller::Host);
+        let exchange = exchanges.insert(Phase::Routing, arrival);
         match route {
             Err(refusal) => self.cx.refuse(exchange, refusal),
             Ok(Route::Answered(response)) => exchanges.reply(exchange, response),
@@ -45,9 +57,21 @@ impl Local {
         exchange
     }
 
-    /// Opens an exchange for a request that was admitted elsewhere.
-    pub(crate) fn adopt(&mut self, cors: Cors, puller: Puller) -> Exchange {
-        self.cx.exchanges.insert(Phase::Admitted, cors, puller)
+    /// Opens an exchange for a request that was admitted, or refused, elsewhere.
+    pub(crate) fn adopt(
+        &mut self,
+        cors: Cors,
+        puller: Puller,
+        admitted: Option<&Admitted>,
+    ) -> Exchange {
+        let arrival = Arrival {
+            cors,
+            puller,
+            holder: self.cx.holder(admitted.and_then(|it| it.principal.as_ref())),
+            has_connection: admitted.is_some_and(|it| it.head.has_connection()),
+            request_bytes: admitted.map_or(0, |it| it.size),
+        };
+        self.cx.exchanges.insert(Phase::Admitted, arrival)
     }
 
     pub(crate) fn handle_http(&mut self, exchange: Exchange, event: HttpEvent) -> Option<Admitted> {
@@ -97,7 +121,14 @@ impl Local {
         let now = self.cx.now.since_unix_epoch();
         let error = match verdict {
             Ok(principal) if principal.expiry().is_none_or(|at| now < at) => {
+                let holder = Holder::Principal(Principal::owner(Some(&principal)));
+                self.cx.exchanges.set_holder(exchange, holder);
                 self.cx.exchanges.change_admission(exchange, |it| it.principal = Some(principal));
+                let checked = self.check_connection(exchange);
+                if let Err(refusal) = checked.and_then(|()| self.check_intake(exchange)) {
+                    self.cx.refuse(exchange, refusal);
+                    return Ok(None);
+                }
                 return Ok(self.begin(exchange));
             }
             Ok(_) => TokenError::Expired,
@@ -192,11 +223,7 @@ impl Local {
     fn gather(&mut self, exchange: Exchange, bytes: Bytes) -> Result<(), Refusal> {
         let settings = &self.cx.config.0;
         self.cx.exchanges.change_admission(exchange, |it| it.push(bytes, settings)).transpose()?;
-        let held = self.cx.exchanges.held().gathering.saturating_add(self.outside.gathering_bytes);
-        if held > settings.limits.gathering_bytes {
-            return Err(Refusal::overloaded("bytes of unfinished bodies", "gathering_bytes"));
-        }
-        Ok(())
+        self.check_intake(exchange)
     }
 
     fn finish(&mut self, exchange: Exchange) -> Option<Admitted> {

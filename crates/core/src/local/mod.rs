@@ -16,8 +16,11 @@ mod exchanges;
 mod intake;
 mod output;
 mod publish;
+mod relief;
+mod room;
 mod sessions;
 mod streams;
+mod tenants;
 mod terms;
 mod topics;
 
@@ -27,25 +30,22 @@ pub(crate) use self::context::{Life, Notice};
 pub(crate) use self::exchanges::Puller;
 use self::streams::Streams;
 pub(crate) use self::terms::{Opening, Welcome};
+use crate::budget::Load;
 use crate::config::{Config, Limits};
 use crate::event::{CancelReason, Event};
 use crate::seed::Seed;
 use crate::session::Sessions;
-use crate::stats::Stats;
+use crate::stats::{Memory, Stats};
 use crate::time::{Instant, Now, earliest};
 
 pub(crate) struct Local {
     cx: Context,
     streams: Streams,
     calls: Calls,
-    outside: Outside,
-}
-
-/// What the server's other transports hold, of that which is limited for them all.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Outside {
-    pub(crate) calls: usize,
-    pub(crate) gathering_bytes: usize,
+    /// In a front, what the holder of its request has in the server's other transports.
+    outside_share: Load,
+    /// The excess of output that the last shedding has dealt with.
+    shed_excess: usize,
 }
 
 impl Local {
@@ -54,7 +54,8 @@ impl Local {
             cx: Context::new(config, seed, keeps_notices),
             streams: Streams::new(),
             calls: Calls::new(),
-            outside: Outside::default(),
+            outside_share: Load::NONE,
+            shed_excess: 0,
         }
     }
 
@@ -86,20 +87,29 @@ impl Local {
         self.cx.exchanges.len() == 0 && self.calls.len() == 0
     }
 
+    #[inline]
     pub(crate) fn stats(&self) -> Stats {
-        let held = self.cx.exchanges.held();
+        let load = self.load();
         let streams = self.streams.counts();
         Stats {
             exchanges: self.cx.exchanges.len(),
             calls: self.calls.len(),
             streams: streams.open,
-            subscriptions: streams.subscriptions,
+            subscriptions: load.subscriptions,
             sessions: self.cx.sessions.len(),
             questions: self.calls.open_questions(),
-            gathering_bytes: held.gathering,
-            unsent_bytes: held.unsent + streams.unsent_bytes,
+            gathering_bytes: load.gathering,
+            unsent_bytes: self.cx.exchanges.unsent_bytes() + streams.unsent_bytes,
             replay_bytes: self.cx.sessions.backlog_bytes(),
             refusals: self.cx.exchanges.refusals(),
+            memory: Memory {
+                requests: load.kept - streams.listening - self.cx.sessions.memory(),
+                output: load.output - self.cx.tenants.buffers(),
+                replay: self.cx.sessions.backlog_memory(),
+                subscriptions: streams.listening,
+                sessions: self.cx.sessions.memory(),
+                connections: self.cx.tenants.buffers(),
+            },
         }
     }
 
@@ -108,12 +118,8 @@ impl Local {
         self.cx.exchanges.audit();
         self.cx.sessions.audit();
         self.streams.audit();
-        let listed = self.streams.all().into_iter().map(|id| self.streams[id].calls().len());
-        assert_eq!(self.calls.len(), listed.sum::<usize>());
-    }
-
-    pub(crate) fn set_outside(&mut self, outside: Outside) {
-        self.outside = outside;
+        self.cx.tenants.audit();
+        assert_eq!(self.calls.len(), self.load().calls);
     }
 
     pub(crate) fn advance_to(&mut self, now: Now) {

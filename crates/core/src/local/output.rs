@@ -2,6 +2,7 @@
 
 use super::exchanges::{Next, Phase};
 use super::{Local, Puller};
+use crate::budget::cost;
 use crate::http::Action;
 use crate::ids::Exchange;
 use crate::refusal::Refusal;
@@ -20,14 +21,32 @@ impl Local {
     #[inline(always)]
     pub(crate) fn poll_action(&mut self, exchange: Exchange) -> Option<Action> {
         match self.cx.exchanges.next(exchange) {
-            Next::Action(action) => Some(action),
+            Next::Action(action) => Some(self.lend(exchange, action)),
             Next::Last(action) => {
                 self.forget(exchange);
                 Some(action)
             }
-            Next::Stream(stream) => self.streams.pull(&mut self.cx, stream, exchange),
+            Next::Stream(stream) => {
+                let action = self.streams.pull(&mut self.cx, stream, exchange)?;
+                Some(self.lend(exchange, action))
+            }
             Next::Nothing => None,
         }
+    }
+
+    /// A large action stays counted until the host has room for the next.
+    #[inline(always)]
+    fn lend(&mut self, exchange: Exchange, action: Action) -> Action {
+        if action.len() > cost::LARGE {
+            self.count_output(exchange, action.len());
+        }
+        action
+    }
+
+    /// Counts output of the exchange that is kept elsewhere, until it is next pulled from here.
+    #[cold]
+    pub(crate) fn count_output(&mut self, exchange: Exchange, bytes: usize) {
+        self.cx.exchanges.set_outside(exchange, bytes, self.cx.now.instant());
     }
 
     /// Whether the exchange exists, and has no message of a stream left to give.

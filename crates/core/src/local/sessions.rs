@@ -14,11 +14,8 @@ use crate::time::{Instant, earliest};
 
 impl Local {
     pub(crate) fn add_session(&mut self, session: Session) -> Result<SessionKey, Refusal> {
-        if self.cx.sessions.len() >= self.limits().sessions {
-            let idle = self.cx.sessions.most_expendable();
-            let idle = idle.ok_or_else(|| Refusal::overloaded("busy sessions", "sessions"))?;
-            self.end_session(idle, SessionEnd::Evicted);
-        }
+        self.free_a_session()?;
+        self.free_session_memory(&session.terms().owner, session.memory())?;
         self.cx.emit(Event::SessionOpened { session: session.id() });
         let key = self.cx.sessions.insert(self.cx.now.instant(), session);
         let terms = self.cx.sessions[key].terms();

@@ -10,6 +10,7 @@ use super::topics::Subscriber;
 use super::{Local, Notice};
 use crate::admission::Forms;
 use crate::auth::Principal;
+use crate::budget::cost;
 use crate::config::Handshake;
 use crate::http::{Frame, Response, ResponseHead};
 use crate::ids::{CallId, Exchange, SessionId, SessionKey};
@@ -165,7 +166,12 @@ impl Local {
                     "the session's URIs would be larger than {limit} bytes (limits.filter_bytes)"
                 )));
             }
-            self.cx.topics.add(topic, owner, Subscriber::Session(key));
+            let owner = owner.clone();
+            if !uris.contains(&uri) {
+                self.free_session_memory(&owner, cost::topics((1, spelled(&uri))))
+                    .map_err(|refusal| Error::internal(refusal.to_string()))?;
+            }
+            self.cx.topics.add(topic, &owner, Subscriber::Session(key));
             self.cx.sessions.add_uri(key, uri);
             self.terms_changed(key);
         }

@@ -34,6 +34,13 @@ impl Topic {
         (Self::Resources, "resourcesListChanged"),
     ];
 
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Resource(text) | Self::Extension(text) => text.len(),
+            Self::Tools | Self::Prompts | Self::Resources => 0,
+        }
+    }
+
     /// Whether the server's capabilities promise this topic.
     pub(crate) fn is_offered(&self, server: &Description) -> bool {
         match self {

@@ -79,6 +79,13 @@ impl Filter {
         Ok(read)
     }
 
+    /// How many topics and extensions it has, and the bytes of their text.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        let extensions = self.extensions.iter().map(|(key, it)| key.len() + it.as_bytes().len());
+        let bytes = self.topics.iter().map(Topic::len).chain(extensions).sum();
+        (self.topics.len() + self.extensions.len(), bytes)
+    }
+
     pub(crate) fn only(topic: Topic) -> Self {
         Self { topics: BTreeSet::from([topic]), extensions: BTreeMap::new() }
     }

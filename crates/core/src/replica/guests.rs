@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::format::{Body, Step};
 use super::peers::Peers;
-use super::relays::{WINDOW, size};
+use super::relays::WINDOW;
 use crate::http::Action;
 use crate::ids::Exchange;
 use crate::local::Local;
@@ -85,7 +85,7 @@ impl Guests {
 }
 
 fn write_step(action: Action, steps: &mut Vec<Step>, bytes: &mut Vec<u8>) {
-    let length = size(&action);
+    let length = action.len();
     let step = match action {
         Action::Continue => return,
         Action::Head(head) => Step::Head {

@@ -92,7 +92,7 @@ impl Replica {
         if admitted.as_ref().is_ok_and(|admitted| subject_of(local, admitted).is_some()) {
             return self.peers.send(node, Body::Moved { relay });
         }
-        let exchange = local.adopt(cors, Puller::Transport);
+        let exchange = local.adopt(cors, Puller::Transport, admitted.as_ref().ok());
         self.guests.insert(exchange, node, relay);
         match admitted {
             Ok(admitted) => self.route(local, exchange, admitted),

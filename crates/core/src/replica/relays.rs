@@ -11,6 +11,7 @@ use super::format::{Body, Step, WireHead, WirePrincipal};
 use super::peers::Peers;
 use super::searches::Waiting;
 use crate::admission::Operation;
+use crate::budget::cost;
 use crate::http::{Action, Frame, ResponseHead};
 use crate::ids::Exchange;
 use crate::json::{Json, Raw};
@@ -41,6 +42,8 @@ struct Relay {
     /// The id of the request, if there is just one.
     id: Option<Json>,
     actions: VecDeque<Action>,
+    /// The memory that those take.
+    memory: usize,
     /// Bytes pulled that the guest has not been told of.
     taken: usize,
     /// Whether the other replica is done with it.
@@ -105,6 +108,7 @@ impl Relays {
             request: Some(waiting),
             id,
             actions: VecDeque::new(),
+            memory: 0,
             taken: 0,
             is_complete: false,
         };
@@ -166,15 +170,19 @@ impl Relays {
         relay.request = None;
         for action in actions {
             relay.is_complete |= matches!(action, Action::End | Action::Abort);
-            self.unsent_bytes += size(&action);
+            self.unsent_bytes += action.len();
+            relay.memory += cost::MESSAGE + action.len();
             relay.actions.push_back(action);
         }
+        local.count_output(exchange, relay.memory);
         local.wake(exchange);
     }
 
     fn pop(&mut self, exchange: Exchange) -> Option<Action> {
-        let action = self.open.get_mut(&exchange)?.actions.pop_front()?;
-        self.unsent_bytes -= size(&action);
+        let relay = self.open.get_mut(&exchange)?;
+        let action = relay.actions.pop_front()?;
+        relay.memory -= cost::MESSAGE + action.len();
+        self.unsent_bytes -= action.len();
         Some(action)
     }
 
@@ -186,7 +194,8 @@ impl Relays {
     ) -> Option<Action> {
         let action = self.pop(exchange)?;
         let relay = self.open.get_mut(&exchange)?;
-        relay.taken += size(&action);
+        local.count_output(exchange, relay.memory + action.len());
+        relay.taken += action.len();
         if relay.taken >= WINDOW / 2 && !relay.is_complete {
             peers.send(
                 relay.node,
@@ -252,16 +261,8 @@ impl Relays {
     pub(super) fn audit(&self) {
         assert_eq!(
             self.unsent_bytes,
-            self.open.values().flat_map(|it| &it.actions).map(size).sum::<usize>()
+            self.open.values().flat_map(|it| &it.actions).map(Action::len).sum::<usize>()
         );
         assert_eq!(self.by_number.len(), self.open.len());
-    }
-}
-
-pub(super) fn size(action: &Action) -> usize {
-    match action {
-        Action::Body(body) => body.len(),
-        Action::Sse(frame) => frame.len(),
-        Action::Continue | Action::Head(_) | Action::End | Action::Abort => 0,
     }
 }

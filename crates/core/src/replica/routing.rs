@@ -35,6 +35,10 @@ pub(super) fn subject_of(local: &Local, admitted: &Admitted) -> Option<Subject> 
 impl Replica {
     pub(super) fn route(&mut self, local: &mut Local, exchange: Exchange, admitted: Admitted) {
         if local.life() != Life::Stopped && subject_of(local, &admitted).is_some() {
+            if let Err(refusal) = local.check_room(exchange, &admitted) {
+                local.refuse(exchange, admitted.refuse(refusal));
+                return self.take_notices(local);
+            }
             let until = local.now().after(PATIENCE);
             return self.search(local, exchange, Box::new(Waiting { admitted, until }));
         }

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
+use crate::budget::cost;
 use crate::http::Payload;
 use crate::ids::{EventId, StreamName};
 use crate::time::{Instant, earliest};
@@ -35,6 +36,18 @@ pub(crate) struct Sent {
 impl Backlog {
     pub(crate) fn bytes(&self) -> usize {
         self.sent_bytes + self.waiting_bytes
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.bytes() + cost::MESSAGE * self.len()
+    }
+
+    /// Its memory, to the first four bits. That is near enough to find the largest, and most
+    /// messages leave it as it is.
+    pub(crate) fn rank(&self) -> usize {
+        let memory = self.memory();
+        let dropped = memory.checked_ilog2().unwrap_or(0).saturating_sub(3);
+        memory >> dropped << dropped
     }
 
     /// Counts its bytes from scratch, and panics if the running counts differ.
@@ -139,4 +152,5 @@ fn shrink<T>(queue: &mut VecDeque<T>) {
     if queue.is_empty() {
         *queue = VecDeque::new();
     }
+    cost::fit(queue);
 }

@@ -1,6 +1,7 @@
 //! What the server remembers of a handshake-era client.
 
 mod backlog;
+mod owners;
 mod store;
 
 use alloc::collections::BTreeSet;
@@ -10,8 +11,10 @@ use alloc::vec::Vec;
 use smallvec::SmallVec;
 
 pub(crate) use self::backlog::{Backlog, Sent};
+use self::owners::Standing;
 pub(crate) use self::store::Sessions;
 use crate::auth::{Owner, Principal};
+use crate::budget::cost;
 use crate::ids::{EventId, SessionId, StreamId};
 use crate::json::Json;
 use crate::message::{Client, LogLevel};
@@ -46,7 +49,8 @@ pub(crate) struct Session {
     streams_named: u64,
     /// Whether the client has come back with more than a notification.
     is_used: bool,
-    /// Since when it is idle, and the age of its backlog, as the store has them on file.
+    /// How it is doing, since when it is idle, and the age of its backlog, as they are on file.
+    standing: Standing,
     idle_entry: Option<Instant>,
     backlog_entry: Option<Instant>,
     backlog: Backlog,
@@ -65,6 +69,7 @@ impl Session {
             streams_named: 0,
             // One that was taken over has been used elsewhere.
             is_used: epoch != 0,
+            standing: Standing::Busy,
             idle_entry: None,
             backlog_entry: None,
             backlog: Backlog::default(),
@@ -81,6 +86,16 @@ impl Session {
 
     pub(crate) fn terms(&self) -> &Terms {
         &self.terms
+    }
+
+    /// Without its backlog.
+    pub(crate) fn memory(&self) -> usize {
+        let Terms { owner, capabilities, info, uris, .. } = &self.terms;
+        cost::SESSION
+            + owner.as_ref().map_or(0, |name| cost::OWNER + name.len())
+            + capabilities.as_bytes().len()
+            + info.as_ref().map_or(0, |info| info.as_bytes().len())
+            + cost::topics((uris.len(), self.uri_bytes))
     }
 
     pub(crate) fn uri_bytes(&self) -> usize {

@@ -1,11 +1,12 @@
 //! All sessions, in the orders in which they expire and make room.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Index;
 
+use super::owners::{Owners, Standing};
 use super::{Backlog, Session, spelled};
 use crate::auth::Owner;
 use crate::ids::{EventId, SessionId, SessionKey, StreamId, StreamName};
@@ -20,27 +21,14 @@ const STOPPED_KEPT: usize = 8;
 pub(crate) struct Sessions {
     table: Table<SessionKey, Box<Session>>,
     by_id: BTreeMap<SessionId, SessionKey>,
-    by_owner: BTreeMap<Owner, Holdings>,
-    /// Owners who have an idle session, by how many sessions they hold.
-    ranking: BTreeSet<(usize, Owner)>,
+    owners: Owners,
+    memory: usize,
     /// Idle sessions, by when they were last used.
     idle: Timers<SessionKey>,
     /// Sessions that keep messages, by the age of the oldest.
     backlogs: Timers<SessionKey>,
     backlog_bytes: usize,
-}
-
-#[derive(Debug, Default)]
-struct Holdings {
-    all: BTreeSet<SessionKey>,
-    /// Those never used come first, and then the longest idle.
-    idle: BTreeSet<(bool, Instant, SessionKey)>,
-}
-
-impl Holdings {
-    fn rank(&self) -> Option<usize> {
-        (!self.idle.is_empty()).then_some(self.all.len())
-    }
+    backlog_memory: usize,
 }
 
 impl Sessions {
@@ -48,11 +36,12 @@ impl Sessions {
         Self {
             table: Table::new(),
             by_id: BTreeMap::new(),
-            by_owner: BTreeMap::new(),
-            ranking: BTreeSet::new(),
+            owners: Owners::default(),
+            memory: 0,
             idle: Timers::new(),
             backlogs: Timers::new(),
             backlog_bytes: 0,
+            backlog_memory: 0,
         }
     }
 
@@ -64,6 +53,19 @@ impl Sessions {
         self.backlog_bytes
     }
 
+    pub(crate) fn backlog_memory(&self) -> usize {
+        self.backlog_memory
+    }
+
+    /// Without their backlogs.
+    pub(crate) fn memory(&self) -> usize {
+        self.memory
+    }
+
+    pub(crate) fn memory_of(&self, owner: &Owner) -> usize {
+        self.owners.get(owner).map_or(0, |it| it.memory)
+    }
+
     pub(crate) fn find(&self, id: SessionId) -> Option<SessionKey> {
         self.by_id.get(&id).copied()
     }
@@ -73,22 +75,26 @@ impl Sessions {
     }
 
     pub(crate) fn owned_by(&self, owner: &Owner) -> Vec<SessionKey> {
-        self.by_owner.get(owner).into_iter().flat_map(|it| it.all.iter().copied()).collect()
+        self.owners.get(owner).into_iter().flat_map(|it| it.all.iter().copied()).collect()
     }
 
     pub(crate) fn insert(&mut self, now: Instant, session: Session) -> SessionKey {
         let id = session.id;
         let key = self.table.insert(Box::new(session));
         self.by_id.insert(id, key);
-        self.change_holdings(key, |holdings| holdings.all.insert(key));
-        self.set_idle(key, Some(now));
+        self.owners.change(&self.table[key].terms.owner, |it| it.all.extend([key]));
+        self.recount(key, 0, self.table[key].memory());
+        self.rest(now, key);
         key
     }
 
     pub(crate) fn remove(&mut self, key: SessionKey) -> Box<Session> {
         self.change_backlog(key, core::mem::take);
-        self.set_idle(key, None);
-        self.change_holdings(key, |holdings| holdings.all.remove(&key));
+        self.set_standing(key, Standing::Busy);
+        self.recount(key, self.table[key].memory(), 0);
+        self.owners.change(&self.table[key].terms.owner, |it| {
+            it.all.remove(&key);
+        });
         let session = self.table.remove(key).expect("the session was just found by this key");
         self.by_id.remove(&session.id);
         session
@@ -96,15 +102,20 @@ impl Sessions {
 
     /// Marks the session as busy, and as used if `is_use`.
     pub(crate) fn wake(&mut self, key: SessionKey, is_use: bool) {
-        self.set_idle(key, None);
+        self.set_standing(key, Standing::Busy);
         self.table[key].is_used |= is_use;
     }
 
-    /// Starts the session's idle time, unless it has a stream.
+    /// Lets the session make room, unless it has a call. With no stream, its idle time starts too.
     pub(crate) fn rest(&mut self, now: Instant, key: SessionKey) {
-        if self.table[key].streams.is_empty() {
-            self.set_idle(key, Some(now));
-        }
+        let Session { streams, listeners, is_used, .. } = &*self.table[key];
+        let standing = match streams.len() {
+            0 if *is_used => Standing::Idle(now),
+            0 => Standing::Unused(now),
+            count if count == listeners.len() => Standing::Listening(now),
+            _ => return,
+        };
+        self.set_standing(key, standing);
     }
 
     pub(crate) fn set_log_level(&mut self, key: SessionKey, level: LogLevel) {
@@ -113,16 +124,19 @@ impl Sessions {
 
     pub(crate) fn add_uri(&mut self, key: SessionKey, uri: Arc<str>) {
         let session = &mut self.table[key];
-        let bytes = spelled(&uri);
+        let (before, bytes) = (session.memory(), spelled(&uri));
         if session.terms.uris.insert(uri) {
             session.uri_bytes += bytes;
+            self.recount(key, before, self.table[key].memory());
         }
     }
 
     pub(crate) fn remove_uri(&mut self, key: SessionKey, uri: &str) {
         let session = &mut self.table[key];
+        let before = session.memory();
         if session.terms.uris.remove(uri) {
             session.uri_bytes -= spelled(uri);
+            self.recount(key, before, self.table[key].memory());
         }
     }
 
@@ -174,16 +188,18 @@ impl Sessions {
 
     /// Counts from scratch, and panics if a running count differs.
     pub(crate) fn audit(&self) {
-        let mut backlog_bytes = 0;
+        let sum =
+            |part: fn(&Session) -> usize| self.table.values().map(|it| part(it)).sum::<usize>();
         for session in self.table.values() {
             session.backlog.audit();
             let uri_bytes: usize = session.terms.uris.iter().map(|uri| spelled(uri)).sum();
             assert_eq!(session.uri_bytes, uri_bytes);
-            backlog_bytes += session.backlog.bytes();
         }
-        assert_eq!(self.backlog_bytes, backlog_bytes);
+        assert_eq!(self.backlog_bytes, sum(|it| it.backlog.bytes()));
+        assert_eq!(self.backlog_memory, sum(|it| it.backlog.memory()));
+        assert_eq!(self.memory, sum(Session::memory));
         assert_eq!(self.by_id.len(), self.len());
-        assert_eq!(self.by_owner.values().map(|it| it.all.len()).sum::<usize>(), self.len());
+        assert_eq!(self.owners.audit(), (self.len(), self.memory));
     }
 
     /// The session that has been idle longest, and since when.
@@ -199,8 +215,28 @@ impl Sessions {
     /// The session to end when there are too many. It is taken from whoever holds most, so that
     /// one principal's flood cannot push out the others.
     pub(crate) fn most_expendable(&self) -> Option<SessionKey> {
-        let (_, owner) = self.ranking.last()?;
-        self.by_owner[owner].idle.first().map(|&(_, _, key)| key)
+        self.owners.most_expendable()
+    }
+
+    pub(crate) fn most_expendable_of(&self, owner: &Owner) -> Option<SessionKey> {
+        self.owners.get(owner)?.most_expendable()
+    }
+
+    /// How many sessions of `owner` only listen, and the one of them, other than `spared`, that has
+    /// gone longest without a request.
+    pub(crate) fn quietest(
+        &self,
+        owner: &Owner,
+        spared: Option<SessionId>,
+    ) -> Option<(usize, SessionKey)> {
+        let holdings = self.owners.get(owner)?;
+        let key = holdings.listeners().find(|&key| Some(self.table[key].id) != spared)?;
+        Some((holdings.listening(), key))
+    }
+
+    /// The session with most replay, of the owner with most.
+    pub(crate) fn largest_backlog(&self) -> Option<SessionKey> {
+        self.owners.largest_backlog()
     }
 
     /// The one place where a backlog changes, and its bytes are counted.
@@ -209,44 +245,40 @@ impl Sessions {
         key: SessionKey,
         change: impl FnOnce(&mut Backlog) -> T,
     ) -> T {
-        let session = &mut *self.table[key];
-        self.backlog_bytes -= session.backlog.bytes();
-        let result = change(&mut session.backlog);
-        self.backlog_bytes += session.backlog.bytes();
-        self.backlogs.set(key, &mut session.backlog_entry, session.backlog.oldest());
+        let Session { backlog, backlog_entry, terms, .. } = &mut *self.table[key];
+        let rank = backlog.rank();
+        self.backlog_bytes -= backlog.bytes();
+        self.backlog_memory -= backlog.memory();
+        let result = change(backlog);
+        self.backlog_bytes += backlog.bytes();
+        self.backlog_memory += backlog.memory();
+        self.backlogs.set(key, backlog_entry, backlog.oldest());
+        if backlog.rank() != rank {
+            self.owners.change(&terms.owner, |it| it.move_backlog(key, rank, backlog.rank()));
+        }
         result
     }
 
-    fn set_idle(&mut self, key: SessionKey, since: Option<Instant>) {
-        let session = &mut *self.table[key];
-        let Session { idle_entry: before, is_used, .. } = *session;
-        if before == since {
-            return;
-        }
-        self.idle.set(key, &mut session.idle_entry, since);
-        self.change_holdings(key, |holdings| {
-            if let Some(before) = before {
-                holdings.idle.remove(&(is_used, before, key));
-            }
-            holdings.idle.extend(since.map(|since| (is_used, since, key)));
-        });
+    /// The one place where a session's own memory is counted.
+    fn recount(&mut self, key: SessionKey, before: usize, after: usize) {
+        self.memory = self.memory - before + after;
+        self.owners
+            .change(&self.table[key].terms.owner, |it| it.memory = it.memory - before + after);
     }
 
-    fn change_holdings<T>(&mut self, key: SessionKey, change: impl FnOnce(&mut Holdings) -> T) {
-        let owner = &self.table[key].terms.owner;
-        let holdings = self.by_owner.entry(owner.clone()).or_default();
-        let before = holdings.rank();
-        change(holdings);
-        let after = holdings.rank();
-        if holdings.all.is_empty() {
-            self.by_owner.remove(owner);
+    /// The one place where a session's standing changes.
+    fn set_standing(&mut self, key: SessionKey, after: Standing) {
+        let session = &mut *self.table[key];
+        let before = core::mem::replace(&mut session.standing, after);
+        if before == after {
+            return;
         }
-        if before != after {
-            if let Some(before) = before {
-                self.ranking.remove(&(before, owner.clone()));
-            }
-            self.ranking.extend(after.map(|after| (after, owner.clone())));
-        }
+        let idle_since = match after {
+            Standing::Unused(since) | Standing::Idle(since) => Some(since),
+            Standing::Listening(_) | Standing::Busy => None,
+        };
+        self.idle.set(key, &mut session.idle_entry, idle_since);
+        self.owners.change(&session.terms.owner, |it| it.move_session(key, before, after));
     }
 }
 

@@ -16,6 +16,7 @@ impl Transport {
         if let Some(replica) = &mut self.replica {
             replica.handle_backend(&mut self.local, report);
         }
+        self.catch_up();
     }
 
     /// The next thing for the backend to do. Pull no faster than the backend works.

@@ -22,7 +22,7 @@ impl Transport {
         call: CallId,
         outcome: Result<Json, Error>,
     ) -> Result<(), CommandError> {
-        self.at(now).respond(call, outcome)
+        self.command(now, |local| local.respond(call, outcome))
     }
 
     /// Answers [`Event::Notification`](crate::Event::Notification) with 202, or for an error 400.
@@ -42,9 +42,7 @@ impl Transport {
         call: CallId,
         verdict: Result<Filter, Error>,
     ) -> Result<(), CommandError> {
-        let result = self.at(now).answer_listen(call, verdict);
-        self.catch_up();
-        result
+        self.command(now, |local| local.answer_listen(call, verdict))
     }
 
     /// Sends a notification on the call's stream, which it opens.
@@ -57,7 +55,7 @@ impl Transport {
         call: CallId,
         notification: Notification,
     ) -> Result<(), NotifyError> {
-        self.at(now).notify(call, notification)
+        self.command(now, |local| local.notify(call, notification))
     }
 
     /// Makes the call's response an event stream now, if the client takes one.
@@ -95,7 +93,7 @@ impl Transport {
         method: &str,
         params: Option<Json>,
     ) -> Result<QuestionId, Error> {
-        self.at(now).request(call, method, params.as_ref().map(Json::raw))
+        self.command(now, |local| local.request(call, method, params.as_ref().map(Json::raw)))
     }
 
     /// Sends a request to a session's client on its listener.
@@ -107,7 +105,9 @@ impl Transport {
         method: &str,
         params: Option<Json>,
     ) -> Result<QuestionId, Error> {
-        self.at(now).request_in_session(session, method, params.as_ref().map(Json::raw))
+        self.command(now, |local| {
+            local.request_in_session(session, method, params.as_ref().map(Json::raw))
+        })
     }
 
     /// Takes back a request to a client, which is told so.
@@ -121,7 +121,7 @@ impl Transport {
     /// It never waits. A subscription that is too far behind is ended, and a session without a
     /// listener keeps the message for a while.
     pub fn publish(&mut self, now: Now, audience: &Audience, change: &Change) {
-        self.at(now).publish(audience, change);
+        self.command(now, |local| local.publish(audience, change));
         if let Some(replica) = &mut self.replica {
             replica.publish(audience, change);
         }
@@ -134,7 +134,7 @@ impl Transport {
         id: SubscriptionId,
         change: &Change,
     ) -> Result<(), CommandError> {
-        self.at(now).publish_to_subscription(id, change)
+        self.command(now, |local| local.publish_to_subscription(id, change))
     }
 
     /// Ends a subscription with its closing result.
@@ -156,13 +156,11 @@ impl Transport {
         session: SessionId,
         notification: Notification,
     ) -> Result<(), CommandError> {
-        self.at(now).notify_session(session, notification)
+        self.command(now, |local| local.notify_session(session, notification))
     }
 
     /// Ends a session. Its calls get an error, and its id gets 404 from now on.
     pub fn close_session(&mut self, now: Now, session: SessionId) -> Result<(), CommandError> {
-        let result = self.at(now).close_session(session);
-        self.catch_up();
-        result
+        self.command(now, |local| local.close_session(session))
     }
 }

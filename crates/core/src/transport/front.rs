@@ -8,10 +8,11 @@ use alloc::boxed::Box;
 use super::Transport;
 use crate::admission::{Admitted, Cors};
 use crate::auth::Principal;
+use crate::budget::Load;
 use crate::config::Config;
 use crate::ids::{Exchange, QuestionId};
 use crate::json::Json;
-use crate::local::{Local, Outside, Puller};
+use crate::local::{Local, Puller};
 use crate::rpc::Error;
 use crate::seed::Seed;
 use crate::time::Now;
@@ -38,16 +39,69 @@ impl Transport {
     #[doc(hidden)]
     pub fn adopt(&mut self, now: Now, admitted: Admitted) -> Exchange {
         let cors = Cors::new(&admitted.head, &self.config().0);
-        let exchange = self.at(now).adopt(cors, Puller::Host);
+        let exchange = self.at(now).adopt(cors, Puller::Host, Some(&admitted));
         self.serve_here(exchange, admitted);
         exchange
     }
 
-    /// Tells a transport what the server's other transports hold, so that
-    /// `Limits::calls` and `Limits::gathering_bytes` bound them all together.
+    /// What it holds of the things that are limited for the whole server.
     #[doc(hidden)]
-    pub fn set_outside_load(&mut self, calls: usize, gathering_bytes: usize) {
-        self.local.set_outside(Outside { calls, gathering_bytes });
+    #[inline(always)]
+    pub fn load(&self) -> Load {
+        self.local.load()
+    }
+
+    /// Tells a transport what the server's other transports hold, so that the limits bound them
+    /// all together.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn set_outside_load(&mut self, load: Load) {
+        self.local.set_outside(load);
+    }
+
+    /// Whether a front must know what its caller holds elsewhere.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn needs_share(&self) -> bool {
+        self.local.needs_share()
+    }
+
+    /// Tells the front of the connection `key` that. Give `principal` before it is the
+    /// answer to a token.
+    #[doc(hidden)]
+    pub fn learn_share(&mut self, key: u64, shared: &Self, principal: Option<&Principal>) {
+        self.local.learn_share(key, &shared.local, principal);
+    }
+
+    /// Whether the shared transport must be told of this front.
+    #[doc(hidden)]
+    pub fn is_notable(&self) -> bool {
+        self.local.is_notable()
+    }
+
+    /// Tells the shared transport of the front of the connection `key`, or that it no longer matters.
+    #[doc(hidden)]
+    pub fn note_front(&mut self, key: u64, front: Option<&Self>) {
+        self.local.note_front(key, front.map(|front| &front.local));
+    }
+
+    /// Has the shared transport act on the outside load, after [`Self::note_front`].
+    #[doc(hidden)]
+    pub fn relieve(&mut self) {
+        self.catch_up();
+    }
+
+    /// Tells the shared transport what the connection `key` buffers, and which exchange it has here.
+    #[doc(hidden)]
+    pub fn note_buffers(&mut self, now: Now, key: u64, bytes: usize, exchange: Option<Exchange>) {
+        self.command(now, |local| local.note_buffers(key, bytes, exchange));
+    }
+
+    /// The key of a connection that must close at once, to free its memory.
+    #[doc(hidden)]
+    #[inline]
+    pub fn poll_evicted(&mut self) -> Option<u64> {
+        self.local.poll_evicted()
     }
 
     /// Has the shared transport take the answer to a question that a front has put to `principal`,

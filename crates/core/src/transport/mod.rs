@@ -85,7 +85,7 @@ impl Transport {
         exchange: Exchange,
         response: Response,
     ) -> Result<(), CommandError> {
-        self.at(now).answer_route(exchange, response)
+        self.command(now, |local| local.answer_route(exchange, response))
     }
 
     /// Acts on every deadline that has passed. It does no harm to call it early.
@@ -154,6 +154,7 @@ impl Transport {
     }
 
     /// What the transport holds now.
+    #[inline]
     pub fn stats(&self) -> Stats {
         let mut stats = self.local.stats();
         stats.unsent_bytes += self.replica.as_ref().map_or(0, |it| it.unsent_bytes());
@@ -175,6 +176,10 @@ impl Transport {
         }
     }
 
+    pub(crate) fn is_aborted(&self, exchange: Exchange) -> bool {
+        self.local.is_aborted(exchange)
+    }
+
     fn at(&mut self, now: Now) -> &mut Local {
         self.local.advance_to(now);
         &mut self.local
@@ -193,10 +198,23 @@ impl Transport {
             Some(replica) => replica.serve(&mut self.local, exchange, admitted),
             None => self.local.serve(exchange, admitted),
         }
+        self.catch_up();
     }
 
-    /// Follows each call of `Local` that can leave a notice.
+    /// Gives `Local` a command that can add to its memory, or leave a notice.
+    #[inline(always)]
+    fn command<T>(&mut self, now: Now, command: impl FnOnce(&mut Local) -> T) -> T {
+        let result = command(self.at(now));
+        self.catch_up();
+        result
+    }
+
+    #[inline(always)]
     fn catch_up(&mut self) {
+        // The shared transport does it for the whole server.
+        if !self.is_front {
+            self.local.relieve();
+        }
         if let Some(replica) = &mut self.replica {
             replica.catch_up(&mut self.local);
         }

@@ -65,3 +65,22 @@ fn the_longest_duration_means_never() {
     server.advance(secs(100 * 365 * 24 * 3600));
     assert!(server.transport.is_pending(call.id));
 }
+
+#[test]
+fn memory_bytes_grows_with_other_limits_unless_it_is_set() {
+    const GIB: usize = 1 << 30;
+    let memory = |builder: ConfigBuilder| builder.build().unwrap().limits().memory_bytes;
+    let more_sessions = |it: &mut Limits| it.sessions = 300_000;
+    assert_eq!(memory(config().limits(|it| it.calls = 1)), GIB);
+    assert_eq!(memory(config().limits(more_sessions)), 3 * GIB);
+    assert_eq!(memory(config().limits(more_sessions).limits(|it| it.body_bytes *= 4)), 4 * GIB);
+    assert_eq!(memory(config().limits(|it| it.calls = usize::MAX)), usize::MAX);
+
+    let mut own = Limits::default();
+    more_sessions(&mut own);
+    assert_eq!(memory(config().limits(|it| *it = own)), 3 * GIB);
+    for set in [GIB, GIB / 2] {
+        assert_eq!(memory(config().limits(|it| it.memory_bytes = set).limits(more_sessions)), set);
+        assert_eq!(memory(config().limits(more_sessions).limits(|it| it.memory_bytes = set)), set);
+    }
+}

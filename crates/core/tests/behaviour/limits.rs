@@ -226,14 +226,15 @@ fn unfinished_bodies_past_gathering_bytes_get_503() {
 
 #[test]
 fn the_load_of_other_transports_counts_too() {
-    let size = call().body().len();
     let mut server = limited(|it| (it.calls, it.body_bytes, it.gathering_bytes) = (5, 999, 999));
-    server.transport.set_outside_load(4, 999 - size);
+    server.transport.set_outside_load(Load { calls: 4, gathering: 998, ..Load::default() });
     server.expect(call(), OK);
-    server.transport.set_outside_load(5, 0);
+    let upload = server.send_bytes([&call().head_bytes()[..], b"{"].concat());
+    assert_eq!(server.story(upload), "nothing");
+    server.write(upload, " ");
+    server.response(upload).says("limits.gathering_bytes");
+    server.transport.set_outside_load(Load { calls: 5, ..Load::default() });
     expect_overload(&mut server, call(), "limits.calls");
-    server.transport.set_outside_load(0, 1000 - size);
-    expect_overload(&mut server, call(), "limits.gathering_bytes");
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod http1;
 mod input;
 mod limits;
 mod listeners;
+mod memory;
 mod merging;
 mod message_checks;
 mod mirrors;
@@ -32,6 +33,7 @@ mod resume;
 mod sealed_state;
 mod session_limits;
 mod sessions;
+mod sharing;
 mod shutdown;
 mod subscriptions;
 

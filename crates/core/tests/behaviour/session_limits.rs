@@ -61,7 +61,7 @@ fn at_the_cap_unused_sessions_make_room_first_and_then_the_longest_idle() {
 
     for expected in [unused, old, recent] {
         let newcomer = Client::new(JUNE).join(&mut server);
-        server.send(newcomer.listen());
+        server.start(newcomer.call());
         assert_eq!(ended(&mut server), [(expected.id(), SessionEnd::Evicted)]);
     }
     server.expect(initialize(JUNE), refused(503)).says("limits.sessions");
@@ -73,7 +73,7 @@ fn at_the_cap_the_principal_who_holds_most_makes_room() {
         let mut server = Server::new(protected(with_sessions()).limits(|it| it.sessions = 3));
         let join = |server: &mut Server, token| Client::new(JUNE).with_token(token).join(server);
         let (modest, busy) = (join(&mut server, few), join(&mut server, many));
-        server.send(busy.listen());
+        server.start(busy.call());
         for _ in 0..5 {
             let flooding = join(&mut server, many);
             server.expect(flooding.ping(), OK);
@@ -89,7 +89,7 @@ fn a_principal_whose_sessions_are_all_busy_is_passed_over() {
     let mut server = Server::new(protected(with_sessions()).limits(|it| it.sessions = 3));
     let clients =
         ["ann", "bob", "bob"].map(|it| Client::new(JUNE).with_token(it).join(&mut server));
-    clients[1..].iter().for_each(|client| drop(server.fetch(client.listen())));
+    clients[1..].iter().for_each(|client| drop(server.start(client.call())));
     Client::new(JUNE).with_token("cat").join(&mut server);
     assert_eq!(ended(&mut server), [(clients[0].id(), SessionEnd::Evicted)]);
 }
@@ -202,7 +202,7 @@ fn what_a_finished_call_never_sent_counts_against_replay_bytes() {
 }
 
 #[test]
-fn past_total_replay_bytes_the_oldest_message_of_any_session_goes() {
+fn past_total_replay_bytes_the_session_with_most_loses_its_oldest() {
     let (mut server, ann) = limited(|it| it.total_replay_bytes = 400);
     let bob = Client::new(JUNE).join(&mut server);
     for client in [&ann, &ann, &bob, &ann] {
@@ -213,7 +213,7 @@ fn past_total_replay_bytes_the_oldest_message_of_any_session_goes() {
 
     tell(&mut server, &bob, 201);
 
-    assert_eq!(dropped(&mut server), [(ann.id(), 1), (ann.id(), 1), (bob.id(), 1)]);
+    assert_eq!(dropped(&mut server), [(ann.id(), 1), (bob.id(), 1), (ann.id(), 1)]);
     assert_eq!(server.stats().replay_bytes, 301);
 }
 

@@ -90,7 +90,7 @@ impl Call {
                 Err(NotifyError::Full(notification)) => {
                     unsent = Some(notification);
                     // A host that has stopped pulling does not sleep in our code, and so does not report.
-                    self.place.report(state);
+                    state.ask_to_report();
                     state
                         .poll_ended(cx, &mut waiter, self.id)
                         .map(|()| Err(CommandError::Ended.into()))

@@ -123,7 +123,7 @@ impl Job {
             }
             Some(Work::Token(exchange, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or(Err(TokenError::Unavailable));
-                place.command(|it, now| it.answer_token(now, *exchange, verdict).ok());
+                place.answer_token(*exchange, verdict);
             }
             Some(Work::Route(exchange, future)) => {
                 let response = ready!(step(future, cx)).unwrap_or(Response::empty(500));

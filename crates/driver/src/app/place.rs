@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use mcp_sansio::{Now, Transport};
+use mcp_sansio::{Exchange, Now, Principal, TokenError, Transport};
 
 use super::job::Job;
 use super::server::Server;
-use crate::cell::{Cell, Events, State};
+use crate::cell::{Cell, Events, LinkKey, State};
 
 /// A handle on one cell and its server. Each link makes its own, so that cloning one for a call
 /// writes to no memory that other threads share.
@@ -23,12 +23,12 @@ impl Place {
         Self(Arc::new(Inner { server: server.clone(), front: None }))
     }
 
-    pub(crate) fn front(server: &Server) -> Self {
+    pub(crate) fn front(server: &Server, link: LinkKey) -> Self {
         let mut transport = Transport::front(server.config().clone(), server.env().fork_seed());
         if let Some(since) = server.links().shutdown_since() {
             transport.shutdown(since);
         }
-        let front = Some(Box::new(Cell::front(transport)));
+        let front = Some(Box::new(Cell::front(transport, link)));
         Self(Arc::new(Inner { server: server.clone(), front }))
     }
 
@@ -57,26 +57,33 @@ impl Place {
         mut take: impl FnMut(Job),
         act: impl FnOnce(&mut State) -> T,
     ) -> T {
-        let server = &self.0.server.0;
-        let cell = self.0.front.as_deref().unwrap_or(&server.shared);
+        let common = &self.0.server.0.common;
         let mut events = Events::new();
-        let result = cell.run(&server.totals, &mut events, act);
+        let result = self.cell().run(common, &mut events, act);
         if !events.is_empty() {
             events.drain(..).filter_map(|event| Job::start(self, event)).for_each(&mut take);
         }
         result
     }
 
-    /// Brings the server's totals up to date, for a front.
-    pub(crate) fn report(&self, state: &mut State) {
-        state.report(&self.0.server.0.totals);
+    pub(crate) fn answer_token(&self, exchange: Exchange, verdict: Result<Principal, TokenError>) {
+        let now = self.server().now();
+        self.run(|state| {
+            self.cell().expect(state, &self.0.server.0.common, verdict.as_ref().ok());
+            state.transport.answer_token(now, exchange, verdict).ok()
+        });
+    }
+
+    #[inline]
+    fn cell(&self) -> &Cell {
+        self.0.front.as_deref().unwrap_or(&self.0.server.0.common.shared)
     }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
         if let Some(front) = &self.front {
-            front.retire(&self.server.0.totals);
+            front.retire(&self.server.0.common);
         }
     }
 }

@@ -14,7 +14,7 @@ use super::call::Ended;
 use super::handler::{AnyHandler, Boxed, Handler};
 use super::place::Place;
 use super::question;
-use crate::cell::{Cell, Links, Totals};
+use crate::cell::{Common, Links};
 use crate::env::{Env, Mutex, ReadClocks};
 
 /// An MCP server: a config and a handler, for an adapter to serve.
@@ -53,9 +53,7 @@ pub(crate) struct Shared {
     env: Env,
     /// The backend, until there is a runtime for the work that it brings.
     pub(super) backend: Mutex<Option<StartBackend>>,
-    pub(super) shared: Cell,
-    links: Links,
-    pub(crate) totals: Totals,
+    pub(super) common: Common,
     pub(crate) is_ready: AtomicBool,
 }
 
@@ -119,12 +117,12 @@ impl Server {
 
     /// Counts of what the server holds. A call that never has to wait is not in them.
     pub fn stats(&self) -> Stats {
-        self.0.totals.load()
+        self.0.common.stats()
     }
 
     /// The number of open connections.
     pub fn connections(&self) -> usize {
-        self.0.links.len()
+        self.links().len()
     }
 
     /// The settings.
@@ -142,15 +140,13 @@ impl Server {
     pub(super) fn assemble(parts: ServerBuilder, seed: Seed, read_clocks: ReadClocks) -> Self {
         let env = Env::new(seed, read_clocks);
         Self(Arc::new(Shared {
-            shared: Cell::shared(Transport::new(parts.config.clone(), env.fork_seed())),
+            common: Common::new(Transport::new(parts.config.clone(), env.fork_seed())),
             config: parts.config,
             handler: parts.handler,
             verifier: parts.verifier,
             routes: parts.routes,
             env,
             backend: Mutex::new(parts.backend.map(|backend| backend.start)),
-            links: Links::default(),
-            totals: Totals::default(),
             is_ready: AtomicBool::new(true),
         }))
     }
@@ -164,7 +160,7 @@ impl Server {
     }
 
     pub(crate) fn links(&self) -> &Links {
-        &self.0.links
+        &self.0.common.links
     }
 
     pub(crate) fn now(&self) -> Now {

@@ -1,6 +1,8 @@
-//! The links of a server, to count them and to wake them for a shutdown.
+//! The links of a server, to count them and to wake them for a shutdown or an eviction.
 
+use std::mem;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use mcp_sansio::Now;
@@ -11,12 +13,32 @@ use crate::env::{Mutex, Waiter, Waiters, lock};
 #[derive(Default)]
 pub(crate) struct Links {
     shutdown: OnceLock<Now>,
+    /// How many there have been. A link looks for its own when this has changed.
+    evictions: AtomicUsize,
     lists: Mutex<Lists>,
+}
+
+/// A link's slot, and above that a serial number, so that what is meant for one that has left does
+/// not reach the next in its slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LinkKey(pub(crate) u64);
+
+struct Entry {
+    key: LinkKey,
+    waker: Waker,
+    is_evicted: bool,
+}
+
+impl LinkKey {
+    fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
 #[derive(Default)]
 struct Lists {
-    links: Slab<Waker>,
+    links: Slab<Entry>,
+    joined: u32,
     /// How many of them are of `Kind::Connection`.
     connections: usize,
     /// Open listeners, which can still bring links.
@@ -60,22 +82,45 @@ impl Links {
         lists.links.is_empty() && lists.listeners == 0
     }
 
-    /// Gives the new link's key.
-    pub(crate) fn join(&self, kind: Kind) -> usize {
+    pub(crate) fn join(&self, kind: Kind) -> LinkKey {
         let mut lists = lock(&self.lists);
         lists.connections += usize::from(kind == Kind::Connection);
-        lists.links.insert(Waker::noop().clone())
+        lists.joined = lists.joined.wrapping_add(1);
+        let key = LinkKey(u64::from(lists.joined) << 32 | lists.links.vacant_key() as u64);
+        lists.links.insert(Entry { key, waker: Waker::noop().clone(), is_evicted: false });
+        key
     }
 
-    /// Look at [`Self::shutdown_since`] afterwards, in case it began just before.
-    pub(crate) fn set_waker(&self, key: usize, waker: &Waker) {
-        lock(&self.lists).links[key].clone_from(waker);
+    /// Look for a shutdown and an eviction afterwards, in case one came just before.
+    pub(crate) fn set_waker(&self, key: LinkKey, waker: &Waker) {
+        lock(&self.lists).links[key.slot()].waker.clone_from(waker);
     }
 
-    pub(crate) fn leave(&self, key: usize, kind: Kind) {
+    /// Has a link give up its client, unless it has left.
+    #[cold]
+    pub(super) fn evict(&self, key: LinkKey) {
+        let mut lists = lock(&self.lists);
+        if let Some(entry) = lists.links.get_mut(key.slot()).filter(|entry| entry.key == key) {
+            entry.is_evicted = true;
+            self.evictions.fetch_add(1, Ordering::Relaxed);
+            let waker = entry.waker.clone();
+            drop(lists);
+            waker.wake();
+        }
+    }
+
+    /// `seen` is the caller's to keep, so that it takes no lock while nobody is evicted.
+    #[inline]
+    pub(crate) fn take_eviction(&self, key: LinkKey, seen: &mut usize) -> bool {
+        let evictions = self.evictions.load(Ordering::Relaxed);
+        mem::replace(seen, evictions) != evictions
+            && mem::take(&mut lock(&self.lists).links[key.slot()].is_evicted)
+    }
+
+    pub(crate) fn leave(&self, key: LinkKey, kind: Kind) {
         let mut lists = lock(&self.lists);
         lists.connections -= usize::from(kind == Kind::Connection);
-        lists.links.remove(key);
+        lists.links.remove(key.slot());
         if lists.links.len() < lists.awaited {
             lists.awaited = 0;
             let wakers: Vec<Waker> = lists.waiters.take().collect();
@@ -116,7 +161,7 @@ impl Links {
         if self.shutdown.set(now).is_ok() {
             let mut lists = lock(&self.lists);
             let mut wakers: Vec<Waker> = lists.waiters.take().collect();
-            wakers.extend(lists.links.iter().map(|(_, waker)| waker.clone()));
+            wakers.extend(lists.links.iter().map(|(_, entry)| entry.waker.clone()));
             drop(lists);
             wakers.into_iter().for_each(Waker::wake);
         }

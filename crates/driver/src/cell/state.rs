@@ -7,12 +7,13 @@ use std::task::{Context, Poll, Waker};
 
 use mcp_sansio::cluster::{Command, Report};
 use mcp_sansio::{
-    CallId, Error, Event, Exchange, Instant, Json, Now, QuestionId, SessionId, Stats,
+    CallId, Error, Event, Exchange, Instant, Json, Now, Principal, QuestionId, SessionId,
     SubscriptionId, Transport,
 };
 
-use super::{Events, Totals};
-use crate::env::{Waiter, Waiters};
+use super::report::Reported;
+use super::{Common, Events, LinkKey};
+use crate::env::{Waiter, Waiters, lock};
 
 pub(crate) struct State {
     pub(crate) transport: Transport,
@@ -31,8 +32,10 @@ pub(crate) struct State {
     backend: Backend,
     /// To be woken once the lock is released.
     due: Vec<Waker>,
-    /// What has been added to the server's totals.
-    reported: Stats,
+    evicted: Vec<LinkKey>,
+    reported: Reported,
+    /// Whether a front is to report at the end of this hold of its lock.
+    must_report: bool,
 }
 
 enum Answer {
@@ -59,7 +62,9 @@ impl State {
             alarm: None,
             backend: Backend::Idle(None),
             due: Vec::new(),
-            reported: Stats::default(),
+            evicted: Vec::new(),
+            reported: Reported::default(),
+            must_report: false,
         }
     }
 
@@ -88,10 +93,10 @@ impl State {
         self.alarm
     }
 
-    /// Whether it holds nothing, and the server's totals say so.
+    /// Whether it holds nothing, and has nothing to report.
     #[inline]
     pub(crate) fn is_settled(&self) -> bool {
-        self.transport.is_idle() && self.transport.stats() == self.reported
+        self.reported.is_settled(&self.transport)
     }
 
     /// Is ready once `call` has ended. Until then, the task is also woken when it has room.
@@ -182,20 +187,53 @@ impl State {
         !self.transport.has_backend_work() && !matches!(self.backend, Backend::Busy)
     }
 
-    /// Brings the server's totals up to date.
-    pub(crate) fn report(&mut self, totals: &Totals) {
-        self.report_as(totals, self.transport.stats());
+    /// Has a front bring the server's totals up to date.
+    pub(crate) fn ask_to_report(&mut self) {
+        self.must_report = true;
     }
 
-    pub(super) fn report_as(&mut self, totals: &Totals, stats: Stats) {
-        if stats != self.reported {
-            totals.replace(mem::replace(&mut self.reported, stats), stats);
+    /// `link` is that of a front.
+    #[inline(always)]
+    pub(super) fn learn_load(&mut self, common: &Common, link: Option<LinkKey>) {
+        self.reported.learn(&mut self.transport, common);
+        self.learn_share(common, link, None);
+    }
+
+    #[inline(always)]
+    pub(super) fn learn_share(
+        &mut self,
+        common: &Common,
+        link: Option<LinkKey>,
+        principal: Option<&Principal>,
+    ) {
+        if let Some(link) = link
+            && self.transport.needs_share()
+        {
+            self.transport.learn_share(link.0, &lock(&common.shared.state).transport, principal);
         }
     }
 
-    pub(super) fn learn_load(&mut self, totals: &Totals) {
-        let (calls, gathering_bytes) = totals.load_beside(&self.reported);
-        self.transport.set_outside_load(calls, gathering_bytes);
+    /// Says whether the shared transport must act on what it has been told.
+    #[inline(always)]
+    pub(super) fn report(&mut self, common: &Common, link: Option<LinkKey>) -> bool {
+        let Some(link) = link else {
+            self.report_shared(common);
+            return false;
+        };
+        (mem::take(&mut self.must_report) || self.reported.is_stale(&self.transport))
+            && self.reported.report_front(&self.transport, link, common)
+    }
+
+    #[inline(never)]
+    fn report_shared(&mut self, common: &Common) {
+        self.reported.report_load(self.transport.load(), common);
+        while let Some(key) = self.transport.poll_evicted() {
+            self.evicted.push(LinkKey(key));
+        }
+    }
+
+    pub(super) fn retire(&mut self, common: &Common, link: LinkKey) {
+        self.reported.retire(&self.transport, link, common);
     }
 
     /// Finds out what the last inputs have caused: events, and tasks to wake.
@@ -223,8 +261,11 @@ impl State {
         }
     }
 
-    pub(super) fn take_due(&mut self) -> Option<Vec<Waker>> {
-        (!self.due.is_empty()).then(|| mem::take(&mut self.due))
+    /// The tasks to wake, and the links to evict.
+    #[inline]
+    pub(super) fn take_due(&mut self) -> Option<(Vec<Waker>, Vec<LinkKey>)> {
+        (!self.due.is_empty() || !self.evicted.is_empty())
+            .then(|| (mem::take(&mut self.due), mem::take(&mut self.evicted)))
     }
 
     pub(super) fn take_background(&mut self) -> [Option<Waker>; 2] {

@@ -1,56 +1,86 @@
-//! The sum of every transport's [`Stats`].
+//! The sums that every transport adds to, without a lock.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use mcp_sansio::Stats;
+use mcp_sansio::{Load, Stats};
 
 #[derive(Default)]
-pub(crate) struct Totals([AtomicUsize; COUNTS]);
-
-const COUNTS: usize = 10;
-
-/// The two that bound the whole server come first.
-fn counts(stats: &mut Stats) -> [&mut usize; COUNTS] {
-    [
-        &mut stats.calls,
-        &mut stats.gathering_bytes,
-        &mut stats.exchanges,
-        &mut stats.streams,
-        &mut stats.subscriptions,
-        &mut stats.sessions,
-        &mut stats.questions,
-        &mut stats.unsent_bytes,
-        &mut stats.replay_bytes,
-        &mut stats.refusals,
-    ]
+pub(crate) struct Totals {
+    /// Of every transport.
+    load: Sum<6>,
+    /// Of the fronts. The shared transport is asked for its own.
+    stats: Sum<9>,
 }
 
+struct Sum<const N: usize>([AtomicUsize; N]);
+
 impl Totals {
-    /// Takes one transport's `new` counts in place of its `old` ones.
-    pub(crate) fn replace(&self, mut old: Stats, mut new: Stats) {
-        for ((total, old), new) in self.0.iter().zip(counts(&mut old)).zip(counts(&mut new)) {
-            if old != new {
-                total.fetch_add(new.wrapping_sub(*old), Ordering::Relaxed);
+    /// Takes one transport's `new` load in place of its `old` one.
+    pub(super) fn replace_load(&self, mut old: Load, mut new: Load) {
+        self.load.replace(parts(&mut old), parts(&mut new));
+    }
+
+    pub(super) fn replace_stats(&self, mut old: Stats, mut new: Stats) {
+        self.stats.replace(counts(&mut old), counts(&mut new));
+    }
+
+    /// The load of everyone but the transport that has reported `own`.
+    #[inline(always)]
+    pub(super) fn load_beside(&self, own: Load) -> Load {
+        let mut load = Load::default();
+        self.load.add_to(parts(&mut load));
+        load - own
+    }
+
+    pub(super) fn add_fronts_to(&self, stats: &mut Stats) {
+        self.stats.add_to(counts(stats));
+    }
+}
+
+impl<const N: usize> Sum<N> {
+    #[inline(always)]
+    fn replace(&self, old: [&mut usize; N], new: [&mut usize; N]) {
+        for index in 0..N {
+            if old[index] != new[index] {
+                self.0[index].fetch_add(new[index].wrapping_sub(*old[index]), Ordering::Relaxed);
             }
         }
     }
 
-    pub(crate) fn load(&self) -> Stats {
-        let mut stats = Stats::default();
-        for (count, total) in counts(&mut stats).into_iter().zip(&self.0) {
-            *count = total.load(Ordering::Relaxed);
+    #[inline(always)]
+    fn add_to(&self, counts: [&mut usize; N]) {
+        for index in 0..N {
+            *counts[index] += self.0[index].load(Ordering::Relaxed);
         }
-        stats
-    }
-
-    /// The calls and gathering bytes of everyone but the transport that reported `own`.
-    pub(crate) fn load_beside(&self, own: &Stats) -> (usize, usize) {
-        let [calls, gathering_bytes, ..] = &self.0;
-        let beside =
-            |total: &AtomicUsize, own: usize| total.load(Ordering::Relaxed).saturating_sub(own);
-        (beside(calls, own.calls), beside(gathering_bytes, own.gathering_bytes))
     }
 }
 
-// A count that is added to `Stats` must be added above.
-const _: () = assert!(size_of::<Stats>() == size_of::<Totals>());
+impl<const N: usize> Default for Sum<N> {
+    fn default() -> Self {
+        Self([const { AtomicUsize::new(0) }; N])
+    }
+}
+
+#[inline(always)]
+fn parts(load: &mut Load) -> [&mut usize; 6] {
+    let Load { calls, subscriptions, connections, gathering, kept, output } = load;
+    [calls, subscriptions, connections, gathering, kept, output]
+}
+
+/// Those that a front can have.
+fn counts(stats: &mut Stats) -> [&mut usize; 9] {
+    [
+        &mut stats.exchanges,
+        &mut stats.calls,
+        &mut stats.streams,
+        &mut stats.questions,
+        &mut stats.gathering_bytes,
+        &mut stats.unsent_bytes,
+        &mut stats.refusals,
+        &mut stats.memory.requests,
+        &mut stats.memory.output,
+    ]
+}
+
+// A count that is added to `Stats` must be added above, if a front can have it.
+const _: () = assert!(size_of::<Stats>() == 16 * size_of::<usize>());

@@ -67,9 +67,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             let deadline = self.http.poll_timeout();
             if deadline.is_some_and(|deadline| deadline <= now.instant()) {
                 self.http.handle_timeout(now);
-            } else if self.http.status() == Status::Closed {
+            } else if self.http.status() == Status::Closed || self.link.take_eviction() {
                 return Poll::Ready(Ok(()));
             } else {
+                self.link.report_buffers(self.http.buffered());
                 ready!(self.link.sleep(cx, deadline));
                 now = self.link.now();
             }

@@ -1,9 +1,9 @@
 //! Carries one client's requests, one at a time, to the transport that serves each.
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, mem};
 
 use mcp_sansio::http1::Input;
 use mcp_sansio::{
@@ -12,7 +12,7 @@ use mcp_sansio::{
 
 use super::host::{Host, OneAction, OneInput};
 use crate::app::{Job, Peer, Place, Server, telemetry};
-use crate::cell::{Kind, State};
+use crate::cell::{Kind, LinkKey, State};
 use crate::env::Alarm;
 
 /// The server as a host with its own HTTP stack sees it: a request goes in, actions come out.
@@ -24,7 +24,7 @@ pub struct Link {
     server: Server,
     peer: Arc<dyn Any + Send + Sync>,
     /// Its entry among the server's links, and the waker that it has left there.
-    key: usize,
+    key: LinkKey,
     kind: Kind,
     waker: Option<Waker>,
     /// Its own transport, whose jobs and timer it runs. Each request is admitted there.
@@ -38,6 +38,9 @@ pub struct Link {
     jobs: Vec<Job>,
     alarm: Alarm,
     is_shutting_down: bool,
+    evictions_seen: usize,
+    /// What the shared transport was last told of the host's buffers, and of the exchange there.
+    buffers: (usize, Option<Exchange>),
 }
 
 /// The request under way. It moves at most once, from the front to the shared transport.
@@ -92,6 +95,10 @@ impl Link {
         loop {
             let mut host = OneAction(None);
             self.turn(cx, self.server.now(), &mut host);
+            if self.take_eviction() && self.current.is_some() {
+                self.handle_http(HttpEvent::Closed);
+                return Poll::Ready(Action::Abort);
+            }
             if let Some(action) = host.0 {
                 return Poll::Ready(action);
             }
@@ -119,6 +126,8 @@ impl Link {
             jobs: Vec::new(),
             alarm: Alarm::default(),
             is_shutting_down: false,
+            evictions_seen: 0,
+            buffers: (0, None),
         }
     }
 
@@ -138,6 +147,20 @@ impl Link {
             self.shut_down(since);
         }
         self.is_shutting_down
+    }
+
+    /// Whether the server, which is short of memory, wants this client gone.
+    #[inline]
+    pub(super) fn take_eviction(&mut self) -> bool {
+        self.server.links().take_eviction(self.key, &mut self.evictions_seen)
+    }
+
+    /// Has the memory of the host's buffers counted.
+    #[inline]
+    pub(super) fn report_buffers(&mut self, bytes: usize) {
+        if bytes > 0 || self.buffers.0 > 0 {
+            self.note_buffers(bytes);
+        }
     }
 
     /// Acts on a shutdown and on deadlines, polls handlers, and passes input one way and actions
@@ -169,7 +192,7 @@ impl Link {
         if let Some(front) = self.front.as_ref().filter(|_| !self.is_settled) {
             let waker = self.current.is_some_and(|current| !current.is_shared).then(|| cx.waker());
             deadline = front.run(|state| {
-                front.report(state);
+                state.ask_to_report();
                 waker.and_then(|waker| state.set_timer(waker))
             });
         }
@@ -184,6 +207,15 @@ impl Link {
     #[cold]
     fn set_waker(&mut self, waker: &Waker) {
         self.server.links().set_waker(self.key, self.waker.insert(waker.clone()));
+    }
+
+    #[cold]
+    fn note_buffers(&mut self, bytes: usize) {
+        let exchange = self.current.filter(|it| it.is_shared).map(|it| it.exchange);
+        if mem::replace(&mut self.buffers, (bytes, exchange)) != (bytes, exchange) {
+            self.server
+                .command(|shared, now| shared.note_buffers(now, self.key.0, bytes, exchange));
+        }
     }
 
     #[cold]
@@ -256,7 +288,7 @@ impl Link {
         let place = if is_shared {
             self.shared.get_or_insert_with(|| Place::shared(&self.server))
         } else {
-            self.front.get_or_insert_with(|| Place::front(&self.server))
+            self.front.get_or_insert_with(|| Place::front(&self.server, self.key))
         };
         place.run_with(
             |job| self.jobs.push(job),
@@ -344,8 +376,9 @@ impl Drop for Link {
         self.handle_http(HttpEvent::Closed);
         // A handler's thread may hold the transport for a while yet.
         if let Some(front) = &self.front {
-            front.run(|state| front.report(state));
+            front.run(State::ask_to_report);
         }
+        self.report_buffers(0);
         self.server.links().leave(self.key, self.kind);
     }
 }

@@ -4,4 +4,5 @@ mod deadlines;
 mod questions;
 mod rig;
 mod sessions;
+mod shares;
 mod shutdown;

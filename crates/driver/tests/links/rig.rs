@@ -76,6 +76,14 @@ impl Rig {
 
     /// Gives a new link a whole request at once.
     pub(crate) fn send(&self, request: HttpRequest) -> Client<'_> {
+        let mut client = self.begin(&request);
+        client.link.handle_http(HttpEvent::Body(request.body().to_vec().into()));
+        client.link.handle_http(HttpEvent::End);
+        client
+    }
+
+    /// Gives a new link only the head.
+    pub(crate) fn begin(&self, request: &HttpRequest) -> Client<'_> {
         let text = String::from_utf8(request.head_bytes()).unwrap();
         let words: Vec<_> = text.splitn(3, ' ').collect();
         let mut link = Link::new(&self.server, Peer::unknown());
@@ -84,8 +92,6 @@ impl Rig {
             words[1],
             text.lines().filter_map(|it| it.split_once(": ")),
         ));
-        link.handle_http(HttpEvent::Body(request.body().to_vec().into()));
-        link.handle_http(HttpEvent::End);
         Client {
             rig: self,
             link,

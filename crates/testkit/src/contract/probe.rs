@@ -38,7 +38,7 @@ impl Probe {
         self.steps.load(Ordering::SeqCst)
     }
 
-    /// Lets `hold`, `block` and `flood` finish, now and from now on.
+    /// Lets `hold`, `large`, `block` and `flood` finish, now and from now on.
     pub(super) fn release(&self) {
         let (_, waiting) = std::mem::replace(&mut *self.gate(), (true, Vec::new()));
         waiting.into_iter().for_each(Waker::wake);
@@ -68,6 +68,7 @@ impl Probe {
             "block",
             "block_panic",
             "nap",
+            "large",
         ];
         let tools = names.into_iter().try_fold(Tools::new(), add).expect("valid tools");
         tools.otherwise(Others)
@@ -133,6 +134,10 @@ impl Handler for Tool {
                 count(&call, 1, number("at"), 0).await?;
                 self.0.released().await;
                 count(&call, number("at") + 1, number("to"), 0).await?;
+            }
+            "large" => {
+                self.0.released().await;
+                return Ok(text_result(&"x".repeat(1 << 20)));
             }
             "nap" => nap(&call).await,
             "flood" => self.0.flood(&call).await?,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body::{Body, Frame};
 use mcp_sansio_testkit::wire::HttpRequest;
-use mcp_sansio_tower::{Endpoint, Response, ResponseBody, Server, json};
+use mcp_sansio_tower::{Call, Endpoint, Response, ResponseBody, Server, json, text_result};
 use tower_service::Service;
 
 use crate::support::*;
@@ -41,6 +41,21 @@ async fn a_json_reply_has_an_exact_size() {
 
     assert_eq!(size, Some(next_text(&mut response).await.len() as u64));
     assert!(response.is_end_stream());
+}
+
+#[tokio::test]
+async fn a_large_reply_is_counted_until_the_host_has_asked_for_its_end() {
+    let large = |_: Call| async { Ok(text_result(&"x".repeat(1 << 20))) };
+    let server = Server::new(config().build().unwrap(), large).unwrap();
+    let mut response = send(&server, call(json!({}))).await;
+    let size = response.size_hint().exact().unwrap() as usize;
+
+    let most = next_text(&mut response).await;
+    assert_eq!(server.stats().memory.output, size);
+    assert_eq!((most + &next_text(&mut response).await).len(), size);
+
+    assert!(response.is_end_stream());
+    assert_eq!(server.stats().memory.total(), 0);
 }
 
 #[tokio::test]

@@ -115,6 +115,7 @@ async fn stats(call: Call) -> Result<Json, Error> {
         "streams": stats.streams,
         "subscriptions": stats.subscriptions,
         "bufferedBytes": stats.buffered_bytes(),
+        "memoryBytes": stats.memory.total(),
         "connections": call.server().connections(),
         "pid": std::process::id(),
     });

@@ -10,6 +10,7 @@ use alloc::vec::Vec;
 
 use super::questions::Asker;
 use super::{Awaiting, Call, Calls};
+use crate::budget::cost;
 use crate::ids::CallId;
 use crate::json::{Json, Object, Raw};
 use crate::local::context::Context;
@@ -64,7 +65,9 @@ impl Calls {
         };
         match outcome {
             Ok(answer) => {
+                let bytes = cost::MESSAGE + cost::input(answer.as_bytes().len());
                 round.answers.push((key, answer));
+                streams.charge(self.table[call].stream, bytes);
                 self.end_round_if_answered(cx, streams, call);
             }
             Err(error) => {

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use super::Streams;
 use super::stream::Purpose;
 use crate::admission::Forms;
+use crate::budget::cost;
 use crate::event::{CancelReason, Event};
 use crate::http::{Action, Frame, Payload, Response, ResponseHead};
 use crate::ids::{CallId, Exchange, StreamId};
@@ -53,10 +54,13 @@ impl Streams {
         id: StreamId,
         call: CallId,
     ) -> bool {
-        let stream = &mut self.table[id];
-        if stream.unsent.bytes() < cx.limits().stream_bytes {
+        let unsent = self.table[id].unsent.bytes();
+        if unsent < cx.limits().stream_bytes
+            && (unsent < cost::FREE || !cx.budget().is_exhausted(self.whole_load(cx)))
+        {
             return true;
         }
+        let stream = &mut self.table[id];
         if !stream.blocked.contains(&call) {
             stream.blocked.push(call);
         }
@@ -74,7 +78,12 @@ impl Streams {
     /// Adds a message. If the stream is not open, it waits there.
     pub(in crate::local) fn queue(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
         if self.table[id].is_reachable() {
-            self.update(id, |stream| stream.unsent.push(payload));
+            self.update(id, |stream| {
+                if stream.unsent.is_empty() {
+                    stream.moved_at = cx.now.instant();
+                }
+                stream.unsent.push(payload);
+            });
             self.note_activity(cx, id);
         }
     }
@@ -121,6 +130,7 @@ impl Streams {
     pub(super) fn take_unsent(&mut self, cx: &mut Context, id: StreamId) -> Option<Payload> {
         self.update(id, |stream| {
             let payload = stream.pop_unsent()?;
+            stream.moved_at = cx.now.instant();
             if !stream.blocked.is_empty() && stream.unsent.bytes() <= cx.limits().stream_bytes / 2 {
                 for &call in stream.calls.iter().filter(|call| stream.blocked.contains(call)) {
                     cx.emit(Event::Writable { call });
@@ -155,6 +165,7 @@ impl Streams {
     }
 
     fn calls_ended(&mut self, cx: &mut Context, id: StreamId) {
+        self.update(id, |stream| stream.kept = 0);
         let stream = &mut self.table[id];
         stream.deadlines.calls = None;
         let Some(exchange) = stream.exchange else {

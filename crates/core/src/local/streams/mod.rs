@@ -12,37 +12,63 @@ mod subscriptions;
 use alloc::vec::Vec;
 use core::ops::Index;
 
-pub(super) use self::replay::expire_backlogs;
+pub(super) use self::replay::{expire_backlogs, trim_replay};
+use self::stream::Purpose;
 pub(super) use self::stream::Stream;
 use super::context::Context;
 use crate::admission::Forms;
 use crate::auth::Principal;
+use crate::budget::{Ledger, Load};
 use crate::http::Payload;
 use crate::ids::{CallId, SessionKey, StreamId};
 use crate::refusal::Refusal;
 use crate::table::Table;
-use crate::time::Timers;
+use crate::time::{Instant, Timers};
 
 pub(super) struct Streams {
     table: Table<StreamId, Stream>,
     timers: Timers<StreamId>,
+    ledger: Ledger,
     counts: Counts,
 }
 
+/// What is counted only to be shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Counts {
     pub(super) open: usize,
-    pub(super) subscriptions: usize,
+    /// The memory of subscriptions and listeners.
+    pub(super) listening: usize,
     pub(super) unsent_bytes: usize,
 }
 
 impl Streams {
     pub(super) fn new() -> Self {
-        Self { table: Table::new(), timers: Timers::new(), counts: Counts::default() }
+        Self {
+            table: Table::new(),
+            timers: Timers::new(),
+            ledger: Ledger::default(),
+            counts: Counts::default(),
+        }
     }
 
     pub(super) fn counts(&self) -> Counts {
         self.counts
+    }
+
+    pub(super) fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// What the whole server holds.
+    #[inline(always)]
+    pub(super) fn whole_load(&self, cx: &Context) -> Load {
+        cx.outside + cx.load() + self.ledger.total()
+    }
+
+    /// Those that have output: how much, and since when.
+    pub(super) fn with_output(&self) -> impl Iterator<Item = (StreamId, usize, Instant)> {
+        let each = self.table.ids().map(|id| (id, &self.table[id]));
+        each.map(|(id, it)| (id, it.load().output, it.moved_at)).filter(|it| it.1 > 0)
     }
 
     pub(super) fn all(&self) -> Vec<StreamId> {
@@ -63,6 +89,9 @@ impl Streams {
     ) -> StreamId {
         stream.session = session;
         stream.deadlines.token = deadlines::token_expiry(cx, principal);
+        stream.holder = stream.exchange.and_then(|it| cx.exchanges.holder(it)).cloned();
+        self.ledger.replace(stream.holder.as_ref(), Load::NONE, stream.load());
+        self.counts.replace(Counts::default(), Counts::of(&stream));
         let id = self.table.insert(stream);
         if let Some(session) = session {
             cx.sessions.add_stream(session, id);
@@ -78,19 +107,27 @@ impl Streams {
         if self.table[id].subscription().is_some() {
             self.leave_topics(cx, id);
         }
-        self.timers.set(id, &mut self.table[id].deadlines.armed, None);
-        self.counts.replace(Counts::of(&self.table[id]), Counts::default());
+        let stream = &mut self.table[id];
+        self.timers.set(id, &mut stream.deadlines.armed, None);
+        self.ledger.replace(stream.holder.as_ref(), stream.load(), Load::NONE);
+        self.counts.replace(Counts::of(stream), Counts::default());
         self.table.remove(id);
     }
 
     pub(super) fn add_call(&mut self, id: StreamId, call: CallId) {
-        self.table[id].calls.push(call);
+        self.update(id, |stream| stream.calls.push(call));
     }
 
     pub(super) fn remove_call(&mut self, id: StreamId, call: CallId) {
-        let stream = &mut self.table[id];
-        stream.calls.retain(|other| *other != call);
-        stream.blocked.retain(|other| *other != call);
+        self.update(id, |stream| {
+            stream.calls.retain(|other| *other != call);
+            stream.blocked.retain(|other| *other != call);
+        });
+    }
+
+    /// Counts more memory for the stream's calls, until the last of them has ended.
+    pub(super) fn charge(&mut self, id: StreamId, bytes: usize) {
+        self.update(id, |stream| stream.kept += bytes);
     }
 
     /// Keeps `refusal` for the response of a POST that has nothing else to say.
@@ -118,14 +155,17 @@ impl Streams {
             counts.replace(Counts::default(), Counts::of(stream));
         }
         assert_eq!(self.counts, counts);
+        self.ledger.audit(self.table.values().map(|it| (it.holder.as_ref(), it.load())));
     }
 
     /// Makes a change that may alter what the stream holds.
+    #[inline(always)]
     fn update<T>(&mut self, id: StreamId, change: impl FnOnce(&mut Stream) -> T) -> T {
         let stream = &mut self.table[id];
-        let before = Counts::of(stream);
+        let (load, counts) = (stream.load(), Counts::of(stream));
         let result = change(stream);
-        self.counts.replace(before, Counts::of(stream));
+        self.ledger.replace(stream.holder.as_ref(), load, stream.load());
+        self.counts.replace(counts, Counts::of(stream));
         result
     }
 }
@@ -139,18 +179,20 @@ impl Index<StreamId> for Streams {
 }
 
 impl Counts {
+    #[inline(always)]
     fn of(stream: &Stream) -> Self {
+        let is_listening = !matches!(stream.purpose, Purpose::Calls);
         Self {
             open: stream.is_open.into(),
-            subscriptions: stream.subscription().is_some().into(),
+            listening: if is_listening { stream.load().kept } else { 0 },
             unsent_bytes: stream.unsent.bytes(),
         }
     }
 
-    /// The one place where what streams hold is counted.
+    #[inline(always)]
     fn replace(&mut self, before: Self, after: Self) {
         self.open = self.open - before.open + after.open;
-        self.subscriptions = self.subscriptions - before.subscriptions + after.subscriptions;
+        self.listening = self.listening - before.listening + after.listening;
         self.unsent_bytes = self.unsent_bytes - before.unsent_bytes + after.unsent_bytes;
     }
 }

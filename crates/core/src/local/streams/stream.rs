@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::admission::Forms;
 use crate::auth::Owner;
+use crate::budget::{Holder, Load, cost};
 use crate::http::Payload;
 use crate::ids::{CallId, EventId, Exchange, SessionKey};
 use crate::json::Json;
@@ -39,6 +40,11 @@ pub(in crate::local) struct Stream {
     /// How far an open stream of a session has been pulled.
     pub(super) position: Option<EventId>,
     pub(super) unsent: Queue,
+    /// When its queue began to wait, or last got shorter.
+    pub(super) moved_at: Instant,
+    pub(super) holder: Option<Holder>,
+    /// The memory of its calls and their request, or of its subscription.
+    pub(super) kept: usize,
     pub(super) deadlines: Deadlines,
 }
 
@@ -89,8 +95,14 @@ impl Stream {
         forms: Forms,
         is_batch: bool,
         has_requests: bool,
+        kept: usize,
     ) -> Self {
-        Self { is_batch, has_requests, ..Self::new(Purpose::Calls, exchange, revision, forms) }
+        Self {
+            is_batch,
+            has_requests,
+            kept,
+            ..Self::new(Purpose::Calls, exchange, revision, forms)
+        }
     }
 
     pub(super) fn new(
@@ -114,12 +126,34 @@ impl Stream {
             refusal: None,
             position: None,
             unsent: Queue::default(),
+            moved_at: Instant::ORIGIN,
+            holder: None,
+            kept: 0,
             deadlines: Deadlines::default(),
         }
     }
 
     pub(in crate::local) fn session(&self) -> Option<SessionKey> {
         self.session
+    }
+
+    pub(in crate::local) fn exchange(&self) -> Option<Exchange> {
+        self.exchange
+    }
+
+    pub(in crate::local) fn holder(&self) -> Option<&Holder> {
+        self.holder.as_ref()
+    }
+
+    #[inline(always)]
+    pub(super) fn load(&self) -> Load {
+        Load {
+            calls: self.calls.len(),
+            subscriptions: self.subscription().is_some().into(),
+            kept: cost::STREAM + self.kept,
+            output: self.unsent.bytes() + cost::MESSAGE * self.unsent.len(),
+            ..Load::NONE
+        }
     }
 
     pub(in crate::local) fn calls(&self) -> &[CallId] {
@@ -249,6 +283,7 @@ impl Queue {
     pub(super) fn pop(&mut self) -> Option<Payload> {
         let payload = self.messages.pop_front()?;
         self.bytes -= payload.len();
+        cost::fit(&mut self.messages);
         Some(payload)
     }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::Streams;
 use super::stream::Subscription;
 use crate::auth::Principal;
+use crate::budget::{Claim, Class, cost};
 use crate::event::Event;
 use crate::http::Payload;
 use crate::ids::{StreamId, SubscriptionId};
@@ -25,8 +26,12 @@ impl Streams {
         Some(&self.table.get(id.0)?.subscription()?.topics)
     }
 
-    pub(in crate::local) fn has_room_for_subscription(&self, cx: &Context) -> bool {
-        self.counts.subscriptions < cx.limits().subscriptions
+    fn has_room_for_subscription(&self, cx: &Context, id: StreamId) -> bool {
+        let own = self.table[id].holder().map_or(0, |it| self.ledger.share(it).subscriptions);
+        let used = self.ledger.total().subscriptions;
+        Claim { limit: cx.limits().subscriptions, used, own, asked: 1, class: Class::Small }
+            .check()
+            .is_ok()
     }
 
     /// Makes a subscription of the stream whose one call was `request`.
@@ -41,8 +46,9 @@ impl Streams {
         let owner = Principal::owner(request.principal());
         let topics: Vec<Topic> = filter.topics().cloned().collect();
         // Others may have been accepted while the application decided on this one.
-        let stays_open =
-            !topics.is_empty() && self.has_room_for_subscription(cx) && cx.life() == Life::Serving;
+        let stays_open = !topics.is_empty()
+            && self.has_room_for_subscription(cx, stream)
+            && cx.life() == Life::Serving;
 
         let params = Object::new()
             .raw("notifications", filter.to_json().raw())
@@ -60,7 +66,12 @@ impl Streams {
             topics,
             changes: BTreeSet::new(),
         };
-        self.update(stream, |it| it.set_subscription(Some(Box::new(subscription))));
+        let text = subscription.topics.iter().map(Topic::len).sum::<usize>();
+        let kept = cost::topics((subscription.topics.len(), text + 2 * subscription.tag.len()));
+        self.update(stream, |it| {
+            it.kept = kept;
+            it.set_subscription(Some(Box::new(subscription)))
+        });
         self.table[stream].deadlines.calls = None;
         self.send(cx, stream, acknowledgement.into());
         if !stays_open {
@@ -104,7 +115,10 @@ impl Streams {
         cx: &mut Context,
         stream: StreamId,
     ) -> Option<Box<Subscription>> {
-        let subscription = self.update(stream, |it| it.set_subscription(None))?;
+        let subscription = self.update(stream, |it| {
+            it.kept = 0;
+            it.set_subscription(None)
+        })?;
         for topic in &subscription.topics {
             cx.topics.remove(topic.clone(), &subscription.owner, Subscriber::Stream(stream));
         }

@@ -10,6 +10,8 @@ checks! {
     a_connection_past_the_limit_waits [http1],
     a_call_past_the_limit_gets_503,
     a_byte_past_the_gathering_limit_gets_503,
+    unread_results_past_the_ceiling_cost_their_connections [http1],
+    unfinished_heads_past_the_ceiling_cost_their_connections [http1],
     a_body_past_the_limit_gets_413,
     a_head_past_the_limit_gets_431 [http1],
 }
@@ -65,6 +67,41 @@ fn a_byte_past_the_gathering_limit_gets_503(adapter: &Adapter) {
     wait_for(600);
     first.write(&request.body()[600..]);
     assert_eq!(first.response().status(), 200);
+}
+
+fn unread_results_past_the_ceiling_cost_their_connections(adapter: &Adapter) {
+    const MIB: usize = 1 << 20;
+    for in_session in [false, true] {
+        let host = adapter.start_limited(|limits| limits.memory_bytes = 4 * MIB);
+        let mut request = call("large", json!({}));
+        if in_session {
+            request = handshake_call("large", json!({})).session(&host.open_session());
+        }
+        let unread: Vec<Client> = (0..8).map(|_| host.send(&request)).collect();
+        host.wait_for("eight calls", || host.server.stats().calls == 8);
+        host.probe.release();
+        host.wait_for("some results to be shed, and the others counted", || {
+            let stats = host.server.stats();
+            stats.calls == 0 && (MIB..5 * MIB).contains(&stats.memory.output)
+        });
+        host.assert_serves();
+        drop(unread);
+        host.wait_for("their memory to be freed", || host.server.stats().memory.output == 0);
+    }
+}
+
+fn unfinished_heads_past_the_ceiling_cost_their_connections(adapter: &Adapter) {
+    let host = adapter.start_limited(|limits| limits.memory_bytes = 256 * 1024);
+    let begin = |_: usize| {
+        let mut client = host.connect();
+        client.write(format!("POST /mcp HTTP/1.1\r\nX-Padding: {}", "x".repeat(60_000)).as_bytes());
+        client
+    };
+    let mut first = begin(0);
+    host.wait_for("a head to be counted", || host.server.stats().memory.connections >= 60_000);
+    let _others: Vec<Client> = (0..8).map(begin).collect();
+    assert!(first.wait_for_close().is_none());
+    host.assert_serves();
 }
 
 fn a_body_past_the_limit_gets_413(adapter: &Adapter) {

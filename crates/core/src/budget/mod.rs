@@ -1,0 +1,79 @@
+//! What clients make a server hold, and how they share each limit on it.
+
+pub(crate) mod cost;
+mod ledger;
+mod shares;
+
+use core::ops::{Add, Sub};
+
+pub(crate) use self::ledger::Ledger;
+pub(crate) use self::shares::{Budget, Claim, Class, Denial};
+use crate::auth::Owner;
+use crate::ids::SessionKey;
+
+/// So much of each thing that is limited for a whole server. It is hidden, and for the driver.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    /// Calls in flight.
+    pub calls: usize,
+    /// Accepted `subscriptions/listen`.
+    pub subscriptions: usize,
+    /// Exchanges that each take up one of `Limits::connections`.
+    pub connections: usize,
+    /// Bytes of bodies that are not complete.
+    pub gathering: usize,
+    /// Memory that was checked when it was let in, and stays until its work is done.
+    pub kept: usize,
+    /// Memory that waits for a client. It cannot be checked ahead, and can be shed.
+    pub output: usize,
+}
+
+/// One who has a share of each limit. A connection is one too, where there is no other, and is
+/// then named by `None`: it has one request at a time, so it holds nothing beside that.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Holder {
+    /// Where tokens are on. All who have yet to show a good one are one holder.
+    Principal(Owner),
+    Session(SessionKey),
+}
+
+impl Load {
+    pub(crate) const NONE: Self =
+        Self { calls: 0, subscriptions: 0, connections: 0, gathering: 0, kept: 0, output: 0 };
+
+    /// All of its memory. Replay is not part of a load, since it gives way to everything else.
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.kept + self.output
+    }
+
+    #[inline(always)]
+    fn zip(self, other: Self, join: impl Fn(usize, usize) -> usize) -> Self {
+        Self {
+            calls: join(self.calls, other.calls),
+            subscriptions: join(self.subscriptions, other.subscriptions),
+            connections: join(self.connections, other.connections),
+            gathering: join(self.gathering, other.gathering),
+            kept: join(self.kept, other.kept),
+            output: join(self.output, other.output),
+        }
+    }
+}
+
+impl Add for Load {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        self.zip(other, usize::add)
+    }
+}
+
+impl Sub for Load {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, usize::sub)
+    }
+}

@@ -1,0 +1,81 @@
+//! A holder's share spans its connections, each of which has a transport of its own.
+
+use std::future::pending;
+
+use mcp_sansio::HttpEvent;
+use mcp_sansio_driver::api::*;
+use mcp_sansio_testkit::wire::HttpRequest;
+
+use crate::rig::*;
+
+const MIB: usize = 1 << 20;
+
+async fn handler(call: Call) -> Result<Json, Error> {
+    match call.method() {
+        "hold" => pending().await,
+        "large" => {
+            call.sleep(secs(5)).await;
+            Ok(text_result(&"x".repeat(MIB)))
+        }
+        _ => Ok(text_result("served")),
+    }
+}
+
+fn request(method: &str, token: &str) -> HttpRequest {
+    HttpRequest::modern(1, method, json!({})).header("Authorization", &format!("Bearer {token}"))
+}
+
+fn send<'a>(rig: &'a Rig, request: HttpRequest) -> Client<'a> {
+    let mut client = rig.send(request);
+    client.read();
+    client
+}
+
+#[test]
+fn calls_on_many_connections_are_one_share() {
+    let rig = Rig::with_tokens(config().limits(|it| it.calls = 20), handler);
+    let held: Vec<_> = (0..20).map(|_| send(&rig, request("hold", "ann"))).collect();
+
+    assert_eq!(rig.server.stats().calls, 18);
+    assert!(held[18].text.contains("more than its share"), "{}", held[18].text);
+    assert_eq!(send(&rig, request("quick", "bob")).status, Some(200));
+    rig.server.audit();
+    drop(held);
+    assert_eq!(rig.server.stats().memory, Memory::default());
+    assert_eq!(send(&rig, request("quick", "ann")).status, Some(200));
+}
+
+#[test]
+fn uploads_that_began_while_there_was_room_are_one_share() {
+    let limits = |it: &mut Limits| (it.body_bytes, it.gathering_bytes) = (2000, 20_000);
+    let rig = Rig::with_tokens(config().limits(limits), handler);
+    let upload = HttpRequest::post(vec![b' '; 2000]).header("Authorization", "Bearer ann");
+    let mut uploads: Vec<_> = (0..20).map(|_| rig.begin(&upload)).collect();
+    uploads.iter_mut().for_each(|client| _ = client.read());
+    for client in &mut uploads {
+        client.link.handle_http(HttpEvent::Body(vec![b' '; 1000].into()));
+        client.read();
+    }
+
+    assert_eq!(rig.server.stats().gathering_bytes, 18_000);
+    assert!(uploads[18].text.contains("more than its share"), "{}", uploads[18].text);
+}
+
+#[test]
+fn past_the_ceiling_the_slowest_link_of_the_holder_with_most_is_aborted() {
+    let rig = Rig::with_tokens(config().limits(|it| it.memory_bytes = 4 * MIB), handler);
+    let mut clients = ["bob", "ann", "ann", "ann", "ann"].map(|token| {
+        rig.advance(secs(1));
+        send(&rig, request("large", token))
+    });
+    for _ in &clients {
+        rig.advance(secs(1));
+        rig.run_tasks();
+    }
+    assert_eq!(rig.server.stats().memory.output / MIB, 5);
+
+    let was_served = clients.each_mut().map(|client| client.read().text.len() > MIB);
+    assert_eq!(was_served, [true, false, true, true, true]);
+    assert!(clients[1].has_ended);
+    assert_eq!(rig.server.stats().memory, Memory::default());
+}
