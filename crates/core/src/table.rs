@@ -1,10 +1,10 @@
 //! Storage whose keys are never reused.
 
+use alloc::vec::Vec;
 use core::marker::PhantomData;
+use core::mem;
 use core::num::NonZeroU64;
 use core::ops::{Index, IndexMut};
-
-use slab::Slab;
 
 /// Names one entry of one table, for ever. Later entries have greater keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,59 +51,111 @@ pub(crate) use id;
 /// An emptied table with more slots than this gives its memory back.
 const SLOTS_KEPT: usize = 64;
 
+/// A value is built and dropped in its slot, which spares a call the copies that a slab would make.
 #[derive(Debug)]
 pub(crate) struct Table<K, V> {
-    slots: Slab<(NonZeroU64, V)>,
+    slots: Vec<Slot<V>>,
+    /// The slot to fill next. It is past the end if all are full.
+    vacant: usize,
+    len: usize,
     next_serial: NonZeroU64,
     id: PhantomData<K>,
 }
 
+#[derive(Debug)]
+struct Slot<V> {
+    serial: NonZeroU64,
+    /// While it is vacant, the one to fill after it.
+    next_vacant: usize,
+    value: Option<V>,
+}
+
 impl<K: Id, V> Table<K, V> {
     pub(crate) fn new() -> Self {
-        Self { slots: Slab::new(), next_serial: NonZeroU64::MIN, id: PhantomData }
+        Self { slots: Vec::new(), vacant: 0, len: 0, next_serial: NonZeroU64::MIN, id: PhantomData }
     }
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, value: V) -> K {
-        if self.slots.capacity() == 0 {
-            // Most transports serve one connection, and never hold a second entry.
-            self.slots.reserve_exact(1);
+        self.insert_with(|| value)
+    }
+
+    #[inline(always)]
+    pub(crate) fn insert_with(&mut self, make: impl FnOnce() -> V) -> K {
+        if self.vacant == self.slots.len() {
+            self.grow();
         }
-        let serial = self.next_serial;
-        self.next_serial = serial.saturating_add(1);
-        K::wrap(Key { serial, slot: self.slots.insert((serial, value)) })
+        let key = Key { serial: self.next_serial, slot: self.vacant };
+        let slot = &mut self.slots[key.slot];
+        let value = make();
+        assert!(slot.value.is_none(), "only empty slots are listed as vacant");
+        slot.value = Some(value);
+        slot.serial = key.serial;
+        self.vacant = slot.next_vacant;
+        self.next_serial = key.serial.saturating_add(1);
+        self.len += 1;
+        K::wrap(key)
     }
 
     pub(crate) fn get(&self, id: K) -> Option<&V> {
-        let (serial, value) = self.slots.get(id.key().slot)?;
-        (*serial == id.key().serial).then_some(value)
+        self.slots.get(id.key().slot).filter(|slot| slot.serial == id.key().serial)?.value.as_ref()
     }
 
     pub(crate) fn get_mut(&mut self, id: K) -> Option<&mut V> {
-        let (serial, value) = self.slots.get_mut(id.key().slot)?;
-        (*serial == id.key().serial).then_some(value)
+        let slot = self.slots.get_mut(id.key().slot)?;
+        slot.value.as_mut().filter(|_| slot.serial == id.key().serial)
     }
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, id: K) -> Option<V> {
         self.get(id)?;
-        let (_, value) = self.slots.remove(id.key().slot);
-        if self.slots.is_empty() && self.slots.capacity() > SLOTS_KEPT {
-            self.slots = Slab::new();
-        }
-        Some(value)
+        let value = self.slots[id.key().slot].value.take();
+        self.vacate(id.key().slot);
+        value
+    }
+
+    /// Drops an entry that the caller has just used.
+    #[inline(always)]
+    pub(crate) fn discard(&mut self, id: K) {
+        debug_assert!(self.get(id).is_some());
+        self.slots[id.key().slot].value = None;
+        self.vacate(id.key().slot);
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = K> {
-        self.slots.iter().map(|(slot, &(serial, _))| K::wrap(Key { serial, slot }))
+        let full = self.slots.iter().enumerate().filter(|(_, it)| it.value.is_some());
+        full.map(|(slot, it)| K::wrap(Key { serial: it.serial, slot }))
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
-        self.slots.iter().map(|(_, (_, value))| value)
+        self.slots.iter().filter_map(|slot| slot.value.as_ref())
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.slots.len()
+        self.len
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        if self.slots.is_empty() {
+            // Most transports serve one connection, and never hold a second entry.
+            self.slots.reserve_exact(1);
+        }
+        self.slots.push(Slot {
+            serial: NonZeroU64::MIN,
+            next_vacant: self.vacant + 1,
+            value: None,
+        });
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, slot: usize) {
+        self.slots[slot].next_vacant = mem::replace(&mut self.vacant, slot);
+        self.len -= 1;
+        if self.len == 0 && self.slots.len() > SLOTS_KEPT {
+            self.slots = Vec::new();
+            self.vacant = 0;
+        }
     }
 }
 

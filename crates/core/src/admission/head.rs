@@ -6,7 +6,7 @@ use super::media::{self, Forms};
 use super::{bearer, cors, era, origin};
 use crate::auth::Token;
 use crate::config::{Handshake, ProtectedResource, Settings};
-use crate::http::{Header, RequestHead, Response, decimal, normal_path};
+use crate::http::{RequestHead, Response, normal_path};
 use crate::refusal::{Reason, Refusal};
 use crate::text::Quoted;
 
@@ -59,11 +59,6 @@ pub(super) fn screen(head: &RequestHead, settings: &Settings) -> Result<Forms, R
         _ => return Err(wrong_method(head, methods(settings))),
     };
     Ok(forms)
-}
-
-pub(super) fn declared_length(head: &RequestHead) -> usize {
-    let length = head.values(Header::ContentLength).next().and_then(decimal);
-    length.map_or(0, |length| length.try_into().unwrap_or(usize::MAX))
 }
 
 pub(super) fn check_length(length: usize, settings: &Settings) -> Result<(), Refusal> {

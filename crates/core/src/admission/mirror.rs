@@ -27,8 +27,10 @@ impl<'a> Mirror<'a> {
         Self::new(header.name(), head.single(header))
     }
 
+    #[inline]
     pub(super) fn read_param(head: &'a RequestHead, name: &'a str) -> Result<Self, String> {
-        Self::new(name, head.named(name).single())
+        let value = if head.has(Header::Param) { head.named(name).single() } else { Ok(None) };
+        Self::new(name, value)
     }
 
     #[inline(always)]

@@ -107,7 +107,7 @@ impl Admission {
     #[inline(always)]
     pub(crate) fn begin(&mut self, settings: &Settings) -> Result<(), Refusal> {
         let forms = head::screen(&self.head, settings)?;
-        self.declared = head::declared_length(&self.head);
+        self.declared = self.head.declared_length();
         head::check_length(self.declared, settings)?;
         self.forms = Some(forms);
         Ok(())
@@ -146,24 +146,21 @@ impl Admission {
     pub(crate) fn push(&mut self, more: Bytes, settings: &Settings) -> Result<(), Refusal> {
         let length = self.len().saturating_add(more.len());
         head::check_length(length, settings)?;
-        // A declared length is believed once a good part of it has come.
-        let believed = self.declared.min(length.saturating_mul(32)).max(length);
         match &mut self.body {
-            Body::Piece(piece) if piece.is_empty() => *piece = more,
-            Body::Piece(piece) => {
-                let mut body = Vec::with_capacity(believed);
-                body.extend_from_slice(piece);
-                body.extend_from_slice(&more);
-                self.body = Body::Gathered(body);
-            }
+            Body::Piece(piece) if piece.is_empty() && length >= self.declared => *piece = more,
+            // A first piece can come with room for the rest.
+            Body::Piece(piece) if piece.is_empty() => self.body = Body::Gathered(more.into()),
+            Body::Piece(piece) => self.body = Body::Gathered([&piece[..], &more].concat()),
             Body::Gathered(body) => {
                 if body.capacity() < length {
-                    let doubled = body.capacity().saturating_mul(2);
+                    // A declared length is believed once a good part of it has come.
+                    let believed = self.declared.min(length.saturating_mul(32)).max(length);
                     let most = if length <= self.declared {
                         self.declared
                     } else {
                         settings.limits.body_bytes
                     };
+                    let doubled = body.capacity().saturating_mul(2);
                     body.reserve_exact(believed.max(doubled).min(most) - body.len());
                 }
                 body.extend_from_slice(&more);

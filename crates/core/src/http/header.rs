@@ -15,7 +15,8 @@ macro_rules! headers {
                 $(if is_named(name, $name) {
                     return Some(Self::$variant);
                 })*
-                None
+                let start = name.get(..Self::Param.name().len())?;
+                is_named(start, Self::Param.name()).then_some(Self::Param)
             }
 
             /// The name as our messages spell it.
@@ -41,6 +42,8 @@ headers! {
     Method = "Mcp-Method",
     Name = "Mcp-Name",
     Origin = "Origin",
+    // It stands for every name that starts so.
+    Param = "Mcp-Param-",
     RequestHeaders = "Access-Control-Request-Headers",
     Session = "Mcp-Session-Id",
     TransferEncoding = "Transfer-Encoding",

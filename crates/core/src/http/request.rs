@@ -26,8 +26,8 @@ struct Inner {
     fields: SmallVec<[(Part, Part); 12]>,
     /// Where each [`Header`] is among the fields.
     slots: [Slot; Header::COUNT],
-    /// Whether `http1` has read it, so that its exchange takes up a whole connection.
-    has_connection: bool,
+    /// The length that its body is declared to have, if `http1` has read it.
+    framed_length: Option<usize>,
     context: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -71,10 +71,10 @@ impl RequestHead {
             part
         };
         let mut head = Self::start(append(method.as_bytes()), append(target.as_bytes()));
-        head.set_fields(fields.into_iter().map(|(name, value)| {
+        head.set_fields(fields.into_iter(), |(name, value)| {
             let name = name.as_ref();
             (Header::parse(name), append(name), append(value.as_ref().trim_ascii()))
-        }));
+        });
         head.0.text = text.into();
         head
     }
@@ -89,20 +89,33 @@ impl RequestHead {
         // httparse gives the commonest methods as constants, so the method is found by its place.
         let method = part(&text[..parsed.method.unwrap_or_default().len()]);
         let mut head = Self::start(method, part(parsed.path.unwrap_or_default().as_bytes()));
-        head.set_fields(parsed.headers.iter().map(|field| {
+        head.set_fields(parsed.headers.iter(), |field| {
             let name = field.name.as_bytes();
             (Header::parse(name), part(name), part(field.value))
-        }));
+        });
         head
     }
 
     pub(crate) fn set_text(&mut self, text: Bytes) {
         self.0.text = text;
-        self.0.has_connection = true;
     }
 
+    pub(crate) fn set_framed_length(&mut self, length: usize) {
+        self.0.framed_length = Some(length);
+    }
+
+    /// Whether its exchange takes up a whole connection of ours.
     pub(crate) fn has_connection(&self) -> bool {
-        self.0.has_connection
+        self.0.framed_length.is_some()
+    }
+
+    /// It is zero if none is declared.
+    #[inline]
+    pub(crate) fn declared_length(&self) -> usize {
+        self.0.framed_length.unwrap_or_else(|| {
+            let length = self.values(Header::ContentLength).next().and_then(super::decimal);
+            length.map_or(0, |length| length.try_into().unwrap_or(usize::MAX))
+        })
     }
 
     /// The bytes of its text.
@@ -121,22 +134,27 @@ impl RequestHead {
             target,
             fields: SmallVec::new(),
             slots: [Slot::ABSENT; Header::COUNT],
-            has_connection: false,
+            framed_length: None,
             context: None,
         }))
     }
 
     #[inline(always)]
-    fn set_fields(&mut self, all: impl Iterator<Item = (Option<Header>, Part, Part)>) {
+    fn set_fields<F>(
+        &mut self,
+        all: impl Iterator<Item = F>,
+        mut read: impl FnMut(F) -> (Option<Header>, Part, Part),
+    ) {
         let Inner { fields, slots, .. } = &mut *self.0;
-        fields.extend(all.enumerate().map(|(index, (header, name, value))| {
+        for (index, field) in all.enumerate() {
+            let (header, name, value) = read(field);
             if let Some(header) = header {
                 let slot = &mut slots[header as usize];
                 let fits = *slot == Slot::ABSENT && index < Slot::SEARCH.0.into();
                 *slot = if fits { Slot(index as u8) } else { Slot::SEARCH };
             }
-            (name, value)
-        }));
+            fields.push((name, value));
+        }
     }
 
     /// Attaches what the host knows about the request, such as the peer's address.

@@ -8,6 +8,7 @@ use super::body::Body;
 use super::head::{HeadReader, Parsed};
 use super::input::Buffer;
 use super::output::{Framing, Output};
+use super::spare::Spare;
 use crate::budget::cost;
 use crate::config::{Config, Limits};
 use crate::http::{Action, Header, HttpEvent, RequestHead};
@@ -44,6 +45,7 @@ pub struct Connection {
     now: Now,
     input: Buffer,
     output: Output,
+    spare: Spare,
     reading: Reading,
     /// The request that has been given out, until its response has ended.
     pending: Option<Pending>,
@@ -124,6 +126,7 @@ impl Connection {
             now,
             input: Buffer::default(),
             output: Output::default(),
+            spare: Spare::default(),
             reading: Reading::Head(HeadReader::default()),
             pending: None,
             served_at: None,
@@ -161,6 +164,7 @@ impl Connection {
     /// Acts on a deadline that has passed. It does no harm to call it early.
     pub fn handle_timeout(&mut self, now: Now) {
         self.now.advance_to(now);
+        self.spare.expire(self.now.instant());
         let is_due =
             |deadline: Option<Instant>| deadline.is_some_and(|at| at <= self.now.instant());
         if is_due(earliest([self.write_deadline(), self.last_moment()])) {
@@ -252,7 +256,9 @@ impl Connection {
     /// Notes that the socket took the first `count` bytes of [`output`](Self::output).
     pub fn consume(&mut self, now: Now, count: usize) {
         self.now.advance_to(now);
-        self.output.consume(count);
+        if let Some(written) = self.output.consume(count) {
+            self.spare.offer(written, self.now.instant(), &self.config.0.limits);
+        }
         if count > 0 {
             self.written_at = self.now.instant();
         }
@@ -260,7 +266,17 @@ impl Connection {
 
     /// The next thing read. A body is held back until [`Action::Continue`] has been sent, so pass
     /// on the actions that are ready before each call.
+    #[inline]
     pub fn poll_input(&mut self) -> Option<Input> {
+        // Between requests and during a response, there is nearly always nothing.
+        if matches!(self.reading, Reading::Idle | Reading::Paused) && !self.peer_is_gone {
+            self.input.tidy(false);
+            return None;
+        }
+        self.next_input()
+    }
+
+    fn next_input(&mut self) -> Option<Input> {
         match self.read() {
             Ok(Some(input)) => return Some(input),
             Ok(None) => {}
@@ -281,7 +297,12 @@ impl Connection {
     pub fn poll_timeout(&self) -> Option<Instant> {
         match self.reading {
             Reading::Closed => None,
-            _ => earliest([self.read_deadline(), self.write_deadline(), self.last_moment()]),
+            _ => earliest([
+                self.read_deadline(),
+                self.write_deadline(),
+                self.last_moment(),
+                self.spare.deadline(),
+            ]),
         }
     }
 
@@ -312,7 +333,7 @@ impl Connection {
     #[doc(hidden)]
     #[inline]
     pub fn buffered(&self) -> usize {
-        let memory = self.input.memory() + self.output.memory();
+        let memory = self.input.memory() + self.output.memory() + self.spare.memory();
         if memory > cost::FREE || !self.has_room() { memory.max(cost::FREE) } else { 0 }
     }
 
@@ -352,9 +373,11 @@ impl Connection {
                     return Ok(None);
                 }
                 Reading::Body(body) => {
-                    let event = body.read(&mut self.input)?;
-                    if event == Some(HttpEvent::End) {
-                        self.enter(Reading::Paused);
+                    let mut event = body.read(&mut self.input)?;
+                    match &mut event {
+                        Some(HttpEvent::Body(piece)) => self.spare.carry(piece),
+                        Some(_) => self.enter(Reading::Paused),
+                        None => {}
                     }
                     return Ok(event.map(Input::Http));
                 }
@@ -384,6 +407,7 @@ impl Connection {
             has_begun: false,
             is_chunked: false,
         });
+        self.spare.expect_body(head.declared_length());
         self.enter(Reading::Body(body));
         Input::Head(head)
     }
@@ -431,6 +455,7 @@ impl Connection {
     fn close(&mut self) {
         self.closed |= self.pending.take().is_some();
         self.output = Output::default();
+        self.spare = Spare::default();
         self.enter(Reading::Closed);
     }
 

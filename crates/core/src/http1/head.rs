@@ -117,7 +117,12 @@ impl Located {
             Ok(None) if !is_http10 => return Err(malformed("the Host header is missing")),
             Ok(_) => {}
         }
-        Ok(Parsed { body: framing(&head, is_http10)?, head, is_http10 })
+        let body = framing(&head, is_http10)?;
+        head.set_framed_length(match body {
+            Body::Counted(length) => length.try_into().unwrap_or(usize::MAX),
+            Body::Chunked { .. } => 0,
+        });
+        Ok(Parsed { body, head, is_http10 })
     }
 }
 

@@ -5,5 +5,6 @@ mod connection;
 mod head;
 mod input;
 mod output;
+mod spare;
 
 pub use self::connection::{Connection, Input, Status};

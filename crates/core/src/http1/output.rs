@@ -3,11 +3,12 @@
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::format;
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use bytes::{Buf, Bytes};
+use chrono::Datelike;
 
 use crate::budget::cost::LARGE;
 use crate::http::{Frame, Media, ResponseHead};
@@ -58,13 +59,14 @@ impl Output {
         self.pieces.front().map_or(&self.tail[self.sent..], |piece| piece)
     }
 
-    pub(super) fn consume(&mut self, count: usize) {
+    /// Gives what is left of a piece that this has finished.
+    pub(super) fn consume(&mut self, count: usize) -> Option<Bytes> {
         let count = count.min(self.next().len());
         self.piece_bytes = self.piece_bytes.saturating_sub(count);
         match self.pieces.front_mut() {
             Some(piece) if piece.len() == count => {
-                self.pieces.pop_front();
                 self.before = 0;
+                return self.pieces.pop_front();
             }
             Some(piece) => piece.advance(count),
             None if self.sent + count < self.tail.len() => self.sent += count,
@@ -76,6 +78,7 @@ impl Output {
                 }
             }
         }
+        None
     }
 
     pub(super) fn head(&mut self, head: &ResponseHead, framing: Framing, now: Duration) {
@@ -162,9 +165,16 @@ fn start_of(head: &ResponseHead, now: Duration) -> Box<[u8]> {
 }
 
 fn http_date(since_unix_epoch: Duration) -> String {
-    let seconds = i64::try_from(since_unix_epoch.as_secs()).unwrap_or(i64::MAX);
+    /// The last second with a year of four digits.
+    const LAST: u64 = 253_402_300_799;
+    let seconds = since_unix_epoch.as_secs().min(LAST).cast_signed();
     let date = chrono::DateTime::from_timestamp(seconds, 0).unwrap_or_default();
-    date.format("%a, %d %b %Y %H:%M:%S GMT").to_string()
+    // It differs only in its zone, and in that the day must have two digits (RFC 9110, 5.6.7).
+    let mut text = date.to_rfc2822().replace("+0000", "GMT");
+    if date.day() < 10 {
+        text.insert("Sun, ".len(), '0');
+    }
+    text
 }
 
 /// The phrase is optional (RFC 9112, 4), so only our own statuses have one.

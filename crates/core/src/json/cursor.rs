@@ -264,7 +264,13 @@ fn after_nested(mut text: &[u8]) -> &[u8] {
     let mut depth = 0;
     while let Some(&byte) = text.split_off_first() {
         match byte {
-            b'"' => text = after_string(text).0,
+            b'"' => {
+                text = after_string(text).0;
+                // One of these nearly always follows, and needs no turn of its own.
+                if let [b':' | b',', rest @ ..] = text {
+                    text = rest;
+                }
+            }
             b'{' | b'[' => depth += 1,
             b'}' | b']' if depth == 1 => break,
             b'}' | b']' => depth -= 1,

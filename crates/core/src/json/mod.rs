@@ -112,6 +112,10 @@ impl Json {
         Self(self.0.slice_ref(part.0))
     }
 
+    pub(crate) fn slice(&self, span: Span) -> Self {
+        Self(self.0.slice(span.range()))
+    }
+
     /// The string at `span`, if that is one.
     #[inline]
     pub(crate) fn text(&self, span: Span) -> Option<Text> {

@@ -76,9 +76,13 @@ impl Scanner<'_> {
             };
             self.rest = punctuation(after, b':')?;
             member(name, self)?;
-            (rest, has_more) = match punctuation(self.rest, b',') {
-                Some(next) => (next, true),
-                None => (skip_space(self.rest), false),
+            (rest, has_more) = match self.rest {
+                [b',', next @ ..] => (skip_space(next), true),
+                end @ [b'}', ..] => (end, false),
+                other => match after_space(other) {
+                    [b',', next @ ..] => (after_space(next), true),
+                    end => (end, false),
+                },
             };
         }
         self.rest = rest.strip_prefix(b"}")?;
@@ -238,8 +242,9 @@ fn digits(text: &[u8]) -> Option<&[u8]> {
 /// `mark`, and any space around it.
 #[inline(always)]
 fn punctuation(text: &[u8], mark: u8) -> Option<&[u8]> {
-    match skip_space(text) {
+    match text {
         [first, rest @ ..] if *first == mark => Some(skip_space(rest)),
+        [..=b' ', ..] => after_space(text).strip_prefix(&[mark]).map(skip_space),
         _ => None,
     }
 }

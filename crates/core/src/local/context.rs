@@ -7,7 +7,7 @@ use super::exchanges::Exchanges;
 use super::tenants::Tenants;
 use super::topics::Topics;
 use crate::auth::Principal;
-use crate::budget::{Budget, Holder, Load};
+use crate::budget::{Budget, Holder, Load, cost};
 use crate::config::{Config, Limits, Settings};
 use crate::event::{Event, SessionEnd};
 use crate::ids::{Exchange, SessionId};
@@ -19,9 +19,6 @@ use crate::time::{Instant, Now};
 
 /// Events that only inform are dropped while this many events wait to be polled.
 const NEWS_KEPT: usize = 4096;
-
-/// An emptied queue of events with more slots than this gives its memory back.
-const EVENT_SLOTS_KEPT: usize = 64;
 
 /// The argument through which `Streams` and `Calls` reach what lies below them.
 pub(super) struct Context {
@@ -139,12 +136,18 @@ impl Context {
         }
     }
 
+    #[inline(always)]
     pub(super) fn poll_event(&mut self) -> Option<Event> {
-        let event = self.events.pop_front();
-        if event.is_none() && self.events.capacity() > EVENT_SLOTS_KEPT {
-            self.events = VecDeque::new();
-        }
-        event
+        self.events.pop_front()
+    }
+
+    pub(super) fn has_event(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// Gives back the memory of a burst of events.
+    pub(super) fn tidy(&mut self) {
+        cost::fit(&mut self.events);
     }
 
     pub(super) fn notice(&mut self, notice: Notice) {

@@ -75,8 +75,7 @@ impl Local {
         if let Some(session) = session.filter(|_| admitted.principal.is_none()) {
             self.cx.exchanges.set_holder(exchange, Holder::Session(session));
         }
-        let checked = self.check(&admitted, session);
-        if let Err(refusal) = checked.and_then(|()| self.check_room(exchange, &admitted)) {
+        if let Err(refusal) = self.check(exchange, &admitted, session) {
             self.cx.refuse(exchange, admitted.refuse(refusal));
             return None;
         }
@@ -104,11 +103,17 @@ impl Local {
         Ok(())
     }
 
-    /// The checks that need state. After these, and if there is room, a request is served whole.
-    fn check(&self, admitted: &Admitted, session: Option<SessionKey>) -> Result<(), Refusal> {
+    /// The checks that need state. After these a request is served whole.
+    #[inline(always)]
+    fn check(
+        &mut self,
+        exchange: Exchange,
+        admitted: &Admitted,
+        session: Option<SessionKey>,
+    ) -> Result<(), Refusal> {
         self.check_life()?;
         let Operation::Post(post) = &admitted.operation else {
-            return Ok(());
+            return self.check_room(exchange, admitted);
         };
         if post.is_batch && !self.revision_of(post, session).allows_batches() {
             return Err(Reason::InvalidMessage
@@ -130,7 +135,7 @@ impl Local {
         if has_calls && session.is_some_and(is_full) {
             return Err(Denial::Full.refusal("streams in this session", "session_streams"));
         }
-        Ok(())
+        self.check_room(exchange, admitted)
     }
 
     fn revision_of(&self, post: &Post, session: Option<SessionKey>) -> Revision {
@@ -155,14 +160,17 @@ impl Local {
             return self.initialize(exchange, &post.messages[0], principal.as_ref(), forms);
         }
         let has_requests = post.messages.iter().any(|message| message.kind == Kind::Request);
-        let stream = Stream::post(exchange, revision, forms, post.is_batch, has_requests, cost);
+        let stream = || Stream::post(exchange, revision, forms, post.is_batch, has_requests, cost);
         let stream = self.streams.insert(&mut self.cx, stream, session, principal.as_ref());
         self.cx.exchanges.enter(exchange, Phase::Serving(stream));
 
         // Every call is listed before any starts, since the stream ends with its last one.
         let mut calls = SmallVec::<[CallId; 1]>::new();
         let mut heads = core::iter::repeat_n(head, post.messages.len());
-        for (envelope, head) in post.messages.drain(..).zip(&mut heads) {
+        post.messages.reverse();
+        while let Some(envelope) = post.messages.pop()
+            && let Some(head) = heads.next()
+        {
             if envelope.kind == Kind::Response {
                 self.take_answer(&envelope);
             } else if envelope.is_cancellation() {

@@ -86,13 +86,18 @@ struct State {
     body: Option<Bytes>,
     frame: Option<Box<Frame>>,
     holder: Option<Holder>,
-    has_connection: bool,
-    /// The bytes of its request until a stream takes that over, and of those, its unfinished body.
-    request_bytes: usize,
-    gathering: usize,
+    input: Input,
     /// Output that it does not keep itself, and since when that has waited for the client.
     outside: usize,
     outside_since: Instant,
+}
+
+#[derive(Clone, Copy)]
+struct Input {
+    /// Those of the request, until a stream takes that over, and of those, its unfinished body.
+    bytes: usize,
+    gathering: usize,
+    has_connection: bool,
 }
 
 impl Exchanges {
@@ -152,7 +157,9 @@ impl Exchanges {
     #[inline(always)]
     pub(super) fn insert(&mut self, phase: Phase, arrival: Arrival) -> Exchange {
         let Arrival { cors, puller, holder, has_connection, request_bytes } = arrival;
-        let state = State {
+        let input = Input { bytes: request_bytes, gathering: 0, has_connection };
+        self.ledger.replace(holder.as_ref(), Load::NONE, input.load());
+        self.table.insert_with(|| State {
             phase,
             cors,
             puller,
@@ -163,37 +170,39 @@ impl Exchanges {
             body: None,
             frame: None,
             holder,
-            has_connection,
-            request_bytes,
-            gathering: 0,
+            input,
             outside: 0,
             outside_since: Instant::ORIGIN,
-        };
-        self.ledger.replace(state.holder.as_ref(), Load::NONE, state.load());
-        self.table.insert(state)
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn remove(&mut self, id: Exchange) {
+        self.set_deadline(id, None);
+        self.rest(id);
+        let state = &self.table[id];
+        self.ledger.replace(state.holder.as_ref(), state.load(), Load::NONE);
+        self.unsent_bytes -= state.unsent_bytes();
+        self.table.discard(id);
     }
 
     /// Forgets an exchange, and gives its last phase.
-    #[inline(always)]
-    pub(super) fn remove(&mut self, id: Exchange) -> Phase {
-        self.set_deadline(id, None);
-        self.rest(id);
-        let state = self.table.remove(id).expect("it was just found");
-        self.ledger.replace(state.holder.as_ref(), state.load(), Load::NONE);
-        self.unsent_bytes -= state.unsent_bytes();
-        state.phase
+    pub(super) fn take(&mut self, id: Exchange) -> Phase {
+        let phase = self.enter(id, Phase::Aborting);
+        self.remove(id);
+        phase
     }
 
     /// The one place where an exchange leaves a phase, which it gives back, and its deadline.
     #[inline(always)]
     pub(super) fn enter(&mut self, id: Exchange, phase: Phase) -> Phase {
         self.set_deadline(id, None);
-        self.update(id, |state| {
+        self.update_input(id, |state| {
             debug_assert!(state.phase.leads_to(&phase), "{:?} to {phase:?}", state.phase);
             state.wants_body = false;
-            state.gathering = 0;
+            state.input.gathering = 0;
             if !matches!(phase, Phase::Admitted | Phase::HandedOff(_)) {
-                state.request_bytes = 0;
+                state.input.bytes = 0;
             }
             mem::replace(&mut state.phase, phase)
         })
@@ -205,11 +214,11 @@ impl Exchanges {
         id: Exchange,
         change: impl FnOnce(&mut Admission) -> T,
     ) -> Option<T> {
-        self.update(id, |state| match &mut state.phase {
+        self.update_input(id, |state| match &mut state.phase {
             Phase::Admitting(admission) => {
                 let result = change(admission);
-                state.request_bytes = admission.size();
-                state.gathering = admission.len();
+                state.input.bytes = admission.size();
+                state.input.gathering = admission.len();
                 Some(result)
             }
             _ => None,
@@ -224,8 +233,9 @@ impl Exchanges {
     }
 
     /// Counts output that the host is writing or that a relay has queued, until the next pull.
+    #[cold]
     pub(super) fn set_outside(&mut self, id: Exchange, bytes: usize, now: Instant) {
-        self.update(id, |state| {
+        self.update_output(id, |state| {
             if state.outside == 0 || bytes < state.outside {
                 state.outside_since = now;
             }
@@ -233,14 +243,22 @@ impl Exchanges {
         });
     }
 
+    /// Output that is large stays counted until the host has room for the next.
+    #[inline(always)]
+    pub(super) fn lend(&mut self, id: Exchange, bytes: usize, now: Instant) {
+        if bytes > cost::LARGE {
+            self.set_outside(id, bytes, now);
+        }
+    }
+
     /// Breaks the response off ahead of what is queued, and gives the phase that this ends.
     #[cold]
     pub(super) fn abort(&mut self, id: Exchange) -> Phase {
-        self.update(id, |state| {
+        self.update_input(id, |state| state.input.has_connection = false);
+        self.update_output(id, |state| {
             state.head = None;
             state.body = None;
             state.frame = None;
-            state.has_connection = false;
         });
         self.wake(id);
         self.enter(id, Phase::Aborting)
@@ -256,7 +274,7 @@ impl Exchanges {
     pub(super) fn reply(&mut self, id: Exchange, response: Response) {
         self.enter(id, Phase::Ending);
         self.send_head(id, response.head);
-        self.update(id, |state| state.body = response.body);
+        self.update_output(id, |state| state.body = response.body);
     }
 
     pub(super) fn refuse(&mut self, id: Exchange, refusal: &Refusal) {
@@ -264,7 +282,7 @@ impl Exchanges {
         self.refusals += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send_head(&mut self, id: Exchange, mut head: ResponseHead) {
         let state = &mut self.table[id];
         state.cors.apply(&mut head);
@@ -279,12 +297,12 @@ impl Exchanges {
 
     /// Takes the next action that the exchange itself holds, or says where else to look.
     #[inline]
-    pub(super) fn next(&mut self, id: Exchange) -> Next {
+    pub(super) fn next(&mut self, id: Exchange, now: Instant) -> Next {
         let Some(state) = self.table.get_mut(id) else {
             return Next::Nothing;
         };
         if state.outside > 0 {
-            return self.next_after_outside(id);
+            return self.next_after_outside(id, now);
         }
         if mem::take(&mut state.wants_body) {
             return Next::Action(Action::Continue);
@@ -293,9 +311,9 @@ impl Exchanges {
             return Next::Action(Action::Head(head));
         }
         if state.body.is_some() {
-            return Next::Action(Action::Body(
-                self.update(id, |it| it.body.take().unwrap_or_default()),
-            ));
+            let body = self.update_output(id, |it| it.body.take().unwrap_or_default());
+            self.lend(id, body.len(), now);
+            return Next::Action(Action::Body(body));
         }
         if let Some(frame) = state.frame.take() {
             return Next::Action(Action::Sse(*frame));
@@ -312,9 +330,9 @@ impl Exchanges {
     }
 
     #[cold]
-    fn next_after_outside(&mut self, id: Exchange) -> Next {
-        self.update(id, |state| state.outside = 0);
-        self.next(id)
+    fn next_after_outside(&mut self, id: Exchange, now: Instant) -> Next {
+        self.update_output(id, |state| state.outside = 0);
+        self.next(id, now)
     }
 
     /// Tells whoever pulls the exchange that it has actions.
@@ -366,13 +384,23 @@ impl Exchanges {
         assert_eq!(self.unsent_bytes, self.table.values().map(State::unsent_bytes).sum::<usize>());
     }
 
-    /// Makes a change that may alter what the exchange holds.
+    /// Makes a change that may alter what the exchange holds of its request.
     #[inline(always)]
-    fn update<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
+    fn update_input<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut self.table[id];
-        let (load, unsent_bytes) = (state.load(), state.unsent_bytes());
+        let before = state.input.load();
         let result = change(state);
-        self.ledger.replace(state.holder.as_ref(), load, state.load());
+        self.ledger.replace(state.holder.as_ref(), before, state.input.load());
+        result
+    }
+
+    /// The same for its response.
+    #[inline(always)]
+    fn update_output<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
+        let state = &mut self.table[id];
+        let (before, unsent_bytes) = (state.output(), state.unsent_bytes());
+        let result = change(state);
+        self.ledger.replace(state.holder.as_ref(), before, state.output());
         self.unsent_bytes = self.unsent_bytes - unsent_bytes + state.unsent_bytes();
         result
     }
@@ -380,17 +408,28 @@ impl Exchanges {
 
 impl State {
     #[inline(always)]
-    fn unsent_bytes(&self) -> usize {
-        self.body.as_ref().map_or(0, Bytes::len)
+    fn load(&self) -> Load {
+        self.input.load() + self.output()
     }
 
     #[inline(always)]
-    fn load(&self) -> Load {
+    fn output(&self) -> Load {
+        Load { output: self.unsent_bytes() + self.outside, ..Load::NONE }
+    }
+
+    #[inline(always)]
+    fn unsent_bytes(&self) -> usize {
+        self.body.as_ref().map_or(0, Bytes::len)
+    }
+}
+
+impl Input {
+    #[inline(always)]
+    fn load(self) -> Load {
         Load {
             connections: self.has_connection.into(),
             gathering: self.gathering,
-            kept: if self.request_bytes > cost::FREE { self.request_bytes } else { 0 },
-            output: self.unsent_bytes() + self.outside,
+            kept: if self.bytes > cost::FREE { self.bytes } else { 0 },
             ..Load::NONE
         }
     }

@@ -95,7 +95,7 @@ impl Local {
 
     /// The client of an exchange that exists has gone.
     pub(crate) fn close(&mut self, exchange: Exchange) {
-        match self.cx.exchanges.remove(exchange) {
+        match self.cx.exchanges.take(exchange) {
             Phase::Admitted => self.cx.notice(Notice::Abandoned(exchange)),
             Phase::Serving(stream) => {
                 if let Some(reason) = self.streams.disconnect(&mut self.cx, stream) {
@@ -160,7 +160,7 @@ impl Local {
     /// Forgets an exchange that was handed off, and gives its request.
     pub(crate) fn take_handoff(&mut self, exchange: Exchange) -> Option<Box<Admitted>> {
         if let Phase::HandedOff(_) = self.cx.exchanges.phase(exchange)?
-            && let Phase::HandedOff(admitted) = self.cx.exchanges.remove(exchange)
+            && let Phase::HandedOff(admitted) = self.cx.exchanges.take(exchange)
         {
             return Some(admitted);
         }

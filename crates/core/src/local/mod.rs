@@ -126,8 +126,13 @@ impl Local {
         self.cx.now.advance_to(now);
     }
 
+    #[inline(always)]
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
         self.cx.poll_event()
+    }
+
+    pub(crate) fn has_event(&self) -> bool {
+        self.cx.has_event()
     }
 
     pub(crate) fn poll_notice(&mut self) -> Option<Notice> {
@@ -145,6 +150,7 @@ impl Local {
     }
 
     pub(crate) fn handle_timeout(&mut self) {
+        self.cx.tidy();
         if self.end_of_draining().is_some_and(|at| self.cx.now.has_reached(at)) {
             self.stop();
         }

@@ -2,7 +2,6 @@
 
 use super::exchanges::{Next, Phase};
 use super::{Local, Puller};
-use crate::budget::cost;
 use crate::http::Action;
 use crate::ids::Exchange;
 use crate::refusal::Refusal;
@@ -20,31 +19,18 @@ impl Local {
 
     #[inline(always)]
     pub(crate) fn poll_action(&mut self, exchange: Exchange) -> Option<Action> {
-        match self.cx.exchanges.next(exchange) {
-            Next::Action(action) => Some(self.lend(exchange, action)),
+        match self.cx.exchanges.next(exchange, self.cx.now.instant()) {
+            Next::Action(action) => Some(action),
             Next::Last(action) => {
                 self.forget(exchange);
                 Some(action)
             }
-            Next::Stream(stream) => {
-                let action = self.streams.pull(&mut self.cx, stream, exchange)?;
-                Some(self.lend(exchange, action))
-            }
+            Next::Stream(stream) => self.streams.pull(&mut self.cx, stream, exchange),
             Next::Nothing => None,
         }
     }
 
-    /// A large action stays counted until the host has room for the next.
-    #[inline(always)]
-    fn lend(&mut self, exchange: Exchange, action: Action) -> Action {
-        if action.len() > cost::LARGE {
-            self.count_output(exchange, action.len());
-        }
-        action
-    }
-
     /// Counts output of the exchange that is kept elsewhere, until it is next pulled from here.
-    #[cold]
     pub(crate) fn count_output(&mut self, exchange: Exchange, bytes: usize) {
         self.cx.exchanges.set_outside(exchange, bytes, self.cx.now.instant());
     }

@@ -14,7 +14,7 @@ pub(crate) use self::description::Description;
 pub use self::filter::Filter;
 pub use self::input::InputRequired;
 pub(crate) use self::input::{InputRequest, check_capability, input_requests};
-pub(crate) use self::notification::{Content, ProgressStart};
+pub(crate) use self::notification::{Content, ProgressWriter};
 pub use self::notification::{LogLevel, Notification};
 pub use self::request::Request;
 pub(crate) use self::request::{Client, Parts};

@@ -3,8 +3,7 @@
 use alloc::format;
 use alloc::string::String;
 
-use bytes::Bytes;
-use smallvec::SmallVec;
+use bytes::{Bytes, BytesMut};
 
 use crate::http::Payload;
 use crate::json::{Json, Object, Raw, one_line};
@@ -70,43 +69,68 @@ impl Notification {
     }
 }
 
-/// How every progress message of one call begins: up to the number, and with its token.
-#[derive(Clone, Debug)]
-pub(crate) struct ProgressStart(Bytes);
+/// Room for the numbers of one report, and for the reports of a call that makes several.
+const REPORT: usize = 64;
+const REPORTS: usize = 512;
 
-impl ProgressStart {
+/// Writes the progress messages of one call.
+#[derive(Debug)]
+pub(crate) struct ProgressWriter {
+    /// How each begins: up to the number, and with the token.
+    start: Bytes,
+    /// Their ends share an allocation.
+    spare: BytesMut,
+}
+
+impl ProgressWriter {
     pub(crate) fn new(token: Raw<'_>) -> Self {
         let method =
             br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#;
-        Self(one_line([method, token.as_bytes(), br#","progress":"#].concat().into()))
+        let start = one_line([method, token.as_bytes(), br#","progress":"#].concat().into());
+        Self { start, spare: BytesMut::with_capacity(REPORT) }
+    }
+
+    #[inline]
+    fn write(&mut self, done: f64, total: Option<f64>, message: Option<String>) -> Payload {
+        if self.spare.capacity() < REPORT {
+            self.spare = BytesMut::with_capacity(REPORTS);
+        }
+        let text = &mut self.spare;
+        write_number(text, done);
+        if let Some(total) = total.filter(|total| total.is_finite()) {
+            text.extend_from_slice(br#","total":"#);
+            write_number(text, total);
+        }
+        let own = match message {
+            None => {
+                text.extend_from_slice(b"}}");
+                text.split().freeze()
+            }
+            Some(message) => {
+                let message = one_line(Json::string(&message).into_bytes());
+                let own = [&text[..], br#","message":"#, &message, b"}}"].concat();
+                text.clear();
+                own.into()
+            }
+        };
+        Payload { shared: self.start.clone(), own }
     }
 }
 
 impl Content {
     /// The JSON-RPC message. Progress has none without a token.
-    pub(crate) fn into_payload(self, start: Option<&ProgressStart>) -> Option<Payload> {
-        let (done, total, message) = match self {
-            Self::Log { message, .. } | Self::Other { message } => return Some(message.into()),
-            Self::Progress { done, total, message } => (done, total, message),
-        };
-        let shared = start?.0.clone();
-        let mut text = SmallVec::<[u8; 128]>::new();
-        write_number(&mut text, done);
-        if let Some(total) = total.filter(|total| total.is_finite()) {
-            text.extend_from_slice(br#","total":"#);
-            write_number(&mut text, total);
+    #[inline]
+    pub(crate) fn into_payload(self, writer: Option<&mut ProgressWriter>) -> Option<Payload> {
+        match self {
+            Self::Log { message, .. } | Self::Other { message } => Some(message.into()),
+            Self::Progress { done, total, message } => Some(writer?.write(done, total, message)),
         }
-        if let Some(message) = message {
-            text.extend_from_slice(br#","message":"#);
-            text.extend_from_slice(&one_line(Json::string(&message).into_bytes()));
-        }
-        text.extend_from_slice(b"}}");
-        Some(Payload { shared, own: Bytes::copy_from_slice(&text) })
     }
 }
 
 /// Whole numbers go without a fraction, for clients that read them into integers.
-fn write_number(text: &mut SmallVec<[u8; 128]>, number: f64) {
+#[inline(always)]
+fn write_number(text: &mut BytesMut, number: f64) {
     match number as i64 {
         whole if whole as f64 == number => {
             text.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());

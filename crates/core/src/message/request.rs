@@ -57,6 +57,12 @@ impl Request {
         self.0.envelope.target()
     }
 
+    /// The same, which saves a look at its UTF-8.
+    #[doc(hidden)]
+    pub fn target_bytes(&self) -> Option<&[u8]> {
+        self.0.envelope.target_bytes()
+    }
+
     /// The params as they were sent, or `{}`.
     pub fn params(&self) -> Json {
         self.0.envelope.share(Field::Params).unwrap_or(Json::empty_object())

@@ -144,7 +144,7 @@ impl Envelope {
     }
 
     pub(crate) fn share(&self, field: Field) -> Option<Json> {
-        self.given(field).map(|value| self.text.share(value))
+        self.given(field).and(self.fields.spans[field as usize]).map(|span| self.text.slice(span))
     }
 
     pub(crate) fn id(&self) -> Option<Raw<'_>> {

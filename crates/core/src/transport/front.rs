@@ -44,6 +44,13 @@ impl Transport {
         exchange
     }
 
+    /// Whether [`Self::poll_event`] has one, which is cheaper to ask.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn has_event(&self) -> bool {
+        self.local.has_event()
+    }
+
     /// What it holds of the things that are limited for the whole server.
     #[doc(hidden)]
     #[inline(always)]

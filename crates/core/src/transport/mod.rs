@@ -114,7 +114,7 @@ impl Transport {
     }
 
     /// The next thing for the application to answer or know.
-    #[inline]
+    #[inline(always)]
     pub fn poll_event(&mut self) -> Option<Event> {
         self.local.poll_event()
     }

@@ -228,3 +228,10 @@ fn a_client_that_reads_no_responses_is_not_served_further() {
     server.stall(conn, false);
     assert_eq!(server.reader(conn).responses().len(), 4000);
 }
+
+#[test]
+fn the_date_has_a_day_of_two_digits() {
+    let mut server = Server::new(config());
+    server.advance(secs(17 * 24 * 3600 + 61));
+    assert_eq!(server.fetch(call()).header("date"), Some("Mon, 01 Feb 2027 08:01:01 GMT"));
+}

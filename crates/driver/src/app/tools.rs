@@ -84,7 +84,7 @@ impl Tools {
         let schema = schema.ok_or_else(|| ToolError::NoSchema(name.clone()))?;
         let bindings = HeaderBindings::from_schema(&schema)
             .map_err(|error| ToolError::Header(name.clone(), error))?;
-        let Err(index) = self.position(&name) else {
+        let Err(index) = self.position(name.as_bytes()) else {
             return Err(ToolError::Repeated(name));
         };
         self.tools.insert(index, Tool { name, bindings, handler: Arc::new(handler) });
@@ -114,17 +114,22 @@ impl Tools {
     }
 
     fn find(&self, call: &Call) -> Result<&Arc<dyn AnyHandler>, Error> {
-        let name = call.target().ok_or_else(|| Error::invalid_params("'name' must be a string"))?;
-        let unknown =
-            || Error::invalid_params(format!("there is no tool {:?}", format!("{name:.100}")));
+        let name =
+            call.target_bytes().ok_or_else(|| Error::invalid_params("'name' must be a string"))?;
+        let unknown = || {
+            let name = call.target().unwrap_or_default();
+            Error::invalid_params(format!("there is no tool {:?}", format!("{name:.100}")))
+        };
         let tool = &self.tools[self.position(name).map_err(|_| unknown())?];
         tool.bindings.verify(call)?;
         Ok(&tool.handler)
     }
 
     /// Lengths are compared first, since that is cheaper.
-    fn position(&self, name: &str) -> Result<usize, usize> {
-        self.tools.binary_search_by_key(&(name.len(), name), |tool| (tool.name.len(), &tool.name))
+    fn position(&self, name: &[u8]) -> Result<usize, usize> {
+        self.tools.binary_search_by_key(&(name.len(), name), |tool| {
+            (tool.name.len(), tool.name.as_bytes())
+        })
     }
 
     fn list(&self) -> Json {

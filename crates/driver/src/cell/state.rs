@@ -237,10 +237,10 @@ impl State {
     }
 
     /// Finds out what the last inputs have caused: events, and tasks to wake.
-    #[inline]
+    #[inline(always)]
     pub(super) fn collect(&mut self, events: &mut Events) {
-        while let Some(event) = self.transport.poll_event() {
-            self.deliver(event, events);
+        if self.transport.has_event() {
+            self.deliver_all(events);
         }
         while let Some(exchange) = self.transport.poll_ready() {
             if let Some(link) = self.links.remove(&exchange) {
@@ -276,8 +276,14 @@ impl State {
         [self.timer.take(), backend]
     }
 
-    /// Gives an event to those who wait for it, or else adds it to `events`.
     #[inline(never)]
+    fn deliver_all(&mut self, events: &mut Events) {
+        while let Some(event) = self.transport.poll_event() {
+            self.deliver(event, events);
+        }
+    }
+
+    /// Gives an event to those who wait for it, or else adds it to `events`.
     fn deliver(&mut self, event: Event, events: &mut Events) {
         match event {
             Event::Writable { call, .. } => self.wake_call(call),

@@ -31,6 +31,8 @@ pub struct Link {
     front: Option<Place>,
     /// Whether the front holds nothing and has nothing to report, so that a sleep can pass it by.
     is_settled: bool,
+    /// Whether the front's deadlines have been looked at in this turn.
+    is_time_kept: bool,
     shared: Option<Place>,
     current: Option<Current>,
     /// A job of the shared transport can outlive the link, so it stays only for its first poll,
@@ -80,13 +82,13 @@ impl Link {
     /// Starts a request. One that is still under way counts as disconnected.
     pub fn open(&mut self, head: RequestHead) {
         self.handle_http(HttpEvent::Closed);
-        self.pump(self.server.now(), &mut OneInput(Some(Input::Head(head))), None);
+        self.feed(Input::Head(head));
     }
 
     /// Takes what happened next to the request.
     pub fn handle_http(&mut self, event: HttpEvent) {
         if self.current.is_some() {
-            self.pump(self.server.now(), &mut OneInput(Some(Input::Http(event))), None);
+            self.feed(Input::Http(event));
         }
     }
 
@@ -121,6 +123,7 @@ impl Link {
             waker: None,
             front: None,
             is_settled: true,
+            is_time_kept: false,
             shared: None,
             current: None,
             jobs: Vec::new(),
@@ -169,6 +172,7 @@ impl Link {
     /// A handler is polled again only after new input, so one that yields ends the turn.
     pub(super) fn turn(&mut self, cx: &mut Context<'_>, now: Now, host: &mut impl Host) {
         self.watch_shutdown(cx);
+        self.is_time_kept = false;
         if !self.jobs.is_empty() {
             // This also takes back the link's wakers: its own handlers need not wake it.
             self.pump(now, host, None);
@@ -202,6 +206,11 @@ impl Link {
             self.jobs = Vec::new();
         }
         self.alarm.poll(cx, self.server.env(), deadline.into_iter().chain(host_deadline).min())
+    }
+
+    fn feed(&mut self, input: Input) {
+        self.is_time_kept = false;
+        self.pump(self.server.now(), &mut OneInput(Some(input)), None);
     }
 
     #[cold]
@@ -294,7 +303,10 @@ impl Link {
             |job| self.jobs.push(job),
             |state| {
                 // The timer task does this for the shared transport.
-                if !is_shared && (!self.is_settled || self.is_shutting_down) {
+                if !is_shared
+                    && !mem::replace(&mut self.is_time_kept, true)
+                    && (!self.is_settled || self.is_shutting_down)
+                {
                     state.keep_time(now);
                 }
                 let (exchange, pause) = entry.enter(state, now);

@@ -17,6 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Client {
     pub stream: TcpStream,
+    /// It goes with each request.
+    pub token: Option<&'static str>,
     reader: ResponseReader,
 }
 
@@ -26,7 +28,7 @@ impl Client {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { stream, reader: ResponseReader::default() })
+        Ok(Self { stream, token: None, reader: ResponseReader::default() })
     }
 
     /// A new connection that has sent `bytes`.
@@ -50,8 +52,19 @@ impl Client {
     }
 
     pub fn fetch(&mut self, request: &HttpRequest) -> Result<HttpResponse> {
-        self.stream.write_all(&request.to_bytes())?;
+        self.send(request)?;
         self.response()
+    }
+
+    pub fn send(&mut self, request: &HttpRequest) -> Result<()> {
+        Ok(self.stream.write_all(&self.signed(request))?)
+    }
+
+    pub fn signed(&self, request: &HttpRequest) -> Vec<u8> {
+        match self.token {
+            Some(token) => request.clone().header("Authorization", &format!("Bearer {token}")).to_bytes(),
+            None => request.to_bytes(),
+        }
     }
 
     pub fn response(&mut self) -> Result<HttpResponse> {
@@ -168,7 +181,7 @@ fn params(tool: &str, arguments: Value) -> Value {
 }
 
 /// Official clients name themselves in every request.
-fn modern(method: &str, mut params: Value) -> HttpRequest {
+pub fn modern(method: &str, mut params: Value) -> HttpRequest {
     params["_meta"]["io.modelcontextprotocol/clientInfo"] =
         json!({ "name": "bench", "version": "1" });
     HttpRequest::modern(ID, method, params)

@@ -2,6 +2,7 @@
 
 mod alone;
 mod client;
+mod hostile;
 mod load;
 mod rows;
 mod servers;
@@ -21,11 +22,11 @@ use self::servers::Kind;
 ///
 /// It needs Linux, two cores, wrk and valgrind. Each server runs on core 0 and wrk on core 1.
 /// Servers take turns, and each figure is the median of the rounds. Everything is built apart, with
-/// cargo's default release settings, in BENCH_DIR (default: target/bench).
+/// fat LTO and one codegen unit, in BENCH_DIR (default: target/bench).
 #[derive(Parser)]
 #[command(name = "tests/bench/run", bin_name = "tests/bench/run")]
 struct Options {
-    /// What to measure [default: all but soak].
+    /// What to measure [default: all but soak and hostile].
     rows: Vec<Row>,
     /// Only these servers.
     #[arg(long, value_delimiter = ',')]
@@ -83,6 +84,8 @@ enum Row {
     Relay,
     /// Faults and steady load on each adapter, for two minutes. It fails if one falls short.
     Soak,
+    /// Each way to exhaust a server, alone and then all together, beside a client that behaves.
+    Hostile,
 }
 
 fn main() -> Result<()> {
@@ -90,7 +93,7 @@ fn main() -> Result<()> {
     if let [case, count] = &options.repeat[..] {
         return alone::repeat(case, count.parse()?);
     }
-    let all = Row::value_variants().iter().filter(|row| **row != Row::Soak).copied().collect();
+    let all = Row::value_variants().iter().filter(|row| !matches!(row, Row::Soak | Row::Hostile)).copied().collect();
     for row in if options.rows.is_empty() { all } else { options.rows.clone() } {
         let measure = match row {
             Row::Echo => rows::speed::echo,
@@ -108,6 +111,7 @@ fn main() -> Result<()> {
             Row::Limits => rows::size::limits,
             Row::Relay => rows::relay::measure,
             Row::Soak => soak::run,
+            Row::Hostile => hostile::run,
         };
         measure(&options)?;
     }

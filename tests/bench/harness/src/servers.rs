@@ -39,6 +39,8 @@ pub struct Setup<'a> {
     pub wrapper: &'a [&'a str],
     /// The text in a floor's constant reply.
     pub text: &'a str,
+    /// More flags for one of ours.
+    pub flags: &'a [&'a str],
 }
 
 /// A server's process, which ends when this is dropped.
@@ -94,6 +96,7 @@ impl Kind {
             ]);
             command.args(["--threads", &setup.threads.to_string()]);
             command.args(setup.sessions.then_some(["--handshake", "sessions"]).iter().flatten());
+            command.args(setup.flags);
         } else if setup.sessions {
             command.arg("--sessions");
         }
@@ -128,7 +131,7 @@ impl Kind {
 
 impl Setup<'_> {
     pub const PINNED: Self =
-        Self { sessions: false, threads: 1, wrapper: &["taskset", "-c", "0"], text: "hello" };
+        Self { sessions: false, threads: 1, wrapper: &["taskset", "-c", "0"], text: "hello", flags: &[] };
     pub const SESSIONS: Self = Self { sessions: true, ..Self::PINNED };
 }
 
@@ -144,6 +147,12 @@ impl Server {
     pub fn memory(&self) -> Result<f64> {
         let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.process.id()))?;
         Ok(number_after(&rollup, "Rss:")? * 1024.0)
+    }
+
+    /// The most resident bytes so far.
+    pub fn peak_memory(&self) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        Ok(number_after(&status, "VmHWM:")? * 1024.0)
     }
 }
 

@@ -1,11 +1,13 @@
 //! Which of a call's notifications go to its client.
 
+use alloc::boxed::Box;
+
 use super::{Answer, Call, Calls};
 use crate::event::NotifyError;
 use crate::ids::CallId;
 use crate::local::context::Context;
 use crate::local::streams::{Stream, Streams};
-use crate::message::{Content, LogLevel, Notification, ProgressStart};
+use crate::message::{Content, LogLevel, Notification, ProgressWriter};
 use crate::rpc::Field;
 
 /// How far the client has seen a call get.
@@ -14,12 +16,12 @@ pub(super) struct Progress {
     this_round: f64,
     earlier_rounds: f64,
     /// Made at the first report. It is `None` if the client gave no token.
-    start: Option<Option<ProgressStart>>,
+    writer: Option<Option<Box<ProgressWriter>>>,
 }
 
 impl Progress {
     pub(super) const NONE: Self =
-        Self { this_round: f64::NEG_INFINITY, earlier_rounds: f64::NEG_INFINITY, start: None };
+        Self { this_round: f64::NEG_INFINITY, earlier_rounds: f64::NEG_INFINITY, writer: None };
 
     /// A handler may count from the start in each round, as it can for a modern client.
     pub(super) fn next_round(self) -> Self {
@@ -51,8 +53,8 @@ impl Calls {
         if let Content::Progress { done, .. } = notification.0 {
             call.progress.this_round = done;
         }
-        let start = call.progress.start.as_ref().and_then(Option::as_ref);
-        if let Some(message) = notification.0.into_payload(start) {
+        let writer = call.progress.writer.as_mut().and_then(Option::as_deref_mut);
+        if let Some(message) = notification.0.into_payload(writer) {
             streams.send(cx, stream, message);
         }
         Ok(())
@@ -73,11 +75,11 @@ impl Call {
                 Err(NotifyError::NotRising)
             }
             Content::Progress { done, .. } => {
-                let start = self.progress.start.get_or_insert_with(|| {
+                let writer = self.progress.writer.get_or_insert_with(|| {
                     let token = self.request.envelope().get(Field::ProgressToken);
-                    token.filter(|token| token.is_id()).map(ProgressStart::new)
+                    token.filter(|token| token.is_id()).map(ProgressWriter::new).map(Box::new)
                 });
-                Ok(start.is_some() && done > self.progress.earlier_rounds)
+                Ok(writer.is_some() && done > self.progress.earlier_rounds)
             }
             Content::Log { level, .. } => {
                 Ok(self.log_level(cx, stream).is_some_and(|it| level >= it))

@@ -78,7 +78,7 @@ impl Streams {
     /// Adds a message. If the stream is not open, it waits there.
     pub(in crate::local) fn queue(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
         if self.table[id].is_reachable() {
-            self.update(id, |stream| {
+            self.update_queue(id, |stream| {
                 if stream.unsent.is_empty() {
                     stream.moved_at = cx.now.instant();
                 }
@@ -109,6 +109,7 @@ impl Streams {
             return None;
         }
         if let Some(payload) = self.take_unsent(cx, id).or_else(|| self.take_waiting(cx, id)) {
+            cx.exchanges.lend(exchange, payload.len(), cx.now.instant());
             let event = self.log(cx, id, &payload, true);
             return Some(Action::Sse(Frame::message(event, payload)));
         }
@@ -128,7 +129,7 @@ impl Streams {
     }
 
     pub(super) fn take_unsent(&mut self, cx: &mut Context, id: StreamId) -> Option<Payload> {
-        self.update(id, |stream| {
+        self.update_queue(id, |stream| {
             let payload = stream.pop_unsent()?;
             stream.moved_at = cx.now.instant();
             if !stream.blocked.is_empty() && stream.unsent.bytes() <= cx.limits().stream_bytes / 2 {

@@ -5,6 +5,7 @@
 mod deadlines;
 mod delivery;
 mod listeners;
+mod queue;
 mod replay;
 mod stream;
 mod subscriptions;
@@ -24,6 +25,8 @@ use crate::ids::{CallId, SessionKey, StreamId};
 use crate::refusal::Refusal;
 use crate::table::Table;
 use crate::time::{Instant, Timers};
+
+const ONE_CALL: Load = Load { calls: 1, ..Load::NONE };
 
 pub(super) struct Streams {
     table: Table<StreamId, Stream>,
@@ -83,16 +86,17 @@ impl Streams {
     pub(super) fn insert(
         &mut self,
         cx: &mut Context,
-        mut stream: Stream,
+        make: impl FnOnce() -> Stream,
         session: Option<SessionKey>,
         principal: Option<&Principal>,
     ) -> StreamId {
+        let id = self.table.insert_with(make);
+        let stream = &mut self.table[id];
         stream.session = session;
         stream.deadlines.token = deadlines::token_expiry(cx, principal);
         stream.holder = stream.exchange.and_then(|it| cx.exchanges.holder(it)).cloned();
         self.ledger.replace(stream.holder.as_ref(), Load::NONE, stream.load());
-        self.counts.replace(Counts::default(), Counts::of(&stream));
-        let id = self.table.insert(stream);
+        self.counts.replace(Counts::default(), Counts::of(stream));
         if let Some(session) = session {
             cx.sessions.add_stream(session, id);
         }
@@ -111,18 +115,20 @@ impl Streams {
         self.timers.set(id, &mut stream.deadlines.armed, None);
         self.ledger.replace(stream.holder.as_ref(), stream.load(), Load::NONE);
         self.counts.replace(Counts::of(stream), Counts::default());
-        self.table.remove(id);
+        self.table.discard(id);
     }
 
     pub(super) fn add_call(&mut self, id: StreamId, call: CallId) {
-        self.update(id, |stream| stream.calls.push(call));
+        let stream = &mut self.table[id];
+        stream.calls.push(call);
+        self.ledger.replace(stream.holder.as_ref(), Load::NONE, ONE_CALL);
     }
 
     pub(super) fn remove_call(&mut self, id: StreamId, call: CallId) {
-        self.update(id, |stream| {
-            stream.calls.retain(|other| *other != call);
-            stream.blocked.retain(|other| *other != call);
-        });
+        let stream = &mut self.table[id];
+        stream.calls.retain(|other| *other != call);
+        stream.blocked.retain(|other| *other != call);
+        self.ledger.replace(stream.holder.as_ref(), ONE_CALL, Load::NONE);
     }
 
     /// Counts more memory for the stream's calls, until the last of them has ended.
@@ -166,6 +172,17 @@ impl Streams {
         let result = change(stream);
         self.ledger.replace(stream.holder.as_ref(), load, stream.load());
         self.counts.replace(counts, Counts::of(stream));
+        result
+    }
+
+    /// The same for a change to its queue alone.
+    #[inline(always)]
+    fn update_queue<T>(&mut self, id: StreamId, change: impl FnOnce(&mut Stream) -> T) -> T {
+        let stream = &mut self.table[id];
+        let (load, bytes) = (stream.unsent.load(), stream.unsent.bytes());
+        let result = change(stream);
+        self.ledger.replace(stream.holder.as_ref(), load, stream.unsent.load());
+        self.counts.unsent_bytes = self.counts.unsent_bytes - bytes + stream.unsent.bytes();
         result
     }
 }

@@ -1,12 +1,13 @@
 //! The state of one way back to a client.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::queue::Queue;
 use crate::admission::Forms;
 use crate::auth::Owner;
 use crate::budget::{Holder, Load, cost};
@@ -151,8 +152,7 @@ impl Stream {
             calls: self.calls.len(),
             subscriptions: self.subscription().is_some().into(),
             kept: cost::STREAM + self.kept,
-            output: self.unsent.bytes() + cost::MESSAGE * self.unsent.len(),
-            ..Load::NONE
+            ..self.unsent.load()
         }
     }
 
@@ -233,6 +233,7 @@ impl Stream {
         }
     }
 
+    #[inline(always)]
     pub(super) fn pop_unsent(&mut self) -> Option<Payload> {
         let payload = self.unsent.pop()?;
         if let Purpose::Subscription(subscription) = &mut self.purpose {
@@ -248,46 +249,5 @@ impl Stream {
         let Deadlines { silence, calls, token, resume, .. } = self.deadlines;
         // A token's expiry ends a stream that is flowing, and not a short call that it let in.
         earliest([silence, calls, self.flows_to().and(token), resume])
-    }
-}
-
-/// Messages that have not been pulled, oldest first.
-#[derive(Debug, Default)]
-pub(super) struct Queue {
-    messages: VecDeque<Payload>,
-    bytes: usize,
-}
-
-impl Queue {
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.messages.len()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.messages.is_empty()
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Payload> {
-        self.messages.iter()
-    }
-
-    pub(super) fn push(&mut self, payload: Payload) {
-        self.bytes += payload.len();
-        self.messages.push_back(payload);
-    }
-
-    pub(super) fn pop(&mut self) -> Option<Payload> {
-        let payload = self.messages.pop_front()?;
-        self.bytes -= payload.len();
-        cost::fit(&mut self.messages);
-        Some(payload)
-    }
-
-    pub(super) fn shrink(&mut self) {
-        self.messages.shrink_to_fit();
     }
 }

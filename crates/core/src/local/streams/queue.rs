@@ -1,0 +1,56 @@
+//! A stream's messages that have not been pulled, oldest first.
+
+use alloc::collections::VecDeque;
+
+use crate::budget::{Load, cost};
+use crate::http::Payload;
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    /// Most streams end without ever having any.
+    messages: Option<VecDeque<Payload>>,
+    bytes: usize,
+}
+
+impl Queue {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline(always)]
+    pub(super) fn load(&self) -> Load {
+        Load { output: self.bytes + cost::MESSAGE * self.len(), ..Load::NONE }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.messages.as_ref().map_or(0, VecDeque::len)
+    }
+
+    /// No message is empty.
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Payload> {
+        self.messages.iter().flatten()
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, payload: Payload) {
+        self.bytes += payload.len();
+        self.messages.get_or_insert_default().push_back(payload);
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<Payload> {
+        let messages = self.messages.as_mut()?;
+        let payload = messages.pop_front()?;
+        self.bytes -= payload.len();
+        cost::fit(messages);
+        Some(payload)
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.messages.take_if(|messages| messages.is_empty());
+    }
+}
