@@ -40,7 +40,9 @@ impl Frame {
 
     #[inline]
     pub(crate) fn write_to(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.lead);
+        if !self.lead.is_empty() {
+            out.extend_from_slice(&self.lead);
+        }
         if let Some(Payload { shared, own }) = &self.message {
             out.extend_from_slice(BEFORE);
             out.extend_from_slice(shared);

@@ -54,19 +54,18 @@ impl Local {
 
     /// Tells all who listen here, and may have missed a change, that everything has changed.
     pub(crate) fn resynchronise(&mut self) {
-        let mut topics = self.cx.topics.all();
-        topics.extend(Topic::LISTS.map(|(list, _)| list));
-        for topic in topics {
-            if let Some(change) = Change::of(&topic) {
-                self.publish(&Audience::Everyone, &change);
-                continue;
+        for id in self.streams.all().into_iter().map(SubscriptionId) {
+            for topic in self.streams.topics_of(id).unwrap_or_default().to_vec() {
+                // It has ended already if it has fallen too far behind.
+                let _ = match Change::of(&topic) {
+                    Some(change) => self.publish_to_subscription(id, &change),
+                    // What an extension would have said cannot be made up.
+                    None => self.end_subscription(id),
+                };
             }
-            // What an extension would have said cannot be made up.
-            for subscriber in self.cx.topics.find(&topic, None) {
-                if let Subscriber::Stream(stream) = subscriber {
-                    self.streams.close_subscription(&mut self.cx, stream);
-                }
-            }
+        }
+        for key in self.cx.sessions.all() {
+            self.resynchronise_session(key);
         }
     }
 
@@ -86,18 +85,22 @@ impl Local {
         let sessions = &self.cx.sessions;
         let is_list = Topic::LISTS.iter().any(|(list, _)| list == topic)
             && topic.is_offered(&self.cx.settings().description);
+        let has_uri = |&key: &SessionKey| matches!(topic, Topic::Resource(uri) if sessions[key].terms().uris.contains(uri));
         let owner: Option<Owner> = match audience {
             Audience::Everyone => None,
             Audience::Principal(name) => Some(Some(name.as_str().into())),
             Audience::Session(id) => {
-                let listens = |&key: &SessionKey| match topic {
-                    Topic::Resource(uri) => sessions[key].terms().uris.contains(uri),
-                    _ => is_list,
-                };
+                let listens = |key: &SessionKey| is_list || has_uri(key);
                 return Vec::from_iter(sessions.find(*id).filter(listens).map(Subscriber::Session));
             }
         };
-        let mut subscribers = self.cx.topics.find(topic, owner.as_ref());
+        let mut subscribers = self.cx.topics.candidates(topic, owner.as_ref());
+        subscribers.retain(|subscriber| match *subscriber {
+            Subscriber::Stream(id) => self.streams.listens_for(id, topic, owner.as_ref()),
+            Subscriber::Session(key) => {
+                has_uri(&key) && owner.as_ref().is_none_or(|it| *it == sessions[key].terms().owner)
+            }
+        });
         if is_list {
             let keys = owner.map_or_else(|| sessions.all(), |it| sessions.owned_by(&it));
             subscribers.extend(keys.into_iter().map(Subscriber::Session));

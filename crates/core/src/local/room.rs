@@ -60,6 +60,9 @@ impl Local {
     /// Checks a request whose head or body has just grown.
     #[inline]
     pub(super) fn check_intake(&self, exchange: Exchange) -> Result<(), Refusal> {
+        if !self.cx.budget().is_tight(self.whole_load()) {
+            return Ok(());
+        }
         let Some(Phase::Admitting(admission)) = self.cx.exchanges.phase(exchange) else {
             return Ok(());
         };

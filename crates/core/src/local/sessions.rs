@@ -21,7 +21,7 @@ impl Local {
         let terms = self.cx.sessions[key].terms();
         for uri in &terms.uris {
             self.cx.topics.add(
-                Topic::Resource(uri.clone()),
+                &Topic::Resource(uri.clone()),
                 &terms.owner,
                 Subscriber::Session(key),
             );
@@ -93,7 +93,7 @@ impl Local {
         let session = cx.sessions.remove(key);
         let terms = session.terms();
         for uri in &terms.uris {
-            cx.topics.remove(Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
+            cx.topics.remove(&Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
         }
         cx.notice(Notice::SessionEnded(session.id(), reason));
         cx.emit(Event::SessionEnded { session: session.id(), reason });

@@ -171,7 +171,7 @@ impl Local {
                 self.free_session_memory(&owner, cost::topics((1, spelled(&uri))))
                     .map_err(|refusal| Error::internal(refusal.to_string()))?;
             }
-            self.cx.topics.add(topic, &owner, Subscriber::Session(key));
+            self.cx.topics.add(&topic, &owner, Subscriber::Session(key));
             self.cx.sessions.add_uri(key, uri);
             self.terms_changed(key);
         }
@@ -187,7 +187,7 @@ impl Local {
         if let Some(key) = session {
             self.cx.sessions.remove_uri(key, &uri);
             let owner = &self.cx.sessions[key].terms().owner;
-            self.cx.topics.remove(Topic::Resource(uri), owner, Subscriber::Session(key));
+            self.cx.topics.remove(&Topic::Resource(uri), owner, Subscriber::Session(key));
             self.terms_changed(key);
         }
         Ok(())

@@ -2,6 +2,9 @@
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
+use core::hash::{Hash, Hasher};
+
+use siphasher::sip::SipHasher13;
 
 use crate::auth::Owner;
 use crate::ids::{SessionKey, StreamId};
@@ -9,8 +12,11 @@ use crate::message::Topic;
 use crate::table::{Id, Key};
 
 /// Subscribers by topic and then by owner, so that a publish visits only those that match.
+///
+/// It holds digests, since one filter can add thousands of entries, and comparing their text would
+/// keep the whole server waiting. In a tree, equal digests cost only a second look.
 #[derive(Debug, Default)]
-pub(super) struct Topics(BTreeSet<(Topic, Owner, Subscriber)>);
+pub(super) struct Topics(BTreeSet<(u64, u64, Subscriber)>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subscriber {
@@ -20,26 +26,28 @@ pub(super) enum Subscriber {
 }
 
 impl Topics {
-    pub(super) fn add(&mut self, topic: Topic, owner: &Owner, subscriber: Subscriber) {
-        self.0.insert((topic, owner.clone(), subscriber));
+    pub(super) fn add(&mut self, topic: &Topic, owner: &Owner, subscriber: Subscriber) {
+        self.0.insert((digest(topic), digest(owner), subscriber));
     }
 
-    pub(super) fn remove(&mut self, topic: Topic, owner: &Owner, subscriber: Subscriber) {
-        self.0.remove(&(topic, owner.clone(), subscriber));
+    pub(super) fn remove(&mut self, topic: &Topic, owner: &Owner, subscriber: Subscriber) {
+        self.0.remove(&(digest(topic), digest(owner), subscriber));
     }
 
-    /// The subscribers of `topic`: those of one owner, or all.
-    pub(super) fn find(&self, topic: &Topic, owner: Option<&Owner>) -> Vec<Subscriber> {
+    /// Those who may be subscribers of `topic`: of one owner, or of any. The caller checks each.
+    pub(super) fn candidates(&self, topic: &Topic, owner: Option<&Owner>) -> Vec<Subscriber> {
+        let (topic, owner) = (digest(topic), owner.map(digest));
         let least = Subscriber::Stream(StreamId::wrap(Key::MIN));
         self.0
-            .range((topic.clone(), owner.cloned().flatten(), least)..)
-            .take_while(|it| it.0 == *topic && owner.is_none_or(|owner| it.1 == *owner))
+            .range((topic, owner.unwrap_or(0), least)..)
+            .take_while(|it| it.0 == topic && owner.is_none_or(|owner| it.1 == owner))
             .map(|it| it.2)
             .collect()
     }
+}
 
-    /// The topics that have a subscriber.
-    pub(super) fn all(&self) -> BTreeSet<Topic> {
-        self.0.iter().map(|it| it.0.clone()).collect()
-    }
+fn digest(value: &impl Hash) -> u64 {
+    let mut hasher = SipHasher13::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }

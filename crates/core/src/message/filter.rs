@@ -61,22 +61,25 @@ impl Filter {
                 "the filter is larger than {limit} bytes (limits.filter_bytes)"
             )));
         }
-        let mut read = Self::default();
+        let (mut topics, mut extensions) = (Vec::new(), Vec::new());
         for (key, value) in filter.members().filter(|(_, value)| !value.is_null()) {
             let key: String = key.parse()?;
             if let Some((topic, _)) = Topic::LISTS.into_iter().find(|(_, name)| *name == key) {
                 let wanted: bool = value.parse().map_err(|_| wrong(&key, "a boolean"))?;
-                read.topics.extend(wanted.then_some(topic));
+                topics.extend(wanted.then_some(topic));
             } else if key == URIS {
                 let uris: Vec<String> =
                     value.parse().map_err(|_| wrong(URIS, "a list of strings"))?;
-                read.topics.extend(uris.into_iter().map(|uri| Topic::Resource(uri.into())));
+                topics.extend(uris.into_iter().map(|uri| Topic::Resource(uri.into())));
             } else {
-                read.extensions.insert(key.into(), value.to_json());
+                extensions.push((key.into(), value.to_json()));
             }
         }
-        read.retain(|topic| topic.is_offered(server));
-        Ok(read)
+        topics.retain(|topic| topic.is_offered(server));
+        Ok(Self {
+            topics: topics.into_iter().collect(),
+            extensions: extensions.into_iter().collect(),
+        })
     }
 
     /// How many topics and extensions it has, and the bytes of their text.

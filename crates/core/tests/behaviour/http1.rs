@@ -235,3 +235,22 @@ fn the_date_has_a_day_of_two_digits() {
     server.advance(secs(17 * 24 * 3600 + 61));
     assert_eq!(server.fetch(call()).header("date"), Some("Mon, 01 Feb 2027 08:01:01 GMT"));
 }
+
+#[test]
+fn a_large_responses_buffer_takes_the_next_large_body_or_is_freed_after_a_second() {
+    let mut server = Server::new(config());
+    let conn = server.connect();
+    for letter in ["a", "b", "c"] {
+        let text = letter.repeat(200_000);
+        for piece in call_with(json!({ "arguments": [text] })).to_bytes().chunks(50_000) {
+            server.write(conn, piece);
+            assert!(server.connection(conn).buffered() < 100_000);
+        }
+        let call = server.called(conn);
+        assert_eq!(call.request.arguments(), Ok([&*text]));
+        server.respond(&call, text_result(&text.repeat(2)[..210_000]));
+        assert!(server.connection(conn).buffered() > 200_000);
+    }
+
+    server.after_exactly(secs(1), |server| server.connection(conn).buffered() == 0);
+}

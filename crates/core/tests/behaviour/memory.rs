@@ -185,5 +185,5 @@ fn a_filter_counts_by_its_topics_and_its_body_is_let_go() {
     assert_eq!(server.fetch(bearer(listen, "ann")).story(), "ack");
 
     let memory = server.stats().memory;
-    assert_eq!((memory.subscriptions / 100_000, memory.requests), (16, 0));
+    assert_eq!((memory.subscriptions / 100_000, memory.requests), (13, 0));
 }

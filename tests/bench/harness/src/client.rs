@@ -62,7 +62,9 @@ impl Client {
 
     pub fn signed(&self, request: &HttpRequest) -> Vec<u8> {
         match self.token {
-            Some(token) => request.clone().header("Authorization", &format!("Bearer {token}")).to_bytes(),
+            Some(token) => {
+                request.clone().header("Authorization", &format!("Bearer {token}")).to_bytes()
+            }
             None => request.to_bytes(),
         }
     }

@@ -93,7 +93,11 @@ fn main() -> Result<()> {
     if let [case, count] = &options.repeat[..] {
         return alone::repeat(case, count.parse()?);
     }
-    let all = Row::value_variants().iter().filter(|row| !matches!(row, Row::Soak | Row::Hostile)).copied().collect();
+    let all = Row::value_variants()
+        .iter()
+        .filter(|row| !matches!(row, Row::Soak | Row::Hostile))
+        .copied()
+        .collect();
     for row in if options.rows.is_empty() { all } else { options.rows.clone() } {
         let measure = match row {
             Row::Echo => rows::speed::echo,

@@ -130,8 +130,13 @@ impl Kind {
 }
 
 impl Setup<'_> {
-    pub const PINNED: Self =
-        Self { sessions: false, threads: 1, wrapper: &["taskset", "-c", "0"], text: "hello", flags: &[] };
+    pub const PINNED: Self = Self {
+        sessions: false,
+        threads: 1,
+        wrapper: &["taskset", "-c", "0"],
+        text: "hello",
+        flags: &[],
+    };
     pub const SESSIONS: Self = Self { sessions: true, ..Self::PINNED };
 }
 

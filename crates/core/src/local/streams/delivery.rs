@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::Streams;
-use super::stream::Purpose;
+use super::stream::{Purpose, Stream};
 use crate::admission::Forms;
 use crate::budget::cost;
 use crate::event::{CancelReason, Event};
@@ -48,6 +48,7 @@ impl Streams {
     }
 
     /// Whether `call` may send another message. If not, it gets `Event::Writable` when it may.
+    #[inline(always)]
     pub(in crate::local) fn ask_for_room(
         &mut self,
         cx: &mut Context,
@@ -60,19 +61,27 @@ impl Streams {
         {
             return true;
         }
+        self.block(cx, id, call);
+        false
+    }
+
+    #[cold]
+    fn block(&mut self, cx: &mut Context, id: StreamId, call: CallId) {
         let stream = &mut self.table[id];
         if !stream.blocked.contains(&call) {
             stream.blocked.push(call);
         }
         // Only held responses can fill a stream that is not open, and opening lets them out.
         self.open(cx, id);
-        false
     }
 
     /// Sends a message, and opens the stream for it.
+    #[inline]
     pub(in crate::local) fn send(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
         self.queue(cx, id, payload);
-        self.open(cx, id);
+        if !self.table[id].is_open {
+            self.open(cx, id);
+        }
     }
 
     /// Adds a message. If the stream is not open, it waits there.
@@ -89,6 +98,7 @@ impl Streams {
     }
 
     /// An open stream has something to pull, which puts off its next comment.
+    #[inline(always)]
     pub(super) fn note_activity(&mut self, cx: &mut Context, id: StreamId) {
         let stream = &mut self.table[id];
         if let Some(exchange) = stream.flows_to() {
@@ -110,7 +120,8 @@ impl Streams {
         }
         if let Some(payload) = self.take_unsent(cx, id).or_else(|| self.take_waiting(cx, id)) {
             cx.exchanges.lend(exchange, payload.len(), cx.now.instant());
-            let event = self.log(cx, id, &payload, true);
+            let is_resumable = self.table[id].position.is_some();
+            let event = if is_resumable { self.log(cx, id, &payload, true) } else { None };
             return Some(Action::Sse(Frame::message(event, payload)));
         }
         let stream = &mut self.table[id];
@@ -128,15 +139,13 @@ impl Streams {
         None
     }
 
+    #[inline(always)]
     pub(super) fn take_unsent(&mut self, cx: &mut Context, id: StreamId) -> Option<Payload> {
         self.update_queue(id, |stream| {
             let payload = stream.pop_unsent()?;
             stream.moved_at = cx.now.instant();
             if !stream.blocked.is_empty() && stream.unsent.bytes() <= cx.limits().stream_bytes / 2 {
-                for &call in stream.calls.iter().filter(|call| stream.blocked.contains(call)) {
-                    cx.emit(Event::Writable { call });
-                }
-                stream.blocked.clear();
+                unblock(cx, stream);
             }
             Some(payload)
         })
@@ -258,4 +267,12 @@ impl Streams {
             Purpose::Calls => {}
         }
     }
+}
+
+#[cold]
+fn unblock(cx: &mut Context, stream: &mut Stream) {
+    for &call in stream.calls.iter().filter(|call| stream.blocked.contains(call)) {
+        cx.emit(Event::Writable { call });
+    }
+    stream.blocked.clear();
 }

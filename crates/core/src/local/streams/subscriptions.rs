@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::Streams;
 use super::stream::Subscription;
-use crate::auth::Principal;
+use crate::auth::{Owner, Principal};
 use crate::budget::{Claim, Class, cost};
 use crate::event::Event;
 use crate::http::Payload;
@@ -24,6 +24,18 @@ impl Streams {
     /// What an accepted subscription listens for, in order. `None` once it has ended.
     pub(in crate::local) fn topics_of(&self, id: SubscriptionId) -> Option<&[Topic]> {
         Some(&self.table.get(id.0)?.subscription()?.topics)
+    }
+
+    /// Whether the stream is a subscription to `topic`, and of `owner` if one is given.
+    pub(in crate::local) fn listens_for(
+        &self,
+        id: StreamId,
+        topic: &Topic,
+        owner: Option<&Owner>,
+    ) -> bool {
+        self.table[id].subscription().is_some_and(|it| {
+            owner.is_none_or(|owner| *owner == it.owner) && it.topics.binary_search(topic).is_ok()
+        })
     }
 
     fn has_room_for_subscription(&self, cx: &Context, id: StreamId) -> bool {
@@ -57,7 +69,7 @@ impl Streams {
         let acknowledgement =
             wire::notification("notifications/subscriptions/acknowledged", Some(params.raw()));
         for topic in &topics {
-            cx.topics.add(topic.clone(), &owner, Subscriber::Stream(stream));
+            cx.topics.add(topic, &owner, Subscriber::Stream(stream));
         }
         let subscription = Subscription {
             tag: Change::tag(id.raw()),
@@ -120,7 +132,7 @@ impl Streams {
             it.set_subscription(None)
         })?;
         for topic in &subscription.topics {
-            cx.topics.remove(topic.clone(), &subscription.owner, Subscriber::Stream(stream));
+            cx.topics.remove(topic, &subscription.owner, Subscriber::Stream(stream));
         }
         cx.emit(Event::SubscriptionEnded { subscription: SubscriptionId(stream) });
         Some(subscription)

@@ -41,13 +41,15 @@ pub fn run(options: &Options) -> Result<()> {
         let alone = SHAPES.iter().map(|it| (it.0, std::slice::from_ref(it), Duration::ZERO));
         let idle = [("Nothing", &SHAPES[..0], HOLD)].into_iter();
         let mut rows = Vec::new();
-        for (name, shapes, length) in idle.chain(alone).chain([("All together", SHAPES, TOGETHER)]) {
+        for (name, shapes, length) in idle.chain(alone).chain([("All together", SHAPES, TOGETHER)])
+        {
             let server = kind.start(options, setup)?;
             let before = server.memory()?;
             let mut watch = attack(&server, shapes, length)?;
             let peak = server.peak_memory()?;
-            let holds =
-                watch.refusals == 0 && peak < CAP && peak - before <= 1.5 * watch.most_counted + BASE;
+            let holds = watch.refusals == 0
+                && peak < CAP
+                && peak - before <= 1.5 * watch.most_counted + BASE;
             failures += usize::from(!holds);
             watch.seconds.sort_by(f64::total_cmp);
             rows.push(vec![
@@ -105,7 +107,9 @@ fn watch(server: &Server, is_over: &AtomicBool) -> Result<Watch> {
     let mut watch = Watch::default();
     while !is_over.load(Ordering::Relaxed) {
         let mut client = connect()?;
-        for request in [call("echo", hello()), call_in(&session, "echo", hello())].iter().cycle().take(10) {
+        for request in
+            [call("echo", hello()), call_in(&session, "echo", hello())].iter().cycle().take(10)
+        {
             let start = Instant::now();
             watch.refusals += usize::from(client.expect_text(request, "hello").is_err());
             watch.seconds.push(start.elapsed().as_secs_f64());

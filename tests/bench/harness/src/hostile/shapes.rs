@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use mcp_sansio_testkit::wire::HttpRequest;
 use serde_json::{Value, json};
+use socket2::SockRef;
 
 use crate::client::{Client, call, call_in, modern};
 use crate::servers::Server;
@@ -65,6 +66,8 @@ impl<'a> Greedy<'a> {
         let bytes = self.connect()?.signed(request);
         for _ in 0..times {
             let mut client = self.connect()?;
+            // Or else the kernel would take most of what is not read.
+            SockRef::from(&client.stream).set_recv_buffer_size(4096)?;
             drop(client.stream.write_all(&bytes[..bytes.len() - withheld]));
             self.held.push(client);
         }
@@ -165,7 +168,8 @@ fn subscriptions_and_changes(greedy: &mut Greedy<'_>) -> Result<()> {
     let (session, mut client) = (greedy.open_session()?, greedy.connect()?);
     for number in 0..9000 {
         let params = json!({ "uri": number.to_string() });
-        client.fetch(&HttpRequest::handshake(1, "resources/subscribe", params).session(&session))?;
+        client
+            .fetch(&HttpRequest::handshake(1, "resources/subscribe", params).session(&session))?;
         client.fetch(&call("announce", json!({})))?;
     }
     Ok(())
