@@ -60,14 +60,14 @@ impl Local {
     /// Checks a request whose head or body has just grown.
     #[inline]
     pub(super) fn check_intake(&self, exchange: Exchange) -> Result<(), Refusal> {
-        if !self.cx.budget().is_tight(self.whole_load()) {
-            return Ok(());
-        }
         let Some(Phase::Admitting(admission)) = self.cx.exchanges.phase(exchange) else {
             return Ok(());
         };
         // One that is all there is checked next, when it is known whether it adds to the load.
-        if admission.is_small() && admission.has_declared_length() {
+        if admission.has_declared_length() && admission.is_small() {
+            return Ok(());
+        }
+        if !self.cx.budget().is_tight(self.whole_load()) {
             return Ok(());
         }
         let asked = Load { connections: 0, ..self.cx.exchanges.load(exchange) };
