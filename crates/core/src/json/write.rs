@@ -112,7 +112,7 @@ pub(crate) fn enclose<const N: usize>(before: [&[u8]; N], object: Json, more: us
 /// Puts text around `string`, written as a JSON string.
 ///
 /// serde_json would look at one byte at a time, which is most of the cost of a large result.
-pub(crate) fn around_string(lead: &[u8], string: &str, after: &[u8]) -> Json {
+pub(crate) fn around_string(lead: &[u8], string: &str, after: &[u8]) -> Vec<u8> {
     let length = lead.len() + string.len() + r#""""#.len() + after.len();
     // A large one will get escapes or be enclosed, and should not have to move for that.
     let mut text = Vec::with_capacity(if length < LARGE { length } else { length + length / 8 });
@@ -133,7 +133,7 @@ pub(crate) fn around_string(lead: &[u8], string: &str, after: &[u8]) -> Json {
     text.extend_from_slice(rest);
     text.push(b'"');
     text.extend_from_slice(after);
-    Json::assembled(text)
+    text
 }
 
 /// The same JSON text with nothing in it that any client takes for the end of a line.

@@ -6,7 +6,7 @@ use alloc::string::String;
 use bytes::{Bytes, BytesMut};
 
 use crate::http::Payload;
-use crate::json::{Json, Object, Raw, one_line};
+use crate::json::{Json, Object, Raw, around_string, one_line};
 use crate::rpc::{Error, wire};
 
 /// A progress report, a log message, or any other notification about one call.
@@ -107,10 +107,10 @@ impl ProgressWriter {
                 text.split().freeze()
             }
             Some(message) => {
-                let message = one_line(Json::string(&message).into_bytes());
-                let own = [&text[..], br#","message":"#, &message, b"}}"].concat();
+                text.extend_from_slice(br#","message":"#);
+                let own = around_string(text, &message, b"}}");
                 text.clear();
-                own.into()
+                one_line(own.into_boxed_slice().into())
             }
         };
         Payload { shared: self.start.clone(), own }

@@ -1,7 +1,7 @@
 //! Turns a handler's result into the response that the client's revision expects.
 
 use super::{Description, Request, downgrade};
-use crate::json::{Json, Object, Raw, enclose};
+use crate::json::{Json, Object, Raw, around_string, enclose};
 use crate::rpc::{Error, Method, wire};
 
 /// The result of a tool that gives one piece of text.
@@ -11,7 +11,7 @@ use crate::rpc::{Error, Method, wire};
 /// assert_eq!(result.to_string(), r#"{"content":[{"type":"text","text":"Hi"}]}"#);
 /// ```
 pub fn text_result(text: &str) -> Json {
-    crate::json::around_string(br#"{"content":[{"type":"text","text":"#, text, b"}]}")
+    Json::assembled(around_string(br#"{"content":[{"type":"text","text":"#, text, b"}]}"))
 }
 
 /// A result, and what the transport needs to know about it, found in one pass.

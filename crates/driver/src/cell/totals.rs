@@ -49,8 +49,8 @@ impl<const N: usize> Sum<N> {
 
     #[inline(always)]
     fn add_to(&self, counts: [&mut usize; N]) {
-        for index in 0..N {
-            *counts[index] += self.0[index].load(Ordering::Relaxed);
+        for (count, sum) in counts.into_iter().zip(&self.0) {
+            *count += sum.load(Ordering::Relaxed);
         }
     }
 }
