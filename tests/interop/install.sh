@@ -58,10 +58,11 @@ need_python() {
   PATH=$prefix/bin:$PATH
 }
 
-# need_crate NAME VERSION: a program from crates.io. It takes minutes to build, so checkouts share it.
-need_crate() {
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/mcp-sansio/$1-$2
-  [[ -x $prefix/bin/$1 ]] ||
-    CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root "$prefix" "$1@$2"
+# It takes minutes to build, so checkouts share it.
+need_semver_checks() {
+  local version=0.51.0
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/mcp-sansio/cargo-semver-checks-$version
+  [[ -x $prefix/bin/cargo-semver-checks ]] || CARGO_PROFILE_DEV_DEBUG=false \
+    cargo install --quiet --locked --debug --root "$prefix" "cargo-semver-checks@$version"
   PATH=$prefix/bin:$PATH
 }
