@@ -58,11 +58,12 @@ need_python() {
   PATH=$prefix/bin:$PATH
 }
 
-# It takes minutes to build, so checkouts share it.
+# It takes minutes to build, so checkouts share it. Its own debug profile would optimise.
 need_semver_checks() {
   local version=0.51.0
   local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/mcp-sansio/cargo-semver-checks-$version
-  [[ -x $prefix/bin/cargo-semver-checks ]] || CARGO_PROFILE_DEV_DEBUG=false \
-    cargo install --quiet --locked --debug --root "$prefix" "cargo-semver-checks@$version"
+  [[ -x $prefix/bin/cargo-semver-checks ]] || cargo install --quiet --locked --debug \
+    --config 'profile.dev.debug=false' --config 'profile.dev.package."*".opt-level=0' \
+    --root "$prefix" "cargo-semver-checks@$version"
   PATH=$prefix/bin:$PATH
 }
