@@ -5,6 +5,8 @@
 
 #![no_main]
 
+#[path = "../../crates/testkit/tests/properties/deletions.rs"]
+mod deletions;
 #[path = "../../crates/testkit/tests/properties/delivery.rs"]
 mod delivery;
 #[path = "../../crates/testkit/tests/properties/faults.rs"]

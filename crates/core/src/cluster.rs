@@ -5,12 +5,13 @@
 //! [`handle_backend`](crate::Transport::handle_backend). A backend owes it this:
 //!
 //! - Commands take effect in the order in which they were given.
-//! - Each `Read` and `Swap` gets its report, unless `Disconnected` is reported first.
+//! - Each `Read` and `Swap` gets its report or `Refused`, unless `Disconnected` is reported first.
 //! - `Connected` is reported only once messages for this replica can arrive, and `Disconnected`
-//!   whenever the store may have lost records.
+//!   whenever the store may have lost some of its records.
 //!
-//! Messages may be lost, late or repeated, and a broadcast may come back to its sender. The
-//! transport notices all of that. Whoever can write to the backend can act as any client.
+//! Messages may be lost, late or repeated, a broadcast may come back to its sender, and the store
+//! may be emptied. The transport notices all of that. Whoever can write to the backend can act as
+//! any client.
 
 use alloc::string::String;
 use core::time::Duration;
@@ -81,5 +82,11 @@ pub enum Report {
         ticket: Ticket,
         /// Whether the record was as expected, and so was replaced.
         done: bool,
+    },
+    /// The store would not carry out a `Read` or a `Swap`, say because it is full, and has changed
+    /// nothing. The backend can still be used.
+    Refused {
+        /// The command's.
+        ticket: Ticket,
     },
 }

@@ -115,6 +115,26 @@ pub enum Event {
     },
     /// A request got an HTTP error.
     Refused(Refusal),
+    /// Another replica has been heard from, for the first time or after it was gone.
+    #[non_exhaustive]
+    PeerJoined {
+        /// Its [`node`](crate::Transport::node) id.
+        node: u64,
+    },
+    /// Another replica is gone.
+    #[non_exhaustive]
+    PeerGone {
+        /// Its [`node`](crate::Transport::node) id.
+        node: u64,
+        /// Whether it said that it was stopping. If not, it has fallen silent.
+        has_left: bool,
+    },
+    /// Sessions have moved here from other replicas. It comes once a second at most.
+    #[non_exhaustive]
+    SessionsTakenOver {
+        /// How many since the last such event.
+        sessions: usize,
+    },
 }
 
 /// Why a call was cancelled.

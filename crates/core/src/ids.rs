@@ -92,7 +92,7 @@ impl fmt::Debug for QuestionId {
 }
 
 /// Names a stream within a session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StreamName {
     pub(crate) is_listener: bool,
     /// Changes when another process takes the session over.

@@ -48,6 +48,9 @@ pub(crate) trait Replication: Send + Sync {
 
     fn unsent_bytes(&self) -> usize;
 
+    /// How many other replicas there are, or `None` while the backend cannot be reached.
+    fn peers(&self) -> Option<usize>;
+
     /// Counts from scratch, and panics if a running count differs.
     fn audit(&self);
 }

@@ -26,6 +26,10 @@ pub struct Stats {
     pub refusals: usize,
     /// What counts against [`Limits::memory_bytes`](crate::Limits::memory_bytes).
     pub memory: Memory,
+    /// Other replicas that this one hears.
+    pub peers: usize,
+    /// Whether it has a [backend](crate::cluster), and can reach it.
+    pub is_connected: bool,
 }
 
 /// The bytes that clients make a server hold, by kind, each thing with its overhead.

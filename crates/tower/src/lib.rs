@@ -95,7 +95,10 @@ impl<B: http_body::Body + Unpin> Service<http::Request<B>> for Endpoint {
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
         mcp_sansio_tokio::start(&self.server);
         let (parts, body) = request.into_parts();
-        let head = head_of(&parts);
+        let mut head = head_of(&parts);
+        if let Some(Attachment(attachment)) = parts.extensions.get() {
+            head.set_attachment(attachment.clone());
+        }
         let peer = (self.find_address)(&parts.extensions).map_or(Peer::unknown(), Peer::from);
         let mut link = Link::new(&self.server, peer.with_extension(parts.extensions));
         link.open(head);
@@ -103,7 +106,29 @@ impl<B: http_body::Body + Unpin> Service<http::Request<B>> for Endpoint {
     }
 }
 
+/// An extension that becomes the request's [`RequestHead::attachment`], and so reaches its handler
+/// on whichever replica that runs.
+///
+/// ```
+/// use axum::{extract::Request, middleware::Next, response::Response};
+/// use mcp_sansio_tower::{Attachment, Call, Error, Json, json, text_result};
+///
+/// async fn find_tenant(mut request: Request, next: Next) -> Response {
+///     request.extensions_mut().insert(Attachment(json!("acme").into()));
+///     next.run(request).await
+/// }
+///
+/// async fn whoami(call: Call) -> Result<Json, Error> {
+///     let tenant = call.head().attachment().and_then(|it| it.parse::<String>().ok());
+///     Ok(text_result(&tenant.ok_or_else(|| Error::internal("no tenant"))?))
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Attachment(pub Json);
+
 /// What a layer put in the extensions of the HTTP request that carried `request`.
+///
+/// A request that another replica has relayed has none. With replicas, use an [`Attachment`].
 ///
 /// ```
 /// use mcp_sansio_tower::{Call, Error, Json, extension, text_result};

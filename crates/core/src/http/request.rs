@@ -11,6 +11,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::Header;
+use crate::json::Json;
 
 /// The method, target and header fields of a request.
 ///
@@ -29,6 +30,7 @@ struct Inner {
     /// The length that its body is declared to have, if `http1` has read it.
     framed_length: Option<usize>,
     context: Option<Arc<dyn Any + Send + Sync>>,
+    attachment: Option<Arc<Json>>,
 }
 
 /// The index of a header's only field, or one of these two.
@@ -136,6 +138,7 @@ impl RequestHead {
             slots: [Slot::ABSENT; Header::COUNT],
             framed_length: None,
             context: None,
+            attachment: None,
         }))
     }
 
@@ -157,7 +160,8 @@ impl RequestHead {
         }
     }
 
-    /// Attaches what the host knows about the request, such as the peer's address.
+    /// Attaches what the host knows about the request, such as the peer's address. It stays in
+    /// this process.
     pub fn set_context(&mut self, context: Arc<dyn Any + Send + Sync>) {
         self.0.context = Some(context);
     }
@@ -165,6 +169,17 @@ impl RequestHead {
     /// What the host attached, if it is a `T`.
     pub fn context<T: Any>(&self) -> Option<&T> {
         self.0.context.as_ref()?.downcast_ref()
+    }
+
+    /// Attaches a value that goes with the request to whichever replica serves it. No client can
+    /// set it.
+    pub fn set_attachment(&mut self, attachment: Json) {
+        self.0.attachment = Some(Arc::new(attachment));
+    }
+
+    /// What was attached, at this replica or at the one that the client called.
+    pub fn attachment(&self) -> Option<&Json> {
+        self.0.attachment.as_deref()
     }
 
     /// The method, such as `POST`.

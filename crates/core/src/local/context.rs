@@ -42,7 +42,8 @@ pub(super) struct Context {
 pub(crate) enum Notice {
     /// The terms of this session have changed.
     SessionChanged(SessionId),
-    SessionEnded(SessionId, SessionEnd),
+    /// With the epoch that it had.
+    SessionEnded(SessionId, u32, SessionEnd),
     /// The client of an admitted request has gone, and the exchange is forgotten.
     Abandoned(Exchange),
     /// An admitted request has passed its deadline, and must now be answered.

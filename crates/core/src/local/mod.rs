@@ -110,6 +110,8 @@ impl Local {
                 sessions: self.cx.sessions.memory(),
                 connections: self.cx.tenants.buffers(),
             },
+            peers: 0,
+            is_connected: false,
         }
     }
 
@@ -133,6 +135,11 @@ impl Local {
 
     pub(crate) fn has_event(&self) -> bool {
         self.cx.has_event()
+    }
+
+    /// Queues an event that only informs.
+    pub(crate) fn inform(&mut self, event: Event) {
+        self.cx.inform(event);
     }
 
     pub(crate) fn poll_notice(&mut self) -> Option<Notice> {

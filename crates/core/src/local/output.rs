@@ -43,6 +43,15 @@ impl Local {
         }
     }
 
+    /// About how much an exchange has ready to be pulled.
+    pub(crate) fn ready_bytes(&self, exchange: Exchange) -> usize {
+        match self.cx.exchanges.phase(exchange) {
+            Some(&Phase::Serving(stream)) => self.streams[stream].unsent_bytes(),
+            Some(_) => self.cx.exchanges.load(exchange).output,
+            None => 0,
+        }
+    }
+
     /// Ends the exchange's stream if that is a subscription or a listener.
     pub(crate) fn end_listening(&mut self, exchange: Exchange) {
         if let Some(&Phase::Serving(stream)) = self.cx.exchanges.phase(exchange) {

@@ -1,15 +1,18 @@
 //! How a session begins, is listened to, and ends.
 
-use super::streams::expire_backlogs;
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+
+use super::streams::{expire_backlogs, trim_backlog};
 use super::topics::Subscriber;
 use super::{Local, Notice};
 use crate::admission::Admitted;
 use crate::event::{CancelReason, CommandError, Event, SessionEnd};
 use crate::http::Header;
-use crate::ids::{EventId, Exchange, SessionId, SessionKey};
+use crate::ids::{EventId, Exchange, SessionId, SessionKey, StreamName};
 use crate::message::{Content, Notification, Topic};
 use crate::refusal::Refusal;
-use crate::session::Session;
+use crate::session::{Sent, Session};
 use crate::time::{Instant, earliest};
 
 impl Local {
@@ -27,6 +30,26 @@ impl Local {
             );
         }
         Ok(key)
+    }
+
+    /// What the session keeps of the streams whose calls have all ended, oldest first.
+    pub(crate) fn finished_streams(
+        &self,
+        key: SessionKey,
+    ) -> impl DoubleEndedIterator<Item = &Sent> {
+        let session = &self.cx.sessions[key];
+        let running: BTreeSet<StreamName> =
+            session.streams().iter().filter_map(|&id| self.streams[id].name()).collect();
+        let is_finished = move |name: StreamName| !name.is_listener && !running.contains(&name);
+        session.backlog().sent().filter(move |sent| is_finished(sent.id.stream))
+    }
+
+    /// Lets the client resume streams that the session had before it came here.
+    pub(crate) fn restore_streams(&mut self, key: SessionKey, messages: Vec<Sent>) {
+        for sent in messages {
+            self.cx.sessions.change_backlog(key, |backlog| backlog.record(sent));
+        }
+        trim_backlog(&mut self.cx, key);
     }
 
     pub(super) fn serve_get(
@@ -95,7 +118,7 @@ impl Local {
         for uri in &terms.uris {
             cx.topics.remove(&Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
         }
-        cx.notice(Notice::SessionEnded(session.id(), reason));
+        cx.notice(Notice::SessionEnded(session.id(), session.epoch(), reason));
         cx.emit(Event::SessionEnded { session: session.id(), reason });
     }
 

@@ -50,6 +50,9 @@ pub(super) enum Input {
 impl Backend {
     /// The one place where the state changes. False if the rest of the replica need not know.
     pub(super) fn apply(&mut self, input: Input, now: Now) -> bool {
+        if input == Input::Disconnected {
+            while self.pop().is_some() {}
+        }
         self.state = match (self.state, input) {
             (State::Up, Input::Connected)
             | (State::Down { .. }, Input::Disconnected)
@@ -60,10 +63,7 @@ impl Backend {
             }
             (state, Input::Leave) => State::Left { is_connected: state == State::Up },
             (_, Input::Connected) => State::Up,
-            (_, Input::Disconnected) => {
-                while self.pop().is_some() {}
-                State::Down { since: now.instant() }
-            }
+            (_, Input::Disconnected) => State::Down { since: now.instant() },
         };
         true
     }

@@ -2,8 +2,9 @@
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
+use core::mem;
 
-use super::format::{Body, Step};
+use super::messages::{Body, Lane, Step};
 use super::peers::Peers;
 use super::relays::WINDOW;
 use crate::http::Action;
@@ -15,6 +16,8 @@ pub(super) struct Guests {
     open: BTreeMap<Exchange, Guest>,
     /// By their node and their relay's number.
     by_relay: BTreeMap<(u64, u64), Exchange>,
+    /// Those that wait for room on the way to their node, in order. Some may have ended since.
+    waiting: Vec<Exchange>,
 }
 
 struct Guest {
@@ -22,6 +25,7 @@ struct Guest {
     relay: u64,
     /// Bytes sent that its client is not known to have taken.
     in_flight: usize,
+    is_waiting: bool,
 }
 
 impl Guests {
@@ -34,7 +38,7 @@ impl Guests {
     }
 
     pub(super) fn insert(&mut self, exchange: Exchange, node: u64, relay: u64) {
-        self.open.insert(exchange, Guest { node, relay, in_flight: 0 });
+        self.open.insert(exchange, Guest { node, relay, in_flight: 0, is_waiting: false });
         self.by_relay.insert((node, relay), exchange);
     }
 
@@ -43,6 +47,12 @@ impl Guests {
         let Some(guest) = self.open.get_mut(&exchange) else {
             return;
         };
+        if !peers.takes_response(guest.node, local.ready_bytes(exchange)) {
+            if !mem::replace(&mut guest.is_waiting, true) {
+                self.waiting.push(exchange);
+            }
+            return;
+        }
         let mut steps = Vec::new();
         let mut bytes = Vec::new();
         // The end goes with the last response, so a relay that has no end has had no response.
@@ -58,7 +68,17 @@ impl Guests {
             Some(Step::End | Step::Abort) => drop(self.remove(node, relay)),
             Some(_) => {}
         }
-        peers.send_bytes(Some(node), Body::Steps { relay, steps }, &bytes);
+        peers.send_bytes(node, Body::Steps { relay, steps }, bytes.into());
+    }
+
+    /// Has those that wait for room try again.
+    pub(super) fn wake_waiting(&mut self, local: &mut Local) {
+        for exchange in mem::take(&mut self.waiting) {
+            if let Some(guest) = self.open.get_mut(&exchange) {
+                guest.is_waiting = false;
+                local.wake(exchange);
+            }
+        }
     }
 
     pub(super) fn credit(&mut self, local: &mut Local, node: u64, relay: u64, bytes: usize) {
@@ -71,7 +91,8 @@ impl Guests {
     }
 
     /// The guest's client has gone.
-    pub(super) fn close(&mut self, local: &mut Local, node: u64, relay: u64) {
+    pub(super) fn close(&mut self, local: &mut Local, peers: &mut Peers, node: u64, relay: u64) {
+        peers.discard(node, Lane::Guest(relay));
         if let Some(exchange) = self.remove(node, relay) {
             local.close(exchange);
         }

@@ -1,16 +1,25 @@
 //! What a session's holder owes the others: a record from its start, and a handover at shutdown.
 
+use alloc::collections::BTreeSet;
+use alloc::string::ToString;
+use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::Replica;
-use super::format::{NOBODY, write_record};
+use super::messages::{Body, DELETED};
 use super::records::{PATIENCE, Write};
+use super::stored::{NOBODY, write_record};
+use super::witness::Outcome;
+use super::{Replica, store_refusal};
 use crate::event::SessionEnd;
-use crate::ids::{Exchange, SessionId};
+use crate::ids::{Exchange, SessionId, SessionKey, StreamName};
 use crate::local::{Life, Local, Opening};
+use crate::refusal::Refusal;
+use crate::session::Sent;
 
 /// At shutdown, how long a session with running calls stays. After that they finish without it.
 const STAY: Duration = Duration::from_secs(2);
+/// How much a handover carries of what a connection has taken, and may not have delivered.
+const SENT_CARRIED: usize = 16 << 10;
 
 impl Replica {
     /// Holds the answer to `initialize` until every replica can find the session.
@@ -36,13 +45,36 @@ impl Replica {
         while let Err(refusal) = self.peers.backend.check(local.now())
             && let Some(id) = self.welcomes.first()
         {
-            if let Some((exchange, _)) = self.welcomes.take(id) {
-                local.refuse(exchange, refusal);
-            }
-            if let Some(key) = local.sessions().find(id) {
-                local.end_session(key, SessionEnd::Closed);
-            }
+            self.refuse_welcome(local, id, refusal);
         }
+    }
+
+    fn refuse_welcome(&mut self, local: &mut Local, id: SessionId, refusal: Refusal) {
+        if let Some((exchange, _)) = self.welcomes.take(id) {
+            local.refuse(exchange, refusal);
+        }
+        if let Some(key) = local.sessions().find(id) {
+            local.end_session(key, SessionEnd::Closed);
+        }
+    }
+
+    /// A session that had `epoch` has ended here.
+    pub(super) fn ended(
+        &mut self,
+        local: &mut Local,
+        id: SessionId,
+        epoch: u32,
+        reason: SessionEnd,
+    ) {
+        let write = match reason {
+            SessionEnd::Moved => return,
+            SessionEnd::Expired | SessionEnd::Evicted => Write::Expire,
+            SessionEnd::Deleted | SessionEnd::Closed if epoch == 0 => Write::Delete,
+            // An earlier holder may only be cut off.
+            SessionEnd::Deleted | SessionEnd::Closed => Write::Mark,
+        };
+        self.records.queue_end(id, write, local.limits());
+        self.welcome(local, id);
     }
 
     /// Takes the outcome of a write for a session that had `epoch`.
@@ -50,18 +82,30 @@ impl Replica {
         &mut self,
         local: &mut Local,
         id: SessionId,
-        write: &Write,
+        write: Write,
         epoch: Option<u32>,
-        done: bool,
+        outcome: Outcome,
     ) {
-        self.welcome(local, id);
-        // Another replica took this one for dead, and has the session now.
-        if !done
-            && matches!(write, Write::Save)
-            && let Some(key) = local.sessions().find(id)
-            && Some(local.sessions()[key].epoch()) == epoch
-        {
-            local.end_session(key, SessionEnd::Moved);
+        if outcome != Outcome::Refused {
+            self.welcome(local, id);
+        }
+        match (write, outcome) {
+            (_, Outcome::Refused) if self.welcomes.contains(id) => {
+                self.refuse_welcome(local, id, store_refusal())
+            }
+            (write, Outcome::Refused) => self.records.keep_refused(id, write),
+            // Another replica took this one for dead, and has the session now or has ended it.
+            (Write::Save, Outcome::NotAsExpected) => {
+                let key = local.sessions().find(id);
+                if let Some(key) = key.filter(|&key| Some(local.sessions()[key].epoch()) == epoch) {
+                    local.end_session(key, SessionEnd::Moved);
+                }
+            }
+            (Write::Delete, Outcome::NotAsExpected) => self.records.queue(id, Write::Mark),
+            (Write::Mark, _) => {
+                self.peers.broadcast(Body::Taken { session: id.to_string(), epoch: DELETED })
+            }
+            _ => {}
         }
     }
 
@@ -76,9 +120,31 @@ impl Replica {
         for key in local.sessions().all() {
             let session = &local.sessions()[key];
             if time_is_up || session.streams().is_empty() {
-                self.records.queue(session.id(), Write::Release(write_record(NOBODY, session)));
+                let replay = carried_replay(local, key);
+                let smaller = (!replay.is_empty()).then(|| write_record(NOBODY, session, &[]));
+                let record = write_record(NOBODY, session, &replay);
+                self.records.queue(session.id(), Write::Release { record, smaller });
                 local.end_session(key, SessionEnd::Moved);
             }
         }
     }
+}
+
+/// Of the finished streams, all that is kept of those whose client was away, and the end of the rest.
+fn carried_replay(local: &Local, key: SessionKey) -> Vec<&Sent> {
+    let unsent = local.finished_streams(key).filter(|sent| !sent.was_pulled);
+    let awaited: BTreeSet<StreamName> = unsent.map(|sent| sent.id.stream).collect();
+    let mut bytes = 0;
+    let mut carried: Vec<&Sent> = Vec::new();
+    for sent in local.finished_streams(key).rev() {
+        let is_awaited = awaited.contains(&sent.id.stream);
+        if !is_awaited {
+            bytes += sent.payload.len();
+        }
+        if is_awaited || bytes <= SENT_CARRIED {
+            carried.push(sent);
+        }
+    }
+    carried.reverse();
+    carried
 }

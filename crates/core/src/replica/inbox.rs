@@ -5,11 +5,12 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::Replica;
-use super::format::{self, Body, PeerMessage, Step, WirePrincipal};
+use super::messages::{self, Body, PeerMessage, Step, WirePrincipal};
 use super::relays::Loss;
 use super::routing::subject_of;
 use crate::admission::{Admission, Cors};
 use crate::auth::Principal;
+use crate::event::Event;
 use crate::http::RequestHead;
 use crate::ids::SessionId;
 use crate::local::{Local, Puller};
@@ -17,11 +18,13 @@ use crate::local::{Local, Puller};
 impl Replica {
     /// A message that cannot be read counts as lost.
     pub(super) fn receive(&mut self, local: &mut Local, message: &Bytes) -> Option<()> {
+        let length = message.len();
         let (message, bytes) = PeerMessage::read(message)?;
         let news = self.peers.follow(local.now(), &message)?;
         let from = message.from;
         if news.is_new_peer {
-            self.beat(local);
+            local.inform(Event::PeerJoined { node: from });
+            self.beat();
         }
         if news.missed_changes {
             local.resynchronise();
@@ -32,17 +35,24 @@ impl Replica {
                 self.peers.send(from, Body::Missed);
             }
         }
+        let bytes = self.peers.unpack(&message, bytes, length)?;
         self.act_on(local, from, message.body, bytes)
     }
 
     /// `None` if the message is about nothing that is here.
     fn act_on(&mut self, local: &mut Local, from: u64, body: Body, bytes: Bytes) -> Option<()> {
         match body {
-            Body::Heartbeat { .. } => {}
+            // Room can also come from what is discarded, which no `Received` follows.
+            Body::Heartbeat { .. } => self.guests.wake_waiting(local),
+            Body::Part => {}
+            Body::Received { bytes } => {
+                self.peers.open_window(from, bytes);
+                self.guests.wake_waiting(local);
+            }
             Body::Leaving { .. } => self.drop_peer(local, from, Loss::Departure),
             Body::Missed => self.cut_ties(local, from, Loss::Messages),
             Body::Change { audience, topic, method } => {
-                let (audience, change) = format::read_change(audience, topic, method, bytes)?;
+                let (audience, change) = messages::read_change(audience, topic, method, bytes)?;
                 local.publish(&audience, &change);
             }
             Body::Who { session, recorded } => {
@@ -71,7 +81,7 @@ impl Replica {
             }
             Body::Credit { relay, bytes } => self.guests.credit(local, from, relay, bytes),
             Body::Draining { relay } => local.end_listening(self.guests.find(from, relay)?),
-            Body::Closed { relay } => self.guests.close(local, from, relay),
+            Body::Closed { relay } => self.guests.close(local, &mut self.peers, from, relay),
         }
         Some(())
     }
@@ -85,7 +95,7 @@ impl Replica {
         principal: Option<Principal>,
         body: Bytes,
     ) {
-        self.guests.close(local, node, relay);
+        self.guests.close(local, &mut self.peers, node, relay);
         let settings = &local.config().0;
         let cors = Cors::new(&head, settings);
         let admitted = Admission::whole(head, principal, body, settings);
@@ -119,6 +129,7 @@ impl Replica {
     }
 
     fn drop_peer(&mut self, local: &mut Local, node: u64, loss: Loss) {
+        local.inform(Event::PeerGone { node, has_left: loss == Loss::Departure });
         self.peers.remove(node);
         self.searches.forget_holder(node);
         self.cut_ties(local, node, loss);
@@ -130,8 +141,10 @@ impl Replica {
             self.lose_relay(local, exchange, loss);
         }
         for relay in self.guests.relays_of(node) {
-            self.guests.close(local, node, relay);
+            self.guests.close(local, &mut self.peers, node, relay);
             self.peers.send(node, Body::Steps { relay, steps: Vec::from([Step::Abort]) });
         }
+        // What was lost will never be confirmed.
+        self.peers.open_window(node, usize::MAX);
     }
 }

@@ -5,21 +5,26 @@
 //! its record.
 //!
 //! `Peers`, `Records`, `Searches`, `Relays`, `Guests` and `Welcomes` own the state. `Replica` ties
-//! them together in `routing`, `inbox` and `holding`. `format` has all that is written.
+//! them together in `routing`, `inbox` and `holding`. `messages` and `stored` have
+//! all that is written.
 
 mod backend;
-mod format;
 mod guests;
 mod holding;
 mod inbox;
+mod messages;
 mod peers;
 mod records;
 mod relays;
 mod routing;
 mod searches;
+mod stored;
 mod welcomes;
+mod window;
+mod witness;
 
 use alloc::boxed::Box;
+use core::mem;
 use core::time::Duration;
 
 use self::backend::Input;
@@ -29,10 +34,11 @@ use self::records::{Records, StoreOperation, Write};
 use self::relays::{Loss, Relays};
 use self::searches::Searches;
 use self::welcomes::Welcomes;
+use self::witness::Outcome;
 use crate::admission::Admitted;
-use crate::cluster::{Command, Report};
+use crate::cluster::{Command, Report, Ticket};
 use crate::config::{ConfigBuilder, Part};
-use crate::event::SessionEnd;
+use crate::event::Event;
 use crate::http::Action;
 use crate::ids::Exchange;
 use crate::local::{Life, Local, Notice, Puller};
@@ -62,6 +68,10 @@ struct Replica {
     guests: Guests,
     welcomes: Welcomes,
     next_tick: Option<Instant>,
+    /// When the next heartbeat is due, with the work that goes with it.
+    next_second: Instant,
+    /// The sessions that have been taken over since the application was last told.
+    taken_over: usize,
 }
 
 impl Replication for Replica {
@@ -99,15 +109,11 @@ impl Replication for Replica {
                 }
             }
             Report::Swapped { ticket, done } if !backend.has_left() => {
-                match self.records.finish(ticket) {
-                    Some((id, StoreOperation::Claim(session))) => {
-                        self.claimed(local, id, done.then_some(*session))
-                    }
-                    Some((id, StoreOperation::Write(write, epoch))) => {
-                        self.written(local, id, &write, epoch, done)
-                    }
-                    Some((_, StoreOperation::Read)) | None => {}
-                }
+                let outcome = if done { Outcome::Done } else { Outcome::NotAsExpected };
+                self.swapped(local, ticket, outcome);
+            }
+            Report::Refused { ticket } if !backend.has_left() => {
+                self.swapped(local, ticket, Outcome::Refused)
             }
             _ => {}
         }
@@ -159,7 +165,8 @@ impl Replication for Replica {
     }
 
     fn is_handing_over(&self, local: &Local) -> bool {
-        let has_work = local.sessions().len() > 0 || self.records.is_busy();
+        let has_work =
+            local.sessions().len() > 0 || self.records.is_busy() || self.peers.has_unsent();
         self.peers.backend.is_up() && local.life() != Life::Serving && has_work
     }
 
@@ -167,8 +174,12 @@ impl Replication for Replica {
         self.relays.unsent_bytes()
     }
 
+    fn peers(&self) -> Option<usize> {
+        self.peers.backend.is_up().then(|| self.peers.len())
+    }
+
     fn audit(&self) {
-        self.peers.backend.audit();
+        self.peers.audit();
         self.relays.audit();
     }
 }
@@ -183,6 +194,8 @@ impl Replica {
             guests: Guests::default(),
             welcomes: Welcomes::default(),
             next_tick: None,
+            next_second: Instant::ORIGIN,
+            taken_over: 0,
         }
     }
 
@@ -190,11 +203,7 @@ impl Replica {
         while let Some(notice) = local.poll_notice() {
             match notice {
                 Notice::SessionChanged(id) => self.records.queue(id, Write::Save),
-                Notice::SessionEnded(_, SessionEnd::Moved) => {}
-                Notice::SessionEnded(id, _) => {
-                    self.records.queue_delete(id, local.limits());
-                    self.welcome(local, id);
-                }
+                Notice::SessionEnded(id, epoch, reason) => self.ended(local, id, epoch, reason),
                 Notice::Abandoned(exchange) => {
                     self.searches.leave(exchange);
                     self.welcomes.leave(exchange);
@@ -224,11 +233,35 @@ impl Replica {
 
     fn connected(&mut self, local: &mut Local) {
         self.next_tick = Some(local.now().after(TICK));
-        self.peers.doubt(local.now());
-        self.records.restore(local);
-        self.beat(local);
+        self.next_second = local.now().after(HEARTBEAT);
+        self.restore(local);
         local.resynchronise();
         self.repeat_searches(local);
+    }
+
+    /// The store may have lost its records. The witness goes first, so that no later loss is missed.
+    fn restore(&mut self, local: &Local) {
+        self.peers.doubt(local.now());
+        self.records.start_routine(local, &mut self.peers.backend);
+        self.records.restore(local);
+        self.beat();
+    }
+
+    fn swapped(&mut self, local: &mut Local, ticket: Ticket, outcome: Outcome) {
+        if self.records.shows_loss(ticket, outcome) {
+            self.restore(local);
+        }
+        let Some((id, operation)) = self.records.finish(ticket) else {
+            return;
+        };
+        match operation {
+            StoreOperation::Write(write, epoch) => self.written(local, id, write, epoch, outcome),
+            StoreOperation::Confirm => self.confirmed(local, id),
+            StoreOperation::Claim(stored) if outcome != Outcome::Refused => {
+                self.claimed(local, id, (outcome == Outcome::Done).then_some(*stored))
+            }
+            StoreOperation::Claim(_) | StoreOperation::Read => self.search_refused(local, id),
+        }
     }
 
     fn tick(&mut self, local: &mut Local, due: Instant) {
@@ -239,8 +272,8 @@ impl Replica {
             self.peers.doubt(now);
         }
         if self.peers.backend.is_up() {
-            if self.peers.owes_heartbeat(now) {
-                self.beat(local);
+            if now.has_reached(self.next_second) {
+                self.each_second(local);
             }
             self.drop_silent_peers(local);
             self.records.refresh(local);
@@ -252,7 +285,23 @@ impl Replica {
         self.repeat_searches(local);
     }
 
-    fn beat(&mut self, local: &Local) {
-        self.peers.beat(local.now(), self.records.poll_restoring());
+    fn each_second(&mut self, local: &mut Local) {
+        self.next_second = local.now().after(HEARTBEAT);
+        self.beat();
+        self.records.start_routine(local, &mut self.peers.backend);
+        self.records.retry_refused();
+        if self.taken_over > 0 {
+            local.inform(Event::SessionsTakenOver { sessions: mem::take(&mut self.taken_over) });
+        }
     }
+
+    fn beat(&mut self) {
+        self.peers.beat(self.records.poll_restoring());
+    }
+}
+
+fn store_refusal() -> Refusal {
+    Reason::Unavailable.because(
+        "the backend that joins the server's replicas would not keep the session; it may be full",
+    )
 }

@@ -1,12 +1,15 @@
 //! The other replicas: which are alive, and whether any of their messages were lost.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
 
+use bytes::Bytes;
+
 use super::backend::Backend;
-use super::format::{Body, PeerMessage};
+use super::messages::{Body, Lane, PeerMessage};
+use super::window::{Inbox, Outbox, Outgoing};
 use crate::cluster::Command;
 use crate::message::{Audience, Change};
 use crate::time::{Instant, Now};
@@ -15,15 +18,18 @@ use crate::time::{Instant, Now};
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A replica that is silent for this long counts as gone.
 const SILENCE: Duration = Duration::from_secs(3);
+/// How many peers that are gone are remembered, so that a repeat of their messages is known as one.
+const GONE_KEPT: usize = 1024;
 
 pub(super) struct Peers {
     /// The way to them, which `Records` uses too.
     pub(super) backend: Backend,
     node: u64,
     known: BTreeMap<u64, Peer>,
+    /// Those that are gone, each with the number of its last message.
+    gone: VecDeque<(u64, u64)>,
     messages_sent: u64,
     changes_published: u64,
-    next_heartbeat: Option<Instant>,
     /// From when on a peer's silence, or a record's absence, means something.
     sure_from: Option<Instant>,
 }
@@ -36,6 +42,10 @@ struct Peer {
     sent: u64,
     changes: u64,
     is_restoring: bool,
+    /// Whether it keeps a window. One that does not gets each message at once, and whole.
+    takes_parts: bool,
+    outbox: Outbox,
+    inbox: Inbox,
 }
 
 /// What the numbers in a peer's message show.
@@ -51,15 +61,19 @@ impl Peers {
             backend: Backend::default(),
             node,
             known: BTreeMap::new(),
+            gone: VecDeque::new(),
             messages_sent: 0,
             changes_published: 0,
-            next_heartbeat: None,
             sure_from: None,
         }
     }
 
     pub(super) fn contains(&self, node: u64) -> bool {
         self.known.contains_key(&node)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.known.len()
     }
 
     pub(super) fn all(&self) -> Vec<u64> {
@@ -91,54 +105,103 @@ impl Peers {
     }
 
     pub(super) fn remove(&mut self, node: u64) {
-        self.known.remove(&node);
+        if let Some(peer) = self.known.remove(&node) {
+            self.gone.truncate(GONE_KEPT - 1);
+            self.gone.push_front((node, peer.newest));
+        }
     }
 
     pub(super) fn send(&mut self, node: u64, body: Body) {
-        self.send_bytes(Some(node), body, &[]);
+        self.send_bytes(node, body, Bytes::new());
     }
 
     pub(super) fn broadcast(&mut self, body: Body) {
-        self.send_bytes(None, body, &[]);
+        self.transmit(None, body, None, &[]);
     }
 
-    /// Sends to one node, or to all. A message that is dropped still takes its number, by which
-    /// the receiver sees the loss.
-    pub(super) fn send_bytes(&mut self, to: Option<u64>, body: Body, bytes: &[u8]) {
+    /// What belongs to a relayed exchange waits for room in the window.
+    pub(super) fn send_bytes(&mut self, node: u64, body: Body, bytes: Bytes) {
+        match (body.lane(), self.known.get_mut(&node)) {
+            (Some(lane), Some(peer)) if peer.takes_parts => {
+                peer.outbox.push(lane, body, bytes);
+                self.flush(node);
+            }
+            _ => drop(self.transmit(Some(node), body, None, &bytes)),
+        }
+    }
+
+    /// Whether a response of this size may be taken from its guest now.
+    pub(super) fn takes_response(&self, node: u64, bytes: usize) -> bool {
+        self.known.get(&node).is_none_or(|peer| peer.outbox.takes_response(bytes))
+    }
+
+    pub(super) fn has_unsent(&self) -> bool {
+        self.known.values().any(|peer| !peer.outbox.is_empty())
+    }
+
+    pub(super) fn discard(&mut self, node: u64, lane: Lane) {
+        if let Some(peer) = self.known.get_mut(&node) {
+            peer.outbox.discard(lane);
+        }
+    }
+
+    /// So many bytes are no longer on their way to `node`.
+    pub(super) fn open_window(&mut self, node: u64, bytes: usize) {
+        if let Some(peer) = self.known.get_mut(&node) {
+            peer.outbox.received(bytes);
+            self.flush(node);
+        }
+    }
+
+    fn flush(&mut self, node: u64) {
+        while let Some(Outgoing { body, bytes, offset }) =
+            self.known.get_mut(&node).and_then(|peer| peer.outbox.pop())
+        {
+            let length = self.transmit(Some(node), body, offset, &bytes);
+            self.known.entry(node).and_modify(|peer| peer.outbox.sent(length));
+        }
+    }
+
+    /// Sends to one node or to all, and gives the bytes that this took. A message that is dropped
+    /// still takes its number, by which the receiver sees the loss.
+    fn transmit(
+        &mut self,
+        to: Option<u64>,
+        body: Body,
+        offset: Option<usize>,
+        bytes: &[u8],
+    ) -> usize {
         self.messages_sent += 1;
         let number = self.messages_sent;
         let after = to.map(|node| {
             self.known.get_mut(&node).map_or(0, |peer| mem::replace(&mut peer.sent, number))
         });
         if !self.backend.takes_message(matches!(body, Body::Change { .. } | Body::Leaving { .. })) {
-            return;
+            return 0;
         }
+        let changes = self.changes_published;
         let message =
-            PeerMessage { from: self.node, number, after, changes: self.changes_published, body }
-                .write(bytes);
+            PeerMessage { from: self.node, number, after, changes, offset, body }.write(bytes);
+        let length = message.len();
         self.backend.push(match to {
             Some(node) => Command::Send { node, message },
             None => Command::Broadcast(message),
         });
+        length
     }
 
     pub(super) fn publish(&mut self, audience: &Audience, change: &Change) {
         self.changes_published += 1;
         let params = change.params.as_ref().map_or(&[][..], |params| params.as_bytes());
-        self.send_bytes(None, Body::change(audience, change), params);
+        self.transmit(None, Body::change(audience, change), None, params);
         // The others would take this replica for a new one, and then for one that crashed.
         if self.backend.has_left() {
             self.say_leaving();
         }
     }
 
-    pub(super) fn owes_heartbeat(&self, now: Now) -> bool {
-        self.next_heartbeat.is_none_or(|at| now.has_reached(at))
-    }
-
-    pub(super) fn beat(&mut self, now: Now, restoring: bool) {
-        self.next_heartbeat = Some(now.after(HEARTBEAT));
-        self.broadcast(Body::Heartbeat { last: self.last_sent(), restoring });
+    pub(super) fn beat(&mut self, restoring: bool) {
+        self.broadcast(Body::Heartbeat { last: self.last_sent(), restoring, parts: true });
     }
 
     pub(super) fn say_leaving(&mut self) {
@@ -150,12 +213,18 @@ impl Peers {
         self.known.iter().filter(|(_, it)| it.sent > 0).map(|(&node, it)| (node, it.sent)).collect()
     }
 
-    /// Notes a message's numbers. `None` if it is late, repeated or our own.
+    /// Notes a message's numbers. `None` if it is late, repeated or our own. [`Self::unpack`]
+    /// must follow.
     pub(super) fn follow(&mut self, now: Now, message: &PeerMessage) -> Option<News> {
         if message.from == self.node {
             return None;
         }
         let is_new_peer = !self.contains(message.from);
+        let is_past =
+            |&(node, newest): &(u64, u64)| node == message.from && message.number <= newest;
+        if is_new_peer && self.gone.iter().any(is_past) {
+            return None;
+        }
         let fresh = Peer {
             heard_at: now.instant(),
             newest: 0,
@@ -163,6 +232,9 @@ impl Peers {
             sent: 0,
             changes: 0,
             is_restoring: false,
+            takes_parts: false,
+            outbox: Outbox::default(),
+            inbox: Inbox::default(),
         };
         let peer = self.known.entry(message.from).or_insert(fresh);
         if message.number <= peer.newest {
@@ -170,8 +242,9 @@ impl Peers {
         }
         peer.heard_at = now.instant();
         peer.newest = message.number;
-        if let Body::Heartbeat { restoring, .. } = message.body {
+        if let Body::Heartbeat { restoring, parts, .. } = message.body {
             peer.is_restoring = restoring;
+            peer.takes_parts = parts;
         }
 
         let is_change = matches!(message.body, Body::Change { .. });
@@ -188,6 +261,40 @@ impl Peers {
             missed_messages = peer.received != after;
             peer.received = message.number;
         }
+        if missed_messages {
+            peer.inbox.forget_parts();
+        }
         Some(News { is_new_peer, missed_changes, missed_messages })
+    }
+
+    /// Counts a message that took `length` bytes, and gives its own bytes once all have come.
+    pub(super) fn unpack(
+        &mut self,
+        message: &PeerMessage,
+        bytes: Bytes,
+        length: usize,
+    ) -> Option<Bytes> {
+        let peer = self.known.get_mut(&message.from)?;
+        let is_part = matches!(message.body, Body::Part);
+        if is_part || message.body.lane().is_some() {
+            peer.inbox.count(length);
+        }
+        let whole = match message.offset {
+            Some(offset) => peer.inbox.join(offset, &bytes, !is_part),
+            None => Some(bytes),
+        };
+        if peer.takes_parts
+            && let Some(bytes) = peer.inbox.poll_received()
+        {
+            self.send(message.from, Body::Received { bytes });
+        }
+        whole
+    }
+
+    pub(super) fn audit(&self) {
+        self.backend.audit();
+        for peer in self.known.values() {
+            peer.outbox.audit();
+        }
     }
 }

@@ -9,7 +9,8 @@ use core::time::Duration;
 use bytes::Bytes;
 
 use super::backend::Backend;
-use super::format::{record_prefix, write_record};
+use super::stored::{MARKER, Stored, record_prefix, write_record};
+use super::witness::{Outcome, Witness};
 use crate::cluster::{Command, Ticket};
 use crate::config::Limits;
 use crate::ids::SessionId;
@@ -24,9 +25,17 @@ const WINDOW: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Records {
-    /// A later write for a session replaces an earlier one.
+    /// A later write for a session replaces an earlier one, here and in `refused`.
     queued: BTreeMap<SessionId, Write>,
+    /// Those that wait to be tried again.
+    refused: BTreeMap<SessionId, Write>,
+    /// Whether a write has been refused since the last were tried again, and since the last refresh.
+    is_refusing: bool,
+    has_refused: bool,
     unanswered: BTreeMap<Ticket, (SessionId, StoreOperation)>,
+    witness: Witness,
+    /// The write of the witness that no search waits for, until it is answered.
+    routine: Option<Ticket>,
     tickets: u64,
     next_refresh: Option<Instant>,
     /// Whether records that the store may have lost are still being written.
@@ -36,9 +45,17 @@ pub(super) struct Records {
 /// What is to become of a session's record. Each can safely be done twice.
 pub(super) enum Write {
     Save,
-    /// Write this record, which lets any replica take the session.
-    Release(Bytes),
+    /// Write a record that lets any replica take the session. `smaller` is for a store that is full.
+    Release {
+        record: Bytes,
+        smaller: Option<Bytes>,
+    },
+    /// Delete it, unless another replica has taken the session.
+    Expire,
+    /// Delete it. If another replica has taken the session, `Mark` follows.
     Delete,
+    /// Put the marker in its place, whoever has the session.
+    Mark,
 }
 
 /// A command that the store has not answered.
@@ -46,7 +63,9 @@ pub(super) enum StoreOperation {
     /// With the epoch that the session had, if it is held here.
     Write(Write, Option<u32>),
     Read,
-    Claim(Box<Session>),
+    /// A look at the witness, after the record was not found.
+    Confirm,
+    Claim(Box<Stored>),
 }
 
 impl Records {
@@ -63,10 +82,12 @@ impl Records {
     }
 
     pub(super) fn is_deleting(&self, id: SessionId) -> bool {
-        matches!(self.queued.get(&id), Some(Write::Delete))
-            || self
-                .unanswered_for(id)
-                .any(|it| matches!(it, StoreOperation::Write(Write::Delete, _)))
+        let sent = self.unanswered_for(id).filter_map(|operation| match operation {
+            StoreOperation::Write(write, _) => Some(write),
+            _ => None,
+        });
+        let mut all = sent.chain(self.queued.get(&id)).chain(self.refused.get(&id));
+        all.any(|write| matches!(write, Write::Expire | Write::Delete | Write::Mark))
     }
 
     pub(super) fn is_reading_or_claiming(&self, id: SessionId) -> bool {
@@ -78,14 +99,37 @@ impl Records {
     }
 
     pub(super) fn queue(&mut self, id: SessionId, write: Write) {
+        self.refused.remove(&id);
         self.queued.insert(id, write);
     }
 
     /// While too many writes wait, the record is left to expire instead.
-    pub(super) fn queue_delete(&mut self, id: SessionId, limits: &Limits) {
-        if self.queued.len() < limits.sessions.saturating_mul(2) {
-            self.queue(id, Write::Delete);
+    pub(super) fn queue_end(&mut self, id: SessionId, write: Write, limits: &Limits) {
+        if self.queued.len() + self.refused.len() < limits.sessions.saturating_mul(2) {
+            self.queue(id, write);
         }
+    }
+
+    /// Keeps a write that the store has refused, unless a later one has taken its place.
+    pub(super) fn keep_refused(&mut self, id: SessionId, write: Write) {
+        let is_later = |it: &StoreOperation| {
+            matches!(it, StoreOperation::Write(..) | StoreOperation::Claim(_))
+        };
+        if self.has_queued(id) || self.unanswered_for(id).any(is_later) {
+            return;
+        }
+        if let Write::Release { smaller: Some(record), .. } = write {
+            return self.queue(id, Write::Release { record, smaller: None });
+        }
+        self.is_refusing = true;
+        self.has_refused = true;
+        self.refused.insert(id, write);
+    }
+
+    /// Tries a few again, or all if the last few have gone through.
+    pub(super) fn retry_refused(&mut self) {
+        let most = if mem::take(&mut self.is_refusing) { WINDOW } else { usize::MAX };
+        self.queued.extend(core::iter::from_fn(|| self.refused.pop_first()).take(most));
     }
 
     /// Writes every record again: the store may have lost them, or given some to others.
@@ -96,15 +140,17 @@ impl Records {
 
     /// Whether the writes since the last `restore` are still under way.
     pub(super) fn poll_restoring(&mut self) -> bool {
-        self.is_restoring &= self.is_busy();
+        self.is_restoring &=
+            self.is_busy() || self.refused.values().any(|write| matches!(write, Write::Save));
         self.is_restoring
     }
 
     /// Writes every record again, well before it would expire.
     pub(super) fn refresh(&mut self, local: &Local) {
         if self.next_refresh.is_some_and(|at| local.now().has_reached(at)) {
+            // A replica that is never idle has still had its time.
+            self.is_restoring &= mem::take(&mut self.has_refused);
             self.save_all(local);
-            self.is_restoring = false;
         }
     }
 
@@ -120,16 +166,18 @@ impl Records {
             return;
         };
         let session = local.sessions().find(id).map(|key| &local.sessions()[key]);
-        let value = match (&write, session) {
-            (Write::Save, Some(session)) => Some(write_record(local.node(), session)),
+        let ours = record_prefix(local.node());
+        let (prefix, value) = match (&write, session) {
+            (Write::Save, Some(session)) => (ours, Some(write_record(local.node(), session, &[]))),
             (Write::Save, None) => return,
-            (Write::Release(record), _) => Some(record.clone()),
-            (Write::Delete, _) => None,
+            (Write::Release { record, .. }, _) => (ours, Some(record.clone())),
+            (Write::Expire | Write::Delete, _) => (ours, None),
+            (Write::Mark, _) => (Bytes::new(), Some(MARKER)),
         };
         backend.push(Command::Swap {
             ticket: self.start(id, StoreOperation::Write(write, session.map(Session::epoch))),
             key: id.to_string(),
-            prefix: record_prefix(local.node()),
+            prefix,
             or_absent: true,
             value,
             time_to_live: lifetime(local.limits()),
@@ -143,19 +191,20 @@ impl Records {
         });
     }
 
-    /// Takes `session` for this replica, if its record is still `record`.
+    /// Takes a session for this replica, if its record is still `record`.
     pub(super) fn start_claim(
         &mut self,
         local: &Local,
         backend: &mut Backend,
-        session: Session,
+        stored: Stored,
         record: Bytes,
     ) {
-        let id = session.id();
-        let value = Some(write_record(local.node(), &session));
+        let id = stored.session.id();
+        let value = Some(write_record(local.node(), &stored.session, &[]));
         self.queued.remove(&id);
+        self.refused.remove(&id);
         backend.push(Command::Swap {
-            ticket: self.start(id, StoreOperation::Claim(Box::new(session))),
+            ticket: self.start(id, StoreOperation::Claim(Box::new(stored))),
             key: id.to_string(),
             prefix: record,
             or_absent: false,
@@ -164,9 +213,50 @@ impl Records {
         });
     }
 
+    /// Writes the witness, unless that is under way.
+    pub(super) fn start_routine(&mut self, local: &Local, backend: &mut Backend) {
+        if self.routine.is_none() {
+            let ticket = self.next_ticket();
+            self.routine = Some(ticket);
+            backend.push(self.witness.command(ticket, local.node()));
+        }
+    }
+
+    /// Asks whether the store has been emptied. False if the witness could not tell yet.
+    pub(super) fn start_confirm(
+        &mut self,
+        local: &Local,
+        backend: &mut Backend,
+        id: SessionId,
+    ) -> bool {
+        if self.witness == Witness::Unwritten {
+            return false;
+        }
+        let ticket = self.start(id, StoreOperation::Confirm);
+        backend.push(self.witness.command(ticket, local.node()));
+        true
+    }
+
+    /// Says whether this outcome shows that the store may have been emptied. [`Self::finish`] follows.
+    pub(super) fn shows_loss(&mut self, ticket: Ticket, outcome: Outcome) -> bool {
+        let is_routine = self.routine.take_if(|routine| *routine == ticket).is_some();
+        let is_confirm = matches!(self.unanswered.get(&ticket), Some((_, StoreOperation::Confirm)));
+        let is_loss = (is_routine || is_confirm) && self.witness.apply(outcome);
+        if is_loss {
+            // One that is under way would not write it anew.
+            self.routine = None;
+        }
+        is_loss
+    }
+
     fn start(&mut self, id: SessionId, operation: StoreOperation) -> Ticket {
+        let ticket = self.next_ticket();
+        self.unanswered.insert(ticket, (id, operation));
+        ticket
+    }
+
+    fn next_ticket(&mut self) -> Ticket {
         self.tickets += 1;
-        self.unanswered.insert(Ticket(self.tickets), (id, operation));
         Ticket(self.tickets)
     }
 
@@ -176,6 +266,8 @@ impl Records {
 
     /// No answer will come. Writes are queued again, and searches start again by themselves.
     pub(super) fn abandon(&mut self) {
+        self.witness = Witness::default();
+        self.routine = None;
         for (id, operation) in mem::take(&mut self.unanswered).into_values().rev() {
             if let StoreOperation::Write(write, _) = operation {
                 self.queued.entry(id).or_insert(write);

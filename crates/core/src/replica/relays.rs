@@ -7,7 +7,7 @@ use core::mem;
 
 use bytes::Bytes;
 
-use super::format::{Body, Step, WireHead, WirePrincipal};
+use super::messages::{Body, Lane, Step, WireHead, WirePrincipal};
 use super::peers::Peers;
 use super::searches::Waiting;
 use crate::admission::Operation;
@@ -89,9 +89,9 @@ impl Relays {
         let head = WireHead::new(&admitted.head);
         let principal = admitted.principal.as_ref().map(WirePrincipal::new);
         peers.send_bytes(
-            Some(node),
+            node,
             Body::Request { relay: number, head, principal },
-            admitted.body.as_deref().expect("a replica keeps each body"),
+            admitted.body.clone().expect("a replica keeps each body"),
         );
         if local.life() != Life::Serving {
             peers.send(node, Body::Draining { relay: number });
@@ -217,7 +217,7 @@ impl Relays {
         };
         self.by_number.remove(&relay.number);
         if !relay.is_complete {
-            peers.send(relay.node, Body::Closed { relay: relay.number });
+            relay.hang_up(peers);
         }
     }
 
@@ -241,7 +241,7 @@ impl Relays {
             local.refuse(exchange, waiting.admitted.refuse(Reason::Unavailable.because(LOST)));
             return None;
         }
-        peers.send(relay.node, Body::Closed { relay: relay.number });
+        relay.hang_up(peers);
         // While the replica lives, so does the call, and its client can resume.
         match relay.id.as_ref().filter(|_| loss != Loss::Messages) {
             Some(id) => {
@@ -264,5 +264,13 @@ impl Relays {
             self.open.values().flat_map(|it| &it.actions).map(Action::len).sum::<usize>()
         );
         assert_eq!(self.by_number.len(), self.open.len());
+    }
+}
+
+impl Relay {
+    /// A request that has not left yet never will.
+    fn hang_up(&self, peers: &mut Peers) {
+        peers.discard(self.node, Lane::Relay(self.number));
+        peers.send(self.node, Body::Closed { relay: self.number });
     }
 }

@@ -9,17 +9,17 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::format::{Body, NOBODY, read_record};
+use super::messages::{Body, DELETED};
 use super::records::PATIENCE;
 use super::relays::Loss;
 use super::searches::{Subject, Waiting};
-use super::{Replica, TICK};
+use super::stored::{MARKER, NOBODY, Stored, read_record};
+use super::{Replica, TICK, store_refusal};
 use crate::admission::Admitted;
 use crate::event::SessionEnd;
 use crate::ids::{Exchange, SessionId};
 use crate::local::{Life, Local};
 use crate::refusal::{Reason, Refusal};
-use crate::session::Session;
 
 /// What has to be found before `admitted` can be served, if anything.
 pub(super) fn subject_of(local: &Local, admitted: &Admitted) -> Option<Subject> {
@@ -116,9 +116,12 @@ impl Replica {
             return;
         }
         let Some(record) = record else {
-            return self.consider_absence(local, id);
+            return self.consider_absence(local, id, false);
         };
-        let Some((holder, session)) = read_record(id, &record) else {
+        if record == MARKER {
+            return self.give_up(local, Subject::Session(id), &Refusal::unknown_session());
+        }
+        let Some(stored) = read_record(local.now().instant(), id, &record) else {
             let message = "the session's record is in a format that this replica cannot read";
             return self.give_up(
                 local,
@@ -126,32 +129,49 @@ impl Replica {
                 &Reason::Unavailable.because(message),
             );
         };
+        let holder = stored.holder;
         // A record of ours without its session is from a claim whose answer was lost.
         if holder == NOBODY || holder == local.node() || self.peers.is_gone(holder, local.now()) {
             self.searches.await_store(id);
-            self.records.start_claim(local, &mut self.peers.backend, session, record);
+            self.records.start_claim(local, &mut self.peers.backend, stored, record);
         } else if self.peers.contains(holder) {
             self.peers.send(holder, Body::Who { session: id.to_string(), recorded: true });
         }
     }
 
-    /// A store that has restarted is empty until each replica has written its records again. One
-    /// that has just connected cannot know whether that has happened.
-    fn consider_absence(&mut self, local: &mut Local, id: SessionId) {
-        if self.peers.is_sure(local.now())
-            && !self.records.has_queued(id)
-            && !self.peers.any_is_restoring()
+    /// A store that has restarted or been emptied has nothing until each replica has written its
+    /// records again. One that has just connected cannot know whether that has happened.
+    fn consider_absence(&mut self, local: &mut Local, id: SessionId, is_confirmed: bool) {
+        if !self.peers.is_sure(local.now())
+            || self.records.has_queued(id)
+            || self.peers.any_is_restoring()
         {
-            self.give_up(local, Subject::Session(id), &Refusal::unknown_session());
-        } else {
             self.peers.broadcast(who(id));
+        } else if !is_confirmed && self.records.start_confirm(local, &mut self.peers.backend, id) {
+            self.searches.await_store(id);
+        } else {
+            self.give_up(local, Subject::Session(id), &Refusal::unknown_session());
         }
     }
 
+    /// The witness has been looked at since the session's record was not found.
+    pub(super) fn confirmed(&mut self, local: &mut Local, id: SessionId) {
+        if self.searches.store_answered(id) {
+            self.consider_absence(local, id, true);
+        }
+    }
+
+    /// The store would not let the session's record be read or claimed.
+    pub(super) fn search_refused(&mut self, local: &mut Local, id: SessionId) {
+        self.give_up(local, Subject::Session(id), &store_refusal());
+    }
+
     /// Takes the outcome of a claim: the session, or nothing if another replica was first.
-    pub(super) fn claimed(&mut self, local: &mut Local, id: SessionId, session: Option<Session>) {
+    pub(super) fn claimed(&mut self, local: &mut Local, id: SessionId, stored: Option<Stored>) {
         let subject = Subject::Session(id);
-        let Some(session) = session.filter(|_| local.sessions().find(id).is_none()) else {
+        let Some(Stored { session, replay, .. }) =
+            stored.filter(|_| local.sessions().find(id).is_none())
+        else {
             if self.searches.store_answered(id) {
                 self.look_for(local, subject);
             }
@@ -162,6 +182,8 @@ impl Replica {
             Err(refusal) => self.give_up(local, subject, &refusal),
             Ok(key) => {
                 self.peers.broadcast(taken);
+                self.taken_over += 1;
+                local.restore_streams(key, replay);
                 local.resynchronise_session(key);
                 for (exchange, waiting) in self.end_search(subject) {
                     self.search(local, exchange, waiting);
@@ -195,7 +217,8 @@ impl Replica {
         if let Some(key) =
             local.sessions().find(id).filter(|&key| local.sessions()[key].epoch() < epoch)
         {
-            local.end_session(key, SessionEnd::Moved);
+            let reason = if epoch == DELETED { SessionEnd::Deleted } else { SessionEnd::Moved };
+            local.end_session(key, reason);
         }
         self.searches.take_hint(id);
         // Only a message to this replica alone starts the numbering that shows a later one lost.

@@ -18,6 +18,10 @@ impl Welcomes {
         self.held.insert(exchange, welcome);
     }
 
+    pub(super) fn contains(&self, id: SessionId) -> bool {
+        self.sessions.contains_key(&id)
+    }
+
     pub(super) fn first(&self) -> Option<SessionId> {
         self.sessions.keys().next().copied()
     }

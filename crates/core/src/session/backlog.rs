@@ -68,6 +68,11 @@ impl Backlog {
         earliest([self.sent.front().map(|it| it.at), self.waiting.front().map(|it| it.0)])
     }
 
+    /// Oldest first.
+    pub(crate) fn sent(&self) -> impl DoubleEndedIterator<Item = &Sent> {
+        self.sent.iter()
+    }
+
     pub(crate) fn record(&mut self, sent: Sent) {
         self.sent_bytes += sent.payload.len();
         self.sent.push_back(sent);

@@ -157,7 +157,12 @@ impl Transport {
     #[inline]
     pub fn stats(&self) -> Stats {
         let mut stats = self.local.stats();
-        stats.unsent_bytes += self.replica.as_ref().map_or(0, |it| it.unsent_bytes());
+        if let Some(replica) = &self.replica {
+            let peers = replica.peers();
+            stats.unsent_bytes += replica.unsent_bytes();
+            stats.peers = peers.unwrap_or(0);
+            stats.is_connected = peers.is_some();
+        }
         stats
     }
 

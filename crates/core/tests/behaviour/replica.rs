@@ -36,6 +36,11 @@ impl Replica {
         self.deliver(&format!(r#""after":{after},"#), message, bytes);
     }
 
+    /// The same for one that has the bytes of a large message from `offset` on.
+    pub(crate) fn hear_part(&mut self, message: &str, offset: usize, bytes: &str) {
+        self.hear(&format!(r#"{message},"offset":{offset}"#), bytes);
+    }
+
     pub(crate) fn hear_broadcast(&mut self, message: &str, bytes: &str) {
         self.changes += u64::from(message.starts_with(r#"{"change""#));
         self.deliver("", message, bytes);

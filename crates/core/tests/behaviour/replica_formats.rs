@@ -35,6 +35,13 @@ const CLOSED: &str = r#"{"closed":{"relay":1}}"#;
 const MISSED: &str = r#""missed""#;
 const LEAVING: &str = r#"{"leaving":{"last":[[7,5]]}}"#;
 
+/// What a replica of the first release neither writes nor reads.
+const ANNOUNCEMENT: &str = r#"{"heartbeat":{"last":[],"restoring":false,"parts":true}}"#;
+const MARKER: &str = "1deleted";
+const DELETED: &str =
+    r#"{"taken":{"session":"1-00112233445566778899aabbccddeeff","epoch":4294967295}}"#;
+const REPLAY: &str = r#","replay":[{"id":"1.p.3.1.1","message":"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}","sent":false}]}"#;
+
 fn client() -> Client {
     Client { session: Some(SESSION.into()), ..Client::new(JUNE) }.with_token("ann")
 }
@@ -111,7 +118,7 @@ fn a_letter_of_format_1_is_read_and_written() {
 
     let from = format!("1{{\"from\":{}", replica.server.transport.node());
     let letter = |rest: &str| Bytes::from(format!("{from},{rest}}}\n"));
-    let beat = r#""number":4,"changes":0,"message":{"heartbeat":{"last":[],"restoring":false}}"#;
+    let beat = r#""number":4,"changes":0,"message":{"heartbeat":{"last":[],"restoring":false,"parts":true}}"#;
     let mine = format!(r#""number":5,"after":0,"changes":0,"message":{MINE}"#);
     let expected = [
         Command::Broadcast(letter(beat)),
@@ -246,4 +253,91 @@ fn a_relay_passes_on_steps_of_format_1() {
     let (mut replica, _) = relay();
     replica.hear(MOVED, "");
     assert_eq!(replica.sent(), [WHO.replace("true", "false")]);
+}
+
+#[test]
+fn the_replay_in_a_record_of_format_1_is_resumed_and_handed_on() {
+    let record = format!("{}{REPLAY}", RECORD.strip_suffix('}').unwrap());
+    let take_over = |request| {
+        let mut replica = Replica::new(protected(with_sessions()));
+        let conn = replica.server.send(request);
+        replica.find_record(Some(&record));
+        assert!(!replica.allow_swap().contains("replay"));
+        replica.commands();
+        (replica, conn)
+    };
+    let (replica, conn) = take_over(client().resume("1.p.3.1.0"));
+    assert_eq!(replica.server.response(conn).last().to_string().len(), RESULT.len());
+
+    let (mut replica, _) = take_over(client().ping());
+    replica.server.act(|transport, now| transport.shutdown(now));
+    assert_eq!(replica.allow_swap(), record.replace(":3,", ":4,"));
+}
+
+#[test]
+fn the_marker_of_format_1_is_written_and_read() {
+    let mut replica = holder();
+    replica.server.send(client().delete());
+    assert_eq!(replica.allow_swap(), MARKER);
+    assert_eq!(replica.sent(), [DELETED]);
+
+    let conn = replica.server.send(client().ping());
+    replica.find_record(Some(MARKER));
+    assert_eq!(replica.server.response(conn).verdict(), refused(404));
+
+    let mut replica = holder();
+    replica.hear_broadcast(DELETED, "");
+    let ends = take!(replica.server, Event::SessionEnded { reason, .. } => reason);
+    assert_eq!(ends, [SessionEnd::Deleted]);
+}
+
+#[test]
+fn parts_of_format_1_go_only_to_a_peer_that_has_announced_them() {
+    for (is_announced, messages) in [(false, 1), (true, 3)] {
+        let mut replica = holder();
+        if is_announced {
+            replica.hear_broadcast(ANNOUNCEMENT, "");
+        }
+        let padding = " ".repeat(150_000);
+        replica.hear_part(r#""part""#, 0, &padding);
+        replica.hear_part(r#""part""#, 150_000, &padding);
+        let received = replica.sent();
+        assert_eq!(received.len(), usize::from(is_announced));
+        assert!(received.iter().all(|it| it.starts_with(r#"{"received":{"bytes":300"#)));
+
+        replica.hear_part(&REQUEST.replace("87", "300087"), 300_000, BODY);
+        let call = only(take!(replica.server, Event::Request { call, .. } => call));
+        let result = json!({ "text": "x".repeat(300_000) }).into();
+        replica.server.act(|it, now| it.respond(now, call, Ok(result))).unwrap();
+        let sent = replica.commands();
+        assert_eq!(sent.len(), messages);
+        if let [_, Command::Send { message, .. }, _] = &sent[..] {
+            let (line, bytes) = str::from_utf8(message).unwrap().split_once('\n').unwrap();
+            assert!(line.ends_with(r#""offset":131072,"message":"part"}"#), "{line}");
+            assert_eq!(bytes.len(), 131_072);
+        }
+    }
+}
+
+#[test]
+fn an_attachment_goes_with_a_relayed_request() {
+    let attached = r#""attachment":"{\"tenant\":7}"},"principal""#;
+    let mut replica = Replica::new(with_sessions());
+    let fields = [("Host", "localhost"), ("Mcp-Session-Id", SESSION)];
+    let mut head = RequestHead::new("DELETE", "/mcp", fields);
+    head.set_attachment(json!({ "tenant": 7 }).into());
+    let exchange = replica.server.act(|transport, now| {
+        let exchange = transport.open(now, head);
+        transport.handle_http(now, exchange, HttpEvent::End);
+        exchange
+    });
+    replica.find_record(Some(&format!("1{PEER:016x}{}", &RECORD[17..])));
+    replica.hear(MINE, "");
+    assert!(replica.sent().pop().unwrap().contains(attached));
+    replica.server.act(|it, now| it.handle_http(now, exchange, HttpEvent::Closed));
+
+    let mut replica = holder();
+    replica.hear(&REQUEST.replace(r#"},"principal""#, &format!(",{attached}")), BODY);
+    let request = only(take!(replica.server, Event::Request { request, .. } => request));
+    assert_eq!(request.head().attachment(), Some(&json!({ "tenant": 7 }).into()));
 }

@@ -129,3 +129,18 @@ fn a_post_does_not_run_again_when_its_holder_has_forgotten_this_replica_and_leav
 
     assert_eq!(replica.server.response(conn).verdict(), refused(503));
 }
+
+#[test]
+fn the_application_is_told_of_peers_and_of_takeovers() {
+    let mut replica = Replica::new(with_sessions());
+    assert_eq!(take!(replica.server, Event::PeerJoined { node, .. } => node), [PEER]);
+    replica.server.send(client().ping());
+    replica.find_record(Some(&record(0)));
+    replica.allow_swap();
+
+    replica.server.advance(secs(4));
+    assert_eq!(take!(replica.server, Event::SessionsTakenOver { sessions, .. } => sessions), [1]);
+    replica.hear_broadcast(LEAVING, "");
+    let gone = take!(replica.server, Event::PeerGone { node, has_left, .. } => (node, has_left));
+    assert_eq!(gone, [(PEER, false), (PEER, true)]);
+}

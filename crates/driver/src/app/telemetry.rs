@@ -78,6 +78,18 @@ pub(crate) fn event(event: &Event) {
         Event::Dropped { session, messages, .. } => {
             info!(target: TARGET, ?session, messages, "messages that no listener fetched were dropped");
         }
+        Event::PeerJoined { node, .. } => {
+            info!(target: TARGET, node = format_args!("{node:016x}"), "a peer joined")
+        }
+        Event::PeerGone { node, has_left: true, .. } => {
+            info!(target: TARGET, node = format_args!("{node:016x}"), "a peer left")
+        }
+        Event::PeerGone { node, .. } => {
+            warn!(target: TARGET, node = format_args!("{node:016x}"), "a peer was lost")
+        }
+        Event::SessionsTakenOver { sessions, .. } => {
+            info!(target: TARGET, sessions, "sessions were taken over")
+        }
         _ => {}
     }
 }

@@ -1,6 +1,5 @@
 //! Carries one client's requests, one at a time, to the transport that serves each.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
@@ -22,7 +21,7 @@ use crate::env::Alarm;
 /// `Abort`. Dropping the link counts as a disconnect.
 pub struct Link {
     server: Server,
-    peer: Arc<dyn Any + Send + Sync>,
+    peer: Arc<Peer>,
     /// Its entry among the server's links, and the waker that it has left there.
     key: LinkKey,
     kind: Kind,
@@ -256,7 +255,7 @@ impl Link {
                 (None, Some(current)) => Entry::Resume(current),
                 (None, None) => match host.poll_input() {
                     Some(Input::Head(mut head)) => {
-                        head.set_context(self.peer.clone());
+                        self.peer.sign(&mut head);
                         Entry::Open(head)
                     }
                     Some(Input::Http(_)) => continue,

@@ -34,6 +34,7 @@ mod network;
 mod op;
 mod pipe;
 mod process;
+mod store;
 mod traffic;
 mod workload;
 
@@ -136,7 +137,11 @@ impl Sim {
             | Op::Repeat { .. }
             | Op::Cut { .. }
             | Op::Mend
-            | Op::Wipe => self.network.apply(op),
+            | Op::Wipe
+            | Op::Flush
+            | Op::Refuse { .. }
+            | Op::Strand { .. }
+            | Op::Buffer { .. } => self.network.apply(op),
             _ => self.act_as_client(op),
         }
         self.rest();

@@ -8,14 +8,18 @@ use std::time::Duration;
 use mcp_sansio_driver::cluster::{Backend, Bytes, Command, Port, Report};
 
 use super::op::Op;
+use super::store::{Store, Takes};
 
 /// How much later the second copy of a message comes.
 const ECHO: Duration = Duration::from_millis(300);
+/// How long a link takes to come back by itself.
+const RECONNECT: Duration = Duration::from_millis(200);
 
 pub(super) struct Network {
     links: Vec<Link>,
-    /// Each record, and when it expires.
-    records: BTreeMap<String, (Bytes, Duration)>,
+    store: Store,
+    /// The bytes of messages that may be on their way to one replica.
+    buffer: usize,
     /// What is on its way, by when it arrives and then in order, and on which link.
     transit: BTreeMap<(Duration, u64), (usize, Cargo)>,
     sent: u64,
@@ -28,6 +32,11 @@ struct Link {
     port: Option<Port>,
     lag: Duration,
     is_cut: bool,
+    /// Whether its connection has ended, and the next is not made yet.
+    is_reconnecting: bool,
+    is_stranded: bool,
+    /// The bytes of the messages that are on their way to the replica.
+    buffered: usize,
     to_lose: usize,
     to_repeat: usize,
     /// Whether the replica waits for the end of a batch of commands.
@@ -40,6 +49,7 @@ enum Cargo {
     Commands(Vec<Command>),
     Outcomes(Vec<Report>),
     Message(Bytes),
+    Connection,
 }
 
 pub(super) struct Plug(Sender<Port>);
@@ -50,12 +60,19 @@ impl Backend for Plug {
     }
 }
 
+impl Link {
+    fn is_up(&self) -> bool {
+        !self.is_cut && !self.is_reconnecting
+    }
+}
+
 impl Network {
     pub(super) fn new(replicas: usize) -> Self {
         let links = std::iter::repeat_with(Link::default).take(replicas).collect();
         Self {
             links,
-            records: BTreeMap::new(),
+            store: Store::default(),
+            buffer: usize::MAX,
             transit: BTreeMap::new(),
             sent: 0,
             ports: channel(),
@@ -93,6 +110,7 @@ impl Network {
                 }
             }
             Op::Mend => {
+                self.store.takes = Takes::Everything;
                 for link in 0..count {
                     if std::mem::take(&mut self.links[link].is_cut) {
                         self.reset(link);
@@ -100,12 +118,18 @@ impl Network {
                 }
             }
             Op::Wipe => {
-                self.records.clear();
+                self.store.clear();
                 for link in 0..count {
                     self.report(link, [Report::Disconnected]);
                     self.reset(link);
                 }
             }
+            Op::Flush => self.store.clear(),
+            Op::Refuse { all } => {
+                self.store.takes = if all { Takes::Nothing } else { Takes::NoMore }
+            }
+            Op::Strand { server } => self.links[at(server)].is_stranded = true,
+            Op::Buffer { bytes } => self.buffer = bytes,
             _ => unreachable!("{op:?} is not something that happens to the backend"),
         }
     }
@@ -124,7 +148,7 @@ impl Network {
                 port.map(|port| port.poll_commands(&mut Context::from_waker(Waker::noop())));
             if let Some(Poll::Ready(Some(commands))) = polled {
                 has_moved = true;
-                if !link.is_cut {
+                if link.is_up() {
                     link.is_busy = true;
                     let at = now + link.lag;
                     self.dispatch(at, index, Cargo::Commands(commands));
@@ -135,46 +159,43 @@ impl Network {
             return has_moved;
         };
         match due.remove() {
-            (link, Cargo::Commands(commands)) => {
-                let outcomes =
-                    commands.into_iter().filter_map(|it| self.execute(now, it)).collect();
-                self.send_down(now, link, Cargo::Outcomes(outcomes));
-            }
+            (link, Cargo::Commands(commands)) => self.execute(now, link, commands),
             (link, Cargo::Outcomes(reports)) => {
                 self.links[link].is_busy = false;
                 self.report(link, reports);
             }
-            (link, Cargo::Message(message)) => self.report(link, [Report::Message(message)]),
+            (link, Cargo::Message(message)) => {
+                self.links[link].buffered -= message.len();
+                self.report(link, [Report::Message(message)]);
+            }
+            (link, Cargo::Connection) => self.reset(link),
         }
         true
     }
 
-    fn execute(&mut self, now: Duration, command: Command) -> Option<Report> {
-        self.records.retain(|_, (_, expiry)| now < *expiry);
-        let (receiver, message) = match command {
-            Command::Broadcast(message) => (None, message),
-            Command::Send { node, message } => (Some(node), message),
-            Command::Read { ticket, key } => {
-                return Some(Report::Read {
-                    ticket,
-                    value: self.records.get(&key).map(|it| it.0.clone()),
-                });
+    fn execute(&mut self, now: Duration, link: usize, commands: Vec<Command>) {
+        let mut outcomes = Vec::new();
+        for command in commands {
+            match command {
+                Command::Broadcast(message) => self.publish(now, link, None, &message),
+                Command::Send { node, message } => self.publish(now, link, Some(node), &message),
+                Command::Swap { .. } if self.links[link].is_stranded => self.hang_up(now, link),
+                command => outcomes.extend(self.store.execute(now, command)),
             }
-            Command::Swap { ticket, key, prefix, or_absent, value, time_to_live } => {
-                let done = self.records.get(&key).map_or(or_absent, |it| it.0.starts_with(&prefix));
-                match value {
-                    _ if !done => None,
-                    Some(value) => self.records.insert(key, (value, now + time_to_live)),
-                    None => self.records.remove(&key),
-                };
-                return Some(Report::Swapped { ticket, done });
+            if !self.links[link].is_up() {
+                return;
             }
-        };
-        let is_receiver = |port: &Port| receiver.is_none_or(|node| node == port.node());
+        }
+        self.send_down(now, link, Cargo::Outcomes(outcomes));
+    }
+
+    fn publish(&mut self, now: Duration, from: usize, to: Option<u64>, message: &Bytes) {
+        let is_receiver = |port: &Port| to.is_none_or(|node| node == port.node());
         let count_down = |count: &mut usize| std::mem::replace(count, count.saturating_sub(1)) > 0;
-        for index in 0..self.links.len() {
+        let reach = if self.links[from].is_stranded { from..from + 1 } else { 0..self.links.len() };
+        for index in reach {
             let link = &mut self.links[index];
-            if link.is_cut
+            if !link.is_up()
                 || !link.port.as_ref().is_some_and(is_receiver)
                 || count_down(&mut link.to_lose)
             {
@@ -185,8 +206,10 @@ impl Network {
                 self.dispatch(at, index, Cargo::Message(message.clone()));
             }
             self.send_down(now, index, Cargo::Message(message.clone()));
+            if self.links[index].buffered > self.buffer {
+                self.hang_up(now, index);
+            }
         }
-        None
     }
 
     fn send_down(&mut self, now: Duration, index: usize, cargo: Cargo) {
@@ -196,16 +219,33 @@ impl Network {
     }
 
     fn dispatch(&mut self, at: Duration, link: usize, cargo: Cargo) {
+        if let Cargo::Message(message) = &cargo {
+            self.links[link].buffered += message.len();
+        }
         self.sent += 1;
         self.transit.insert((at, self.sent), (link, cargo));
     }
 
-    /// The link's connection ends, with all that is on it, and another is made unless it is cut.
+    /// The link's connection ends, and another is made at once unless it is cut.
     fn reset(&mut self, link: usize) {
-        self.transit.retain(|_, (on, _)| *on != link);
-        self.links[link].is_busy = false;
-        let state = if self.links[link].is_cut { Report::Disconnected } else { Report::Connected };
-        self.report(link, [state]);
+        self.end_connection(link, false);
+    }
+
+    /// The same after a moment.
+    fn hang_up(&mut self, now: Duration, link: usize) {
+        self.end_connection(link, true);
+        self.dispatch(now + RECONNECT, link, Cargo::Connection);
+    }
+
+    fn end_connection(&mut self, index: usize, is_reconnecting: bool) {
+        self.transit.retain(|_, (on, _)| *on != index);
+        let link = &mut self.links[index];
+        link.is_busy = false;
+        link.is_stranded = false;
+        link.is_reconnecting = is_reconnecting;
+        link.buffered = 0;
+        let state = if link.is_up() { Report::Connected } else { Report::Disconnected };
+        self.report(index, [state]);
     }
 
     fn report(&self, link: usize, reports: impl IntoIterator<Item = Report>) {

@@ -74,10 +74,21 @@ pub enum Op {
     Repeat { server: u8, messages: usize },
     /// The server, or with `None` every server, loses its connection to the backend.
     Cut { server: Option<u8> },
-    /// Every server that was cut off is connected again.
+    /// Every server that was cut off is connected again, and the backend takes every write.
     Mend,
     /// The backend restarts, with no records.
     Wipe,
+    /// The backend loses its records, and nobody is told.
+    Flush,
+    /// The backend is full, and takes no record that is new or larger. With `all`, it takes no
+    /// write of any kind.
+    Refuse { all: bool },
+    /// The backend fails over, and leaves the server on a read-only copy, from which it hears the
+    /// others and is not heard. Its first write shows that, and it is connected anew.
+    Strand { server: u8 },
+    /// From now on, a server loses its connection for a moment whenever more than this is on its
+    /// way to it.
+    Buffer { bytes: usize },
 }
 
 /// Operations in order. As text, each is one line of JSON.

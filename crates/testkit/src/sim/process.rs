@@ -100,6 +100,8 @@ impl Process {
     pub(super) fn holdings(&self) -> Option<String> {
         let mut stats = self.server.stats();
         stats.refusals = 0;
+        stats.peers = 0;
+        stats.is_connected = false;
         let connections = self.server.connections();
         let tasks = self.executor.tasks().saturating_sub(self.idle_tasks);
         ((stats, connections, tasks) != (Stats::default(), 0, 0))

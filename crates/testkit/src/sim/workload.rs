@@ -82,7 +82,7 @@ impl Workload {
     }
 
     /// Adds what befalls [replicas](super::Sim::replicated): crashes, rolling restarts, a backend
-    /// that is slow, down or emptied, and messages that are lost or repeated.
+    /// that is slow, down, full, emptied or failing over, and messages that are lost or repeated.
     pub fn faults(self) -> Self {
         let around = |first: Op, last: Op| {
             (any::<bool>(), wait()).prop_map(move |(ends, wait)| {
@@ -103,6 +103,9 @@ impl Workload {
                 1 => around(Op::Cut { server: Some(server) }, Op::Mend),
                 2 => Just(Vec::from([Op::Mend, Op::Restart { server }])),
                 1 => Just(Vec::from([Op::Wipe])),
+                1 => Just(Vec::from([Op::Flush])),
+                1 => any::<bool>().prop_flat_map(move |all| around(Op::Refuse { all }, Op::Mend)),
+                1 => Just(Vec::from([Op::Strand { server }])),
             ]
         });
         self.also(25, faults)

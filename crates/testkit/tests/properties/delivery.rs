@@ -7,6 +7,7 @@ use mcp_sansio_testkit::sim::{Exchange, Op, State};
 use mcp_sansio_testkit::wire::{HttpResponse, ResponseReader};
 use serde_json::{Value, json};
 
+use super::faults::{Fault, LOSSES, MOVES};
 use super::model::{Model, is_same_caller, status};
 use super::puppet::{Key, Run};
 use super::world::principal;
@@ -46,7 +47,9 @@ impl Model {
             match exchange.op() {
                 Op::Call { .. } | Op::Batch { .. } => self.check_calls(index, &mut seen),
                 // A listener ends in good order, unless its client or the backend fails.
-                Op::Listen { .. } if status(exchange) == Some(200) && !self.faults.loss => {
+                Op::Listen { .. }
+                    if status(exchange) == Some(200) && !self.met(index, index, LOSSES) =>
+                {
                     let may_break = self.slowed.contains(&index) || self.crashed.contains(&index);
                     assert!(
                         may_break || exchange.state() != State::Broken,
@@ -72,10 +75,7 @@ impl Model {
                 assert!(is_owner(session), "{index} got into a session")
             }
             (Some(404), Some(session)) if is_owner(session) => {
-                // The record of a session that nobody holds expires unseen.
-                let may_be_lost = self.faults.may_have_lost_sessions(self.world.replicas)
-                    || (!self.faults.sessions_stayed()
-                        && exchange.began() > self.limits.session_idle_time / 2);
+                let may_be_lost = self.may_be_lost(index, session);
                 assert!(
                     may_be_lost || self.puppet.log().ended.contains(session),
                     "{index} got a false 404"
@@ -84,9 +84,11 @@ impl Model {
             (Some(503), _) if !self.world.is_tight && exchange.token() != Some("stuck") => {
                 let needs_backend = exchange.revision() != "2026-07-28"
                     && (self.world.handshake == Handshake::Sessions || exchange.about().is_some());
-                let was_hit = needs_backend && (self.faults.loss || self.crashed.contains(&index));
-                let is_too_late = (self.faults.shutdown && self.slowed.contains(&index))
-                    || (self.meets_a_deadline(exchange)
+                let is_down = self.met(index, index, &[Fault::Outage, Fault::Loss, Fault::Refusal]);
+                let was_hit = needs_backend && (is_down || self.crashed.contains(&index));
+                let is_too_late = (self.met(index, index, &[Fault::Shutdown])
+                    && self.slowed.contains(&index))
+                    || (self.meets_a_deadline(index)
                         && String::from_utf8_lossy(exchange.received()).contains("shutting down"));
                 assert!(
                     was_hit || is_too_late,
@@ -106,6 +108,24 @@ impl Model {
             assert_eq!((run.principal.as_deref(), run.session.as_deref()), caller);
             assert!(run.state.as_ref().is_none_or(|it| *it == json!(caller.0)), "{key:?}'s state");
         }
+    }
+
+    /// Whether the session can have gone without a word since it last served a request.
+    fn may_be_lost(&self, index: usize, session: &str) -> bool {
+        let was_served = |it: &Exchange| {
+            let given = it.response().and_then(|it| it.header("mcp-session-id"));
+            let is_use = it.session() == Some(session) && !matches!(it.op(), Op::Answer { .. });
+            given == Some(session) || (is_use && status(it).is_some_and(|it| it < 400))
+        };
+        let exchanges = self.sim.exchanges();
+        let last = exchanges[..index].iter().rposition(was_served).unwrap();
+        // "A session is lost if its holder and its record are lost together." A lone server keeps
+        // no record, and that of a session which nobody holds expires.
+        let has_no_record = self.world.replicas == 1
+            || self.met(last, index, &[Fault::Emptied])
+            || exchanges[index].began()
+                > exchanges[last].began() + self.limits.session_idle_time / 2;
+        has_no_record && self.met(last, index, MOVES)
     }
 
     fn check_calls(&self, first: usize, seen: &mut BTreeSet<String>) {
@@ -136,7 +156,8 @@ impl Model {
                 status(post) == Some(200) && !self.sim.exchanges().iter().any(cancels);
             for &(index, attempt) in &attempts {
                 let arrived = delivered(attempt);
-                let is_kept = self.faults.sessions_stayed()
+                // "Calls that ran on a crashed replica are lost", as are those that outlast a handover.
+                let is_kept = !self.met(first, index, MOVES)
                     && attempt.began() < post.began() + self.limits.replay_time / 2;
                 let must_resume = is_owed && is_kept && !self.world.is_tight;
                 assert!(!must_resume || status(attempt) != Some(400), "{index} could not resume");
@@ -151,7 +172,7 @@ impl Model {
                     seen.insert("a call is resumed".into());
                 }
             }
-            let is_relayed = self.faults.loss && post.session().is_some();
+            let is_relayed = self.met(first, first, LOSSES) && post.session().is_some();
             let may_break =
                 is_relayed || self.slowed.contains(&first) || self.crashed.contains(&first);
             if log.runs.contains_key(&key) && !may_break {
@@ -172,7 +193,8 @@ impl Model {
         let Some(at) = received.iter().position(|it| is_response(it)) else { return };
         let (result, error) = (&received[at]["result"], &received[at]["error"]);
         if error["message"].as_str().is_some_and(|it| it.contains("contact with the replica")) {
-            return assert!(!self.faults.sessions_stayed(), "{key:?} lost a replica that is well");
+            let has_moved = self.met(key.0, key.0, MOVES);
+            return assert!(has_moved, "{key:?} lost a replica that is well");
         }
         assert_eq!(at + 1, received.len(), "{key:?} goes on after its response");
         assert_eq!(notes.len(), run.notes.len(), "{key:?}'s response overtook a message");

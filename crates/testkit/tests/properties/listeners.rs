@@ -6,6 +6,7 @@ use mcp_sansio_testkit::sim::{Exchange, Op, State};
 use serde_json::{Value, json};
 
 use super::delivery::{author, delivered, is_response};
+use super::faults::{Fault, LOSSES, MOVES};
 use super::model::{Model, status};
 use super::world::principal;
 
@@ -35,6 +36,16 @@ impl Model {
         let all = log.published.iter().enumerate().skip(since);
         let own = all.filter(|(_, it)| it.1.is_none() || it.1.as_deref() == principal);
         own.map(|(place, (uri, _))| (place, json!(uri))).collect()
+    }
+
+    /// The step from which on a listener is owed changes: its session's first, or else its own.
+    fn start_of(&self, listener: usize) -> usize {
+        let exchanges = self.sim.exchanges();
+        let session = exchanges[listener].session();
+        let gave = |it: &Exchange| {
+            session.is_some() && it.response().and_then(|it| it.header("mcp-session-id")) == session
+        };
+        self.steps[exchanges.iter().position(gave).unwrap_or(listener)].0
     }
 
     /// Whether one of `listeners` has received word of `uri` since it had `before` bytes.
@@ -94,18 +105,22 @@ impl Model {
         let count =
             |all: &[(usize, Value)], uri: &Value| all.iter().filter(|it| it.1 == *uri).count();
         let first = &self.sim.exchanges()[listeners[0]];
-        if !self.faults.may_have_resynchronised(self.world.replicas) {
+        let start = self.start_of(listeners[0]);
+        let lags = self.faults.since(start, &[Fault::Lag]);
+        // "A listener that may have missed one is told that all its lists and resources changed."
+        let may_be_told_all =
+            [MOVES, LOSSES, &[Fault::Start]].iter().any(|it| self.faults.since(start, it));
+        if self.world.replicas == 1 || !may_be_told_all {
             // What was on its way when the listener came may reach it too.
             let early = self.changes(0, principal(first.token()));
-            let allowed = if self.faults.lag { &early } else { sent };
+            let allowed = if lags { &early } else { sent };
             assert!(
                 heard.iter().all(|it| times_heard(it) <= count(allowed, it)),
                 "{listeners:?} heard too much"
             );
             // A session hears of a resource only from when it subscribes.
             let is_owed = |uri: &Value| is_whole && (uri.is_null() || first.session().is_none());
-            let can_wait =
-                first.session().is_some() || self.slowed.contains(&listeners[0]) || self.faults.lag;
+            let can_wait = first.session().is_some() || self.slowed.contains(&listeners[0]) || lags;
             for (place, uri) in sent.iter().filter(|it| is_owed(&it.1)) {
                 let is_told = self.is_told(listeners, &self.before_change[*place], uri);
                 let is_merged = times_heard(uri) < count(sent, uri);
@@ -144,7 +159,9 @@ impl Model {
         let since = self.puppet.log().opened[session];
         let sent = self.changes(since, self.owner(session));
         self.check_changes(listeners, &heard, &sent, is_whole);
-        is_whole &= self.faults.sessions_stayed() && !self.faults.loss;
+        // "The listener's queue" is lost in a move, and what a relay holds when messages are lost.
+        let start = self.start_of(listeners[0]);
+        is_whole &= !self.faults.since(start, MOVES) && !self.faults.since(start, LOSSES);
         let all_told = self.puppet.log().told.get(session).copied().unwrap_or(0);
         assert!(!is_whole || told.len() as u64 == all_told, "{session} missed a message");
         (is_whole && !told.is_empty()).then_some("a listener hears all")

@@ -1,6 +1,7 @@
 //! What must hold whatever clients, handlers and the clock do. `model`, `delivery` and `listeners`
 //! say what that is.
 
+mod deletions;
 mod delivery;
 mod faults;
 mod listeners;

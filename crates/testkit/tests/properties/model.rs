@@ -9,7 +9,8 @@ use std::time::Duration;
 use mcp_sansio_driver::api::Limits;
 use mcp_sansio_testkit::sim::{Exchange, Op, Script, Sim, State};
 
-use super::faults::Faults;
+use super::deletions::Deletion;
+use super::faults::{Fault, Faults, LOSSES, MOVES, TRIPS};
 use super::puppet::{Key, LARGE, Puppet};
 use super::world::{World, principal};
 
@@ -36,8 +37,9 @@ pub(crate) struct Model {
     /// The exchanges that were under way when a replica crashed, or began just after, and the
     /// batches that outlasted a replica's shutdown.
     pub crashed: BTreeSet<usize>,
-    /// For each session whose DELETE has been answered, how many exchanges had begun by then.
-    deleted: BTreeMap<String, usize>,
+    /// The first and the last step in which each exchange was under way.
+    pub steps: Vec<(usize, usize)>,
+    deleted: BTreeMap<String, Deletion>,
     last_crash: Option<Duration>,
     /// When each shutdown stops serving even the connections that it has kept.
     shutdown_deadlines: Vec<Duration>,
@@ -64,6 +66,7 @@ pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
         cancelled: BTreeSet::new(),
         faults: Faults::default(),
         crashed: BTreeSet::new(),
+        steps: Vec::new(),
         deleted: BTreeMap::new(),
         last_crash: None,
         shutdown_deadlines: Vec::new(),
@@ -82,7 +85,7 @@ pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
         flow.chain([Op::Mend]).chain(again.clone()).chain(again).for_each(|op| model.apply(&op));
         model.check_listeners();
     }
-    model.sim.finish();
+    model.finish();
     model.check_listeners();
     model.check_exchanges();
     assert!(model.live().is_empty(), "a handler outlived every deadline");
@@ -93,6 +96,7 @@ pub(crate) fn judge(world: World, script: &Script) -> BTreeSet<String> {
 
 impl Model {
     fn apply(&mut self, op: &Op) {
+        self.faults.note(op, &self.sim, &self.limits);
         match op {
             Op::Stall { line, .. } | Op::Hold { line, .. } => drop(self.slow_lines.insert(*line)),
             Op::Flow { line } => drop(self.slow_lines.remove(line)),
@@ -107,20 +111,26 @@ impl Model {
                 self.before_change.push(received.clone());
                 if (uri, principal) == (&None, &None) {
                     self.before_last_change = received;
-                    let is_new = self.faults.lag && !self.faults.sessions_stayed();
-                    self.stranger = (is_new || self.faults.loss).then_some(*server);
+                    let is_new = self.faults.now(&[Fault::Lag]) && self.faults.now(&[Fault::Start]);
+                    self.stranger = (is_new || self.faults.now(LOSSES)).then_some(*server);
                 }
             }
             _ => {}
         }
-        self.faults.note(op);
         let (was_live, before, began) =
             (self.live(), self.sim.exchanges().len(), self.sim.elapsed());
-        let is_open = |it: &Exchange| it.state() == State::Open;
         let was_open: Vec<bool> = self.sim.exchanges().iter().map(is_open).collect();
         self.sim.apply(op);
 
-        let is_unheard = self.faults.loss || matches!(op, Op::Crash { .. });
+        self.note_steps(&was_open);
+        for deletion in self.deleted.values_mut() {
+            let time = (began, self.sim.elapsed());
+            deletion.follow(&self.faults, &self.limits, time, self.sim.exchanges().len());
+        }
+
+        // "A change is lost unnoticed if its replica stops while the others do not know of it."
+        self.stranger.take_if(|_| !self.faults.now(&[Fault::Start, Fault::Outage, Fault::Loss]));
+        let is_unheard = self.faults.now(LOSSES) || matches!(op, Op::Crash { .. });
         if is_unheard && self.stranger.is_some_and(|server| self.sim.server(server).is_none()) {
             self.before_last_change.clear();
         }
@@ -129,7 +139,7 @@ impl Model {
         let is_near_crash = self.last_crash.is_some_and(|at| {
             matches!(op, Op::Crash { .. })
                 || (matches!(op, Op::Answer { .. }) && began < at + UNNOTICED)
-                || (self.faults.lag && began < at + Duration::from_millis(200))
+                || (self.faults.now(&[Fault::Lag]) && began < at + Duration::from_millis(200))
         });
         for (index, exchange) in self.sim.exchanges().iter().enumerate() {
             if was_open.get(index) != Some(&false) {
@@ -142,17 +152,14 @@ impl Model {
             let is_late = exchange.began() + LONGEST_WAIT < self.sim.elapsed()
                 && !(self.world.is_tight || self.slowed.contains(&index));
             let session = exchange.session().unwrap_or_default();
-            let is_deleted = self.deleted.get(session).is_some_and(|&from| from <= index);
-            // A deletion that is not yet in the record is lost with its replica.
-            let may_return = self.faults.crash
-                || self.faults.partition
-                || (self.faults.loss && self.faults.shutdown);
+            let is_deleted = self.deleted.get(session).is_some_and(|it| it.bars(index));
             match (exchange.op(), status(exchange)) {
-                (Op::Call { .. } | Op::Listen { .. }, Some(200)) if is_deleted && !may_return => {
+                (Op::Call { .. } | Op::Listen { .. }, Some(200)) if is_deleted => {
                     panic!("{index} got into a deleted session");
                 }
                 (Op::Delete { .. }, Some(200)) => {
-                    self.deleted.entry(session.into()).or_insert(self.sim.exchanges().len());
+                    let deletion = Deletion::new(self.sim.exchanges().len(), self.sim.elapsed());
+                    self.deleted.entry(session.into()).or_insert(deletion);
                 }
                 (Op::Answer { .. }, Some(400)) => self.check_refused_answer(index),
                 (Op::Send { .. }, _) | (_, Some(_)) => {}
@@ -162,15 +169,37 @@ impl Model {
         self.check_handlers();
         if let (Op::Cancel { id, .. }, Some(202)) =
             (op, self.sim.exchanges().get(before).and_then(status))
-            && (self.world.replicas == 1 || self.faults.sessions_stayed())
         {
             self.check_cancel(before, *id, was_live);
         }
     }
 
+    /// All of it is one step.
+    fn finish(&mut self) {
+        let was_open: Vec<bool> = self.sim.exchanges().iter().map(is_open).collect();
+        self.faults.note(&Op::Mend, &self.sim, &self.limits);
+        self.sim.finish();
+        self.note_steps(&was_open);
+    }
+
+    fn note_steps(&mut self, was_open: &[bool]) {
+        let step = self.faults.step();
+        self.steps.resize(self.sim.exchanges().len(), (step, step));
+        for ((_, last), _) in self.steps.iter_mut().zip(was_open).filter(|(_, was_open)| **was_open)
+        {
+            *last = step;
+        }
+    }
+
+    /// Whether one of `faults` was in force from the start of exchange `first` to the end of `last`.
+    pub(crate) fn met(&self, first: usize, last: usize, faults: &[Fault]) -> bool {
+        self.faults.between(self.steps[first].0, self.steps[last].1, faults)
+    }
+
     /// Whether it began as a shutdown ran out of time, or while that server's connections lingered.
-    pub(crate) fn meets_a_deadline(&self, exchange: &Exchange) -> bool {
-        let search = Duration::from_millis(if self.faults.lag { 500 } else { 0 });
+    pub(crate) fn meets_a_deadline(&self, index: usize) -> bool {
+        let exchange = &self.sim.exchanges()[index];
+        let search = if self.met(index, index, &[Fault::Lag]) { TRIPS } else { Duration::ZERO };
         let is_near = |&at: &Duration| {
             (at - search..=at + self.limits.linger_time).contains(&exchange.began())
         };
@@ -209,7 +238,9 @@ impl Model {
         let (session, log) = (self.sim.exchanges()[cancel].session(), self.puppet.log());
         for key in was_live {
             let run = &log.runs[&key];
-            if key.1 == id && session.is_some() && run.session.as_deref() == session {
+            // "A call that outlasts a handover can no longer be cancelled by notification."
+            let has_moved = self.world.replicas > 1 && self.met(key.0, cancel, MOVES);
+            if key.1 == id && session.is_some() && run.session.as_deref() == session && !has_moved {
                 assert!(!run.is_live, "{key:?} runs on after it was cancelled");
                 self.cancelled.insert(key);
                 self.seen.insert("a call is cancelled".into());
@@ -217,9 +248,11 @@ impl Model {
         }
     }
 
-    fn check_refused_answer(&self, answer: usize) {
-        let answer = &self.sim.exchanges()[answer];
-        let Some(first) = answer.about().filter(|_| !self.faults.partition) else { return };
+    fn check_refused_answer(&self, index: usize) {
+        let answer = &self.sim.exchanges()[index];
+        // "A replica that is cut off" counts as gone.
+        let is_reachable = |_: &usize| !self.met(index, index, &[Fault::Partition]);
+        let Some(first) = answer.about().filter(is_reachable) else { return };
         let messages = self.messages(first);
         let question = messages.iter().find(|it| it["id"] == answer.message()["id"]).unwrap();
         if let Ok(key) = serde_json::from_value::<Key>(question["params"]["from"].clone()) {
@@ -231,6 +264,10 @@ impl Model {
             assert!(!(is_awaited && was_asked), "the answer that {key:?} waits for was refused");
         }
     }
+}
+
+fn is_open(exchange: &Exchange) -> bool {
+    exchange.state() == State::Open
 }
 
 pub(crate) fn status(exchange: &Exchange) -> Option<u16> {

@@ -92,9 +92,37 @@ impl World {
             let publish = Op::Publish { server: server + 1, uri: None, principal: None };
             vec![listen, Op::Lose { server, messages: 1 }, publish]
         });
+        // A session is used and deleted while a replica is cut off, and is tried afterwards.
+        let deletion = (0..3_u8, 0..3_u8, 0..3_u8).prop_map(|(client, cut, server)| {
+            let (method, params) = (String::from("ping"), json!({}));
+            let ping = |server| Op::Call {
+                client,
+                line: 0,
+                server,
+                id: 0,
+                method: method.clone(),
+                params: params.clone(),
+            };
+            let wait = |millis| Op::Wait { millis };
+            let away = [Op::Cut { server: Some(cut) }, wait(4000), ping(cut + 1), wait(400)];
+            let back = [
+                Op::Delete { client, server },
+                wait(400),
+                Op::Mend,
+                wait(600),
+                ping(cut),
+                ping(cut + 1),
+            ];
+            away.into_iter().chain(back).collect()
+        });
         let workload = match self.replicas {
             1 => workload,
-            _ => workload.faults().also(10, lag).also(10, moment).also(4, lost_change),
+            _ => workload
+                .faults()
+                .also(10, lag)
+                .also(10, moment)
+                .also(4, lost_change)
+                .also(1, deletion),
         };
         if self.has_tokens { workload.tokens(&TOKENS) } else { workload }
     }

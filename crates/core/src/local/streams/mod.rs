@@ -13,7 +13,7 @@ mod subscriptions;
 use alloc::vec::Vec;
 use core::ops::Index;
 
-pub(super) use self::replay::{expire_backlogs, trim_replay};
+pub(super) use self::replay::{expire_backlogs, trim_backlog, trim_replay};
 use self::stream::Purpose;
 pub(super) use self::stream::Stream;
 use super::context::Context;

@@ -82,7 +82,7 @@ impl Streams {
         let from =
             EventId::read(header).ok_or_else(|| cannot("Last-Event-ID is not an id of ours"))?;
         let session = &cx.sessions[key];
-        if from.stream.epoch < session.epoch() {
+        if from.stream.epoch < session.epoch() && !session.backlog().continues(from) {
             return Err(cannot("the call was lost with the replica that ran it"));
         }
         let is_in_reach = |id: StreamId| {
@@ -117,7 +117,7 @@ impl Streams {
 }
 
 /// Brings this session's backlog, and all of them together, back within their limits.
-pub(super) fn trim_backlog(cx: &mut Context, session: SessionKey) {
+pub(in crate::local) fn trim_backlog(cx: &mut Context, session: SessionKey) {
     let each = cx.limits().replay_bytes;
     drop_backlog(cx, session, |backlog| backlog.bytes() > each && backlog.len() > 1);
     trim_replay(cx, usize::MAX);

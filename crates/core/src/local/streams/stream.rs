@@ -12,7 +12,7 @@ use crate::admission::Forms;
 use crate::auth::Owner;
 use crate::budget::{Holder, Load, cost};
 use crate::http::Payload;
-use crate::ids::{CallId, EventId, Exchange, SessionKey};
+use crate::ids::{CallId, EventId, Exchange, SessionKey, StreamName};
 use crate::json::Json;
 use crate::message::Topic;
 use crate::refusal::Refusal;
@@ -138,6 +138,11 @@ impl Stream {
         self.session
     }
 
+    /// What its event ids call it, if it has any.
+    pub(in crate::local) fn name(&self) -> Option<StreamName> {
+        self.position.map(|position| position.stream)
+    }
+
     pub(in crate::local) fn exchange(&self) -> Option<Exchange> {
         self.exchange
     }
@@ -154,6 +159,10 @@ impl Stream {
             kept: cost::STREAM + self.kept,
             ..self.unsent.load()
         }
+    }
+
+    pub(in crate::local) fn unsent_bytes(&self) -> usize {
+        self.unsent.bytes()
     }
 
     pub(in crate::local) fn calls(&self) -> &[CallId] {

@@ -1,9 +1,9 @@
-//! What replicas write for each other, in format 1.
+//! What replicas send to each other, in format 1.
 //!
-//! A message is `1`, one line of JSON, and then any bytes. A record is `1`, its holder's node id in
-//! 16 hex digits, and JSON. A reader skips fields that it does not know.
+//! A message is `1`, one line of JSON, and then any bytes. A reader skips fields that it does not
+//! know, and counts a message of an unknown kind as lost. So a new kind goes only to a peer whose
+//! heartbeat has announced it.
 
-use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -15,11 +15,11 @@ use crate::auth::Principal;
 use crate::http::RequestHead;
 use crate::ids::SessionId;
 use crate::json::Json;
-use crate::message::{Audience, Change, LogLevel, Topic};
-use crate::revision::Revision;
-use crate::session::{Session, Terms};
+use crate::message::{Audience, Change, Topic};
 
 const FORMAT: &str = "1";
+/// The epoch of a session that has been ended for good.
+pub(super) const DELETED: u32 = u32::MAX;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct PeerMessage {
@@ -31,6 +31,9 @@ pub(super) struct PeerMessage {
     pub(super) after: Option<u64>,
     /// How many changes the sender has published.
     pub(super) changes: u64,
+    /// In a message that is sent in parts: how many of its bytes came before these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) offset: Option<usize>,
     #[serde(rename = "message")]
     pub(super) body: Body,
 }
@@ -42,6 +45,9 @@ pub(super) enum Body {
     Heartbeat {
         last: Vec<(u64, u64)>,
         restoring: bool,
+        /// Whether I understand `Part` and `Received`.
+        #[serde(default)]
+        parts: bool,
     },
     /// I have stopped, and have not touched a request that I have not answered. `last` is as above.
     Leaving {
@@ -49,6 +55,12 @@ pub(super) enum Body {
     },
     /// Some of your messages to me were lost.
     Missed,
+    /// Some bytes of a large message, whose last part says what it is.
+    Part,
+    /// I have had this many more bytes of messages that have a [`Lane`], and of their parts.
+    Received {
+        bytes: usize,
+    },
     /// The bytes are the params.
     Change {
         audience: WireAudience,
@@ -64,7 +76,7 @@ pub(super) enum Body {
     Mine {
         session: String,
     },
-    /// I have taken this session over, and this is its epoch.
+    /// I have taken this session over, and this is its epoch. Or else that is [`DELETED`].
     Taken {
         session: String,
         epoch: u32,
@@ -98,6 +110,13 @@ pub(super) enum Body {
     Closed {
         relay: u64,
     },
+}
+
+/// The messages of one relayed exchange in one direction, which must keep their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Lane {
+    Relay(u64),
+    Guest(u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -147,6 +166,17 @@ pub(super) enum WireTopic {
 }
 
 impl Body {
+    pub(super) fn lane(&self) -> Option<Lane> {
+        match *self {
+            Self::Request { relay, .. }
+            | Self::Credit { relay, .. }
+            | Self::Draining { relay }
+            | Self::Closed { relay } => Some(Lane::Relay(relay)),
+            Self::Moved { relay } | Self::Steps { relay, .. } => Some(Lane::Guest(relay)),
+            _ => None,
+        }
+    }
+
     pub(super) fn change(audience: &Audience, change: &Change) -> Self {
         let audience = match audience {
             Audience::Everyone => WireAudience::Everyone,
@@ -192,6 +222,8 @@ pub(super) struct WireHead {
     method: String,
     path: String,
     fields: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attachment: Option<String>,
 }
 
 impl WireHead {
@@ -205,13 +237,18 @@ impl WireHead {
         let text = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
         let fields = head.headers().filter(|(name, _)| !is_secret(name));
         let fields = fields.map(|(name, value)| (text(name), text(value))).collect();
-        Self { method: head.method().into(), path: head.path().into(), fields }
+        let attachment = head.attachment().map(Json::to_string);
+        Self { method: head.method().into(), path: head.path().into(), fields, attachment }
     }
 
     pub(super) fn into_head(self) -> RequestHead {
         let bytes = |text: &String| text.chars().map(|c| c as u8).collect::<Vec<u8>>();
         let fields = self.fields.iter().map(|(name, value)| (bytes(name), bytes(value)));
-        RequestHead::new(&self.method, &self.path, fields)
+        let mut head = RequestHead::new(&self.method, &self.path, fields);
+        if let Some(Ok(attachment)) = self.attachment.map(Json::from_text) {
+            head.set_attachment(attachment);
+        }
+        head
     }
 }
 
@@ -243,56 +280,4 @@ impl WirePrincipal {
         }
         principal
     }
-}
-
-/// The holder of a session that any replica may take at once.
-pub(super) const NOBODY: u64 = 0;
-
-/// A client's own JSON is kept as text.
-#[derive(Serialize, Deserialize)]
-struct Record {
-    epoch: u32,
-    principal: Option<String>,
-    revision: String,
-    capabilities: String,
-    client_info: Option<String>,
-    log_level: String,
-    uris: Vec<String>,
-}
-
-/// What the records of `holder` start with.
-pub(super) fn record_prefix(holder: u64) -> Bytes {
-    format!("{FORMAT}{holder:016x}").into()
-}
-
-pub(super) fn write_record(holder: u64, session: &Session) -> Bytes {
-    let terms = session.terms();
-    let record = Record {
-        epoch: session.epoch(),
-        principal: terms.owner.as_deref().map(String::from),
-        revision: terms.revision.as_str().into(),
-        capabilities: terms.capabilities.to_string(),
-        client_info: terms.info.as_ref().map(Json::to_string),
-        log_level: terms.log_level.as_str().into(),
-        uris: terms.uris.iter().map(ToString::to_string).collect(),
-    };
-    let json = serde_json::to_vec(&record).expect("a record has only plain values");
-    [&record_prefix(holder)[..], &json].concat().into()
-}
-
-/// The holder, and the session as its next holder has it.
-pub(super) fn read_record(id: SessionId, bytes: &[u8]) -> Option<(u64, Session)> {
-    let (holder, json) =
-        core::str::from_utf8(bytes).ok()?.strip_prefix(FORMAT)?.split_at_checked(16)?;
-    let record: Record = serde_json::from_str(json).ok()?;
-    let terms = Terms {
-        owner: record.principal.map(Into::into),
-        revision: Revision::parse(record.revision.as_bytes()).filter(|it| it.has_handshake())?,
-        capabilities: Json::from_text(record.capabilities).ok()?,
-        info: record.client_info.map(Json::from_text).transpose().ok()?,
-        log_level: LogLevel::read(Json::string(&record.log_level).raw())?,
-        uris: record.uris.into_iter().map(Into::into).collect(),
-    };
-    let session = Session::new(id, terms, record.epoch.saturating_add(1));
-    Some((u64::from_str_radix(holder, 16).ok()?, session))
 }

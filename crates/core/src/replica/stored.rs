@@ -1,0 +1,109 @@
+//! What replicas keep in the store, in format 1.
+//!
+//! A record is `1`, its holder's node id in 16 hex digits, and JSON. A reader skips fields that it
+//! does not know.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{EventId, SessionId};
+use crate::json::Json;
+use crate::message::LogLevel;
+use crate::revision::Revision;
+use crate::session::{Sent, Session, Terms};
+use crate::time::Instant;
+
+const FORMAT: &str = "1";
+/// The holder of a session that any replica may take at once.
+pub(super) const NOBODY: u64 = 0;
+/// Stands in place of a deleted session's record, so that an earlier holder cannot write that again.
+pub(super) const MARKER: Bytes = Bytes::from_static(b"1deleted");
+
+/// A session as its next holder has it.
+pub(super) struct Stored {
+    pub(super) holder: u64,
+    pub(super) session: Session,
+    pub(super) replay: Vec<Sent>,
+}
+
+/// A client's own JSON is kept as text.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    epoch: u32,
+    principal: Option<String>,
+    revision: String,
+    capabilities: String,
+    client_info: Option<String>,
+    log_level: String,
+    uris: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    replay: Vec<Replay>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Replay {
+    id: String,
+    message: String,
+    sent: bool,
+}
+
+/// What the records of `holder` start with.
+pub(super) fn record_prefix(holder: u64) -> Bytes {
+    format!("{FORMAT}{holder:016x}").into()
+}
+
+pub(super) fn write_record(holder: u64, session: &Session, replay: &[&Sent]) -> Bytes {
+    let terms = session.terms();
+    let record = Record {
+        epoch: session.epoch(),
+        principal: terms.owner.as_deref().map(String::from),
+        revision: terms.revision.as_str().into(),
+        capabilities: terms.capabilities.to_string(),
+        client_info: terms.info.as_ref().map(Json::to_string),
+        log_level: terms.log_level.as_str().into(),
+        uris: terms.uris.iter().map(ToString::to_string).collect(),
+        replay: replay.iter().copied().map(Replay::new).collect(),
+    };
+    let json = serde_json::to_vec(&record).expect("a record has only plain values");
+    [&record_prefix(holder)[..], &json].concat().into()
+}
+
+pub(super) fn read_record(now: Instant, id: SessionId, bytes: &[u8]) -> Option<Stored> {
+    let (holder, json) =
+        core::str::from_utf8(bytes).ok()?.strip_prefix(FORMAT)?.split_at_checked(16)?;
+    let record: Record = serde_json::from_str(json).ok()?;
+    let terms = Terms {
+        owner: record.principal.map(Into::into),
+        revision: Revision::parse(record.revision.as_bytes()).filter(|it| it.has_handshake())?,
+        capabilities: Json::from_text(record.capabilities).ok()?,
+        info: record.client_info.map(Json::from_text).transpose().ok()?,
+        log_level: LogLevel::read(Json::string(&record.log_level).raw())?,
+        uris: record.uris.into_iter().map(Into::into).collect(),
+    };
+    Some(Stored {
+        holder: u64::from_str_radix(holder, 16).ok()?,
+        session: Session::new(id, terms, record.epoch.saturating_add(1)),
+        replay: record.replay.into_iter().map(|it| it.read(now)).collect::<Option<_>>()?,
+    })
+}
+
+impl Replay {
+    fn new(sent: &Sent) -> Self {
+        let message = [&sent.payload.shared[..], &sent.payload.own].concat();
+        let message = String::from_utf8(message).expect("a message is JSON");
+        Self { id: sent.id.to_string(), message, sent: sent.was_pulled }
+    }
+
+    fn read(self, now: Instant) -> Option<Sent> {
+        Some(Sent {
+            at: now,
+            id: EventId::read(self.id.as_bytes()).filter(|id| id.count > 0)?,
+            payload: Json::from_text(self.message).ok()?.into(),
+            was_pulled: self.sent,
+        })
+    }
+}
