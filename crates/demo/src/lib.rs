@@ -8,6 +8,7 @@
 mod options;
 mod runtimes;
 pub mod tools;
+mod valkey;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -19,7 +20,6 @@ use clap::Parser;
 use mcp_sansio_tokio::{
     ConfigBuilder, Handler, Listener, Principal, Response, Server, Token, TokenError,
 };
-use mcp_sansio_valkey::Valkey;
 use tracing_subscriber::prelude::*;
 
 use self::options::Options;
@@ -49,8 +49,8 @@ pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> 
         let known = options.token.clone();
         server = server.verify_tokens(move |token| std::future::ready(verify(&known, &token)));
     }
-    if let Some(url) = &options.valkey {
-        server = server.backend(Valkey::new(url)?.prefix(&options.valkey_prefix));
+    if let Some(valkey) = options.valkey.backend()? {
+        server = server.backend(valkey);
     }
     let server = server.build()?;
 

@@ -11,6 +11,7 @@ use mcp_sansio_tokio::{Authorization, ConfigBuilder, Handshake, Limits, Listener
 use tracing_subscriber::filter::Targets;
 
 use crate::Failure;
+use crate::valkey::ValkeyOptions;
 
 /// An MCP server over Streamable HTTP.
 ///
@@ -58,12 +59,8 @@ pub(crate) struct Options {
     /// The endpoint's URL as clients see it [default: the one that is printed].
     #[arg(long, value_name = "URL", requires = "token")]
     resource: Option<String>,
-    /// Join other replicas through Valkey or Redis, as in redis://:password@host:6379 or rediss://.
-    #[arg(long, value_name = "URL", env = "MCP_VALKEY_URL", hide_env_values = true)]
-    pub(crate) valkey: Option<String>,
-    /// What the names of these replicas' keys and channels start with.
-    #[arg(long, value_name = "PREFIX", default_value = "mcp-sansio")]
-    pub(crate) valkey_prefix: String,
+    #[command(flatten)]
+    pub(crate) valkey: ValkeyOptions,
     /// How long /readyz fails before a shutdown begins.
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub(crate) drain_ms: u64,

@@ -16,24 +16,35 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod credentials;
 mod link;
+mod trouble;
 
-use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::{fmt, io};
 
 use mcp_sansio_driver::cluster::{Backend, Port};
 use redis::io::tcp::TcpSettings;
-use redis::{Client, IntoConnectionInfo};
+use redis::{Client, ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
 
 use self::commands::Names;
+pub use self::credentials::Credentials;
+use self::trouble::Trouble;
 
 /// One Valkey or Redis server, for `ServerBuilder::backend`.
 ///
 /// It connects when the MCP server starts, and again by itself whenever the connection is lost.
 #[derive(Clone)]
 pub struct Valkey {
-    client: Client,
+    info: ConnectionInfo,
     prefix: String,
+    credentials: Arc<dyn Fn() -> io::Result<Credentials> + Send + Sync>,
 }
+
+// Nothing in it changes.
+impl UnwindSafe for Valkey {}
+impl RefUnwindSafe for Valkey {}
 
 /// A URL that does not name a Valkey server. The message does not repeat it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -54,8 +65,14 @@ impl Valkey {
             #[allow(deprecated)]
             drop(rustls::crypto::ring::default_provider().install_default());
         }
-        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        Ok(Self { client: Client::open(info).map_err(error)?, prefix: "mcp-sansio".into() })
+        // Each command then has exactly one reply, and nothing else arrives between them.
+        let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP2);
+        let info = info.set_redis_settings(settings);
+        Ok(Self {
+            info: info.set_tcp_settings(TcpSettings::default().set_nodelay(true)),
+            prefix: "mcp-sansio".into(),
+            credentials: Arc::new(|| Ok(Credentials::new())),
+        })
     }
 
     /// Sets what the names of keys and channels start with. The default is `mcp-sansio`.
@@ -66,12 +83,42 @@ impl Valkey {
         self.prefix = prefix.into();
         self
     }
+
+    /// Has `supply` give the credentials each time that it connects, so that they can rotate.
+    ///
+    /// It runs on the backend's own thread, where it may block. If it fails, that is logged, and it
+    /// is called again after 200 ms.
+    ///
+    /// ```
+    /// use std::fs;
+    ///
+    /// use mcp_sansio_valkey::{Credentials, Valkey};
+    ///
+    /// let valkey = Valkey::new("redis://weather@127.0.0.1:6379")?.credentials(|| {
+    ///     Ok(Credentials::new().password(fs::read_to_string("/run/secrets/valkey")?.trim()))
+    /// });
+    /// # Ok::<(), mcp_sansio_valkey::UrlError>(())
+    /// ```
+    #[must_use]
+    pub fn credentials(
+        mut self,
+        supply: impl Fn() -> io::Result<Credentials> + Send + Sync + 'static,
+    ) -> Self {
+        self.credentials = Arc::new(supply);
+        self
+    }
+
+    fn client(&self) -> Result<Client, Trouble> {
+        let credentials = (self.credentials)().map_err(Trouble::Credentials)?;
+        Ok(credentials.client(self.info.clone())?)
+    }
 }
 
 impl Backend for Valkey {
     fn start(self, port: Port) {
-        let database = self.client.get_connection_info().redis_settings().db();
-        link::start(self.client, Names { prefix: self.prefix, database }, port);
+        let names =
+            Names { prefix: self.prefix.clone(), database: self.info.redis_settings().db() };
+        link::start(self, names, port);
     }
 }
 
@@ -79,8 +126,8 @@ impl Backend for Valkey {
 impl fmt::Debug for Valkey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Valkey")
-            .field("address", &self.client.get_connection_info().addr().to_string())
+            .field("address", &self.info.addr().to_string())
             .field("prefix", &self.prefix)
-            .finish()
+            .finish_non_exhaustive()
     }
 }

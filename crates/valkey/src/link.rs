@@ -1,128 +1,155 @@
 //! The two connections, and the two threads that keep them going.
 //!
-//! One thread listens, and is the one that connects. The other sends commands. When either
-//! connection fails, both are made again.
+//! One thread connects, sends commands and reports the link's state. For each pair of connections
+//! it starts another, which listens. When either connection fails, both are made again. None is
+//! used after a timeout, which on Windows leaves a socket in no known state.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
 
 use mcp_sansio_driver::cluster::{Bytes, Port, Report};
-use redis::{Client, Connection, RedisError, RedisResult};
+use redis::{Client, Connection, RedisError};
 
-use crate::commands::{self, Names};
+use crate::Valkey;
+use crate::commands::{self, Names, is_interruption};
+use crate::trouble::{Log, TARGET, Trouble};
 
-const TARGET: &str = "mcp_sansio";
 /// How long Valkey may take to answer. It is also the longest silence on a subscription, where at
 /// least this replica's own heartbeat arrives each second.
 const TIMEOUT: Duration = Duration::from_secs(3);
-/// The pause before connecting again, and how often the listener looks at the other connection.
+/// The pause before connecting again, or asking again for what was refused.
 const PAUSE: Duration = Duration::from_millis(200);
 
 struct Link {
-    client: Client,
+    valkey: Valkey,
     names: Names,
     port: Port,
-    /// The connection for commands. Reports of the link's state are made under this lock, so they
-    /// stay in order.
-    sender: Mutex<Option<Connection>>,
+    log: Log,
 }
 
-pub(crate) fn start(client: Client, names: Names, port: Port) {
-    let link = Arc::new(Link { client, names, port, sender: Mutex::new(None) });
-    for (name, work) in
-        [("mcp-valkey-in", Link::listen as fn(&Link)), ("mcp-valkey-out", Link::send)]
-    {
-        let own = link.clone();
-        if let Err(error) = thread::Builder::new().name(name.into()).spawn(move || work(&own)) {
-            tracing::error!(target: TARGET, %error, "cannot start a thread for Valkey");
-            return link.port.report([Report::Disconnected]);
-        }
+struct Listener {
+    port: Port,
+    /// Where it leaves its error, for as long as its connection is the link's.
+    failure: Weak<Mutex<Option<RedisError>>>,
+    sender: Waker,
+}
+
+struct Unpark(Thread);
+
+pub(crate) fn start(valkey: Valkey, names: Names, port: Port) {
+    let link = Link { valkey, names, port: port.clone(), log: Log::default() };
+    if let Err(error) = thread::Builder::new().name("mcp-valkey-out".into()).spawn(|| link.run()) {
+        tracing::error!(target: TARGET, %error, "cannot start a thread for Valkey");
+        port.report([Report::Disconnected]);
     }
 }
 
 impl Link {
-    fn listen(&self) {
-        let mut is_known_down = false;
-        while !self.port.is_closed() {
-            let outcome = self.connect_and_listen(&mut is_known_down);
-            if let (Err(error), false) = (outcome, std::mem::replace(&mut is_known_down, true)) {
-                warn(&error);
-            }
-            self.disconnect(self.sender());
-            thread::sleep(PAUSE);
-        }
-    }
-
-    /// Returns `Ok` if there is nothing to say about why it ended.
-    fn connect_and_listen(&self, is_known_down: &mut bool) -> RedisResult<()> {
-        let (mut sender, mut receiver) = (self.connect()?, self.connect()?);
-        commands::probe(&mut sender, &self.names)?;
-        let mut subscription = receiver.as_pubsub();
-        subscription.subscribe(self.names.everyone())?;
-        subscription.subscribe(self.names.node(self.port.node()))?;
-        subscription.set_read_timeout(Some(PAUSE))?;
-        {
-            let mut slot = self.sender();
-            *slot = Some(sender);
-            self.port.report([Report::Connected]);
-        }
-        tracing::info!(target: TARGET, "connected to Valkey");
-        *is_known_down = false;
-
-        let mut heard_at = Instant::now();
+    fn run(mut self) {
         while !self.port.is_closed()
-            && self.sender.try_lock().map_or(true, |sender| sender.is_some())
+            && let Err(trouble) = self.connect_and_serve()
         {
-            match subscription.get_message() {
-                Ok(message) => {
-                    heard_at = Instant::now();
-                    self.port.report([Report::Message(Bytes::copy_from_slice(
-                        message.get_payload_bytes(),
-                    ))]);
-                }
-                Err(error) if error.is_timeout() && heard_at.elapsed() < TIMEOUT => {}
-                Err(error) => {
-                    // Leaving the subscription takes a round trip, which the server need not wait for.
-                    self.disconnect(self.sender());
-                    return Err(error);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn send(&self) {
-        while let Some(batch) = self.port.wait_for_commands() {
-            let mut sender = self.sender();
-            match sender.as_mut().map(|connection| commands::run(connection, &self.names, &batch)) {
-                Some(Ok(reports)) => self.port.report(reports),
-                Some(Err(error)) => {
-                    warn(&error);
-                    self.disconnect(sender);
-                }
-                None => {}
-            }
+            self.log.note(&trouble);
+            self.pause();
         }
     }
 
-    fn connect(&self) -> RedisResult<Connection> {
-        let connection = self.client.get_connection_with_timeout(TIMEOUT)?;
-        connection.set_read_timeout(Some(TIMEOUT))?;
-        connection.set_write_timeout(Some(TIMEOUT))?;
-        Ok(connection)
+    /// Returns `Ok` once the server is gone.
+    fn connect_and_serve(&mut self) -> Result<(), Trouble> {
+        let client = self.valkey.client()?;
+        let (mut sender, mut receiver) = (connect(&client)?, connect(&client)?);
+        while !self.join(&mut sender, &mut receiver)? {
+            self.pause();
+            if self.port.is_closed() {
+                return Ok(());
+            }
+        }
+        self.port.report([Report::Connected]);
+        self.log.forget_outages();
+        tracing::info!(target: TARGET, "connected to Valkey");
+
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let failure = Arc::new(Mutex::new(None::<RedisError>));
+        let listener = Listener {
+            port: self.port.clone(),
+            failure: Arc::downgrade(&failure),
+            sender: waker.clone(),
+        };
+        thread::Builder::new()
+            .name("mcp-valkey-in".into())
+            .spawn(|| listener.run(receiver))
+            .map_err(Trouble::Thread)?;
+        loop {
+            if let Some(error) = failure.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                return Err(error.into());
+            }
+            match self.port.poll_commands(&mut Context::from_waker(&waker)) {
+                Poll::Pending => thread::park(),
+                Poll::Ready(None) => return Ok(()),
+                Poll::Ready(Some(batch)) => self.port.report(commands::run(
+                    &mut sender,
+                    &self.names,
+                    &mut self.log,
+                    &batch,
+                )?),
+            }
+        }
     }
 
-    fn disconnect(&self, mut sender: MutexGuard<'_, Option<Connection>>) {
-        *sender = None;
+    /// Subscribes, unless Valkey does not let this replica use the bus.
+    fn join(
+        &mut self,
+        sender: &mut Connection,
+        receiver: &mut Connection,
+    ) -> Result<bool, Trouble> {
+        let node = self.port.node();
+        let outcome = commands::probe(sender, &self.names, &mut self.log, node)
+            .and_then(|()| commands::subscribe(receiver, &self.names, node));
+        Ok(self.log.pass_over_refusal(outcome)?.is_some())
+    }
+
+    fn pause(&self) {
         self.port.report([Report::Disconnected]);
-    }
-
-    fn sender(&self) -> MutexGuard<'_, Option<Connection>> {
-        self.sender.lock().unwrap_or_else(PoisonError::into_inner)
+        thread::sleep(PAUSE);
     }
 }
 
-fn warn(error: &RedisError) {
-    tracing::warn!(target: TARGET, %error, "Valkey cannot be used; connecting again until it can");
+impl Listener {
+    fn run(self, mut connection: Connection) {
+        // Dropping it would unsubscribe, and wait for a server that may be gone.
+        let mut subscription = ManuallyDrop::new(connection.as_pubsub());
+        loop {
+            let outcome = subscription.get_message();
+            let Some(failure) = self.failure.upgrade() else {
+                return;
+            };
+            match outcome {
+                Ok(message) => {
+                    let message = Bytes::copy_from_slice(message.get_payload_bytes());
+                    self.port.report([Report::Message(message)]);
+                }
+                Err(error) if is_interruption(&error) => {}
+                Err(error) => {
+                    *failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+                    return self.sender.wake();
+                }
+            }
+        }
+    }
+}
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+fn connect(client: &Client) -> Result<Connection, RedisError> {
+    let connection = client.get_connection_with_timeout(TIMEOUT)?;
+    connection.set_read_timeout(Some(TIMEOUT))?;
+    connection.set_write_timeout(Some(TIMEOUT))?;
+    Ok(connection)
 }

@@ -1,9 +1,10 @@
 // Three replicas, each on another adapter, with Valkey between them and nginx in front.
 
+import assert from "node:assert/strict";
 import { freePort, untilListening } from "./network.mjs";
 import { documentedFor, nginx } from "./nginx.mjs";
 import { fixture, launch, RUNTIMES, scratch, until } from "./process.mjs";
-import { initialize } from "./wire.mjs";
+import { handshakeRequest, initialize } from "./wire.mjs";
 
 export const PASSWORD = "p@ss/word";
 
@@ -11,8 +12,9 @@ export const PASSWORD = "p@ss/word";
  * A Valkey server with a password, which keeps nothing across a restart.
  * @param {import("node:test").TestContext} t
  * @param {{ chain: string, key: string }} [certificate] With one, it speaks only TLS.
+ * @param {Record<string, string | number>} [more] Further settings.
  */
-export async function valkey(t, certificate) {
+export async function valkey(t, certificate, more) {
   const [dir, port] = [await scratch(t), await freePort()];
   const tls = certificate && {
     port: 0,
@@ -21,15 +23,29 @@ export async function valkey(t, certificate) {
     "tls-key-file": certificate.key,
     "tls-auth-clients": "no",
   };
-  const settings = { bind: "127.0.0.1", port, dir, save: "", requirepass: PASSWORD, ...tls };
-  const args = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, `${value}`]);
+  const plain = { bind: "127.0.0.1", port, dir, save: "", requirepass: PASSWORD };
+  const settings = Object.entries({ ...plain, ...tls, ...more });
+  const args = settings.flatMap(([name, value]) => [`--${name}`, `${value}`]);
   let running;
   const server = {
+    port,
     url: `${tls ? "rediss" : "redis"}://:${encodeURIComponent(PASSWORD)}@127.0.0.1:${port}`,
     stop: () => running.stop(),
+    signal: (name) => running.signal(name),
     start() {
       running = launch(t, "valkey-server", args);
       return untilListening(running, port);
+    },
+    /** Runs a command, and gives its reply. */
+    async run(...words) {
+      const env = { REDISCLI_AUTH: PASSWORD };
+      const cli = launch(t, "valkey-cli", ["-e", "-p", `${port}`, ...words.map(String)], { env });
+      assert.equal(await cli.exited, 0, cli.stderr);
+      return cli.stdout.trim();
+    },
+    /** A number from INFO. */
+    async info(name) {
+      return Number((await server.run("INFO")).match(new RegExp(`^${name}:(\\d+)`, "m"))[1]);
     },
   };
   await server.start();
@@ -73,4 +89,50 @@ export async function joined(t, handshake) {
 export async function openSession(url) {
   const open = async () => (await fetch(url, initialize())).headers.get("mcp-session-id");
   return { "Mcp-Session-Id": await until("a session", open) };
+}
+
+/**
+ * Gives the status of a ping in a session.
+ * @param {string} url
+ * @param {Record<string, string>} session
+ */
+export async function pinged(url, session) {
+  const response = await fetch(url, handshakeRequest("ping", {}, session));
+  await response.arrayBuffer();
+  return response.status;
+}
+
+/**
+ * Calls a tool in a session, and asks for progress.
+ * @param {string} url
+ * @param {Record<string, string>} session
+ * @param {string} name
+ * @param {object} args
+ * @param {number} [id]
+ */
+export function callIn(url, session, name, args, id = 1) {
+  const params = { name, arguments: args, _meta: { progressToken: id } };
+  const body = JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params });
+  return fetch(url, { ...handshakeRequest("tools/call", {}, session), body });
+}
+
+/**
+ * Reads a stream in the background. `text` is what has come so far.
+ * @param {import("node:test").TestContext} t
+ * @param {Response} response
+ */
+export function follow(t, response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const stream = { text: "", leave: () => reader.cancel().catch(() => {}) };
+  async function read() {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) {
+      stream.text += next.value;
+    }
+  }
+  stream.ended = read().then(
+    () => "ended",
+    () => "broken",
+  );
+  t.after(stream.leave);
+  return stream;
 }

@@ -58,16 +58,19 @@ export async function certificate(t) {
 }
 
 /**
- * Passes bytes to and from `url`. `cut` breaks every connection that is open.
+ * Passes bytes to and from `url`. `cut` breaks every connection that is open, and `lead` sets the
+ * port that new ones go to. With none, they are refused.
  * @param {import("node:test").TestContext} t
  * @param {string} url
  */
 export async function relay(t, url) {
-  const { hostname, port, pathname } = new URL(url);
+  const target = new URL(url);
   const sockets = new Set();
+  let port = target.port;
   let sent = "";
   const server = createServer((client) => {
-    const upstream = connect(port, hostname);
+    if (!port) return client.destroy();
+    const upstream = connect(port, target.hostname);
     client.on("data", (bytes) => {
       sent += bytes;
     });
@@ -83,6 +86,11 @@ export async function relay(t, url) {
     for (const socket of sockets) socket.destroy();
     sockets.clear();
   };
+  const lead = (next) => {
+    port = next;
+  };
   t.after(cut);
-  return { url: (await listen(t, server)) + pathname, cut, sent: () => sent };
+  const own = new URL(url);
+  own.host = new URL(await listen(t, server)).host;
+  return { url: own.href, cut, lead, sent: () => sent };
 }

@@ -47,6 +47,7 @@ export function launch(t, program, args, { env, cwd, signal = "SIGKILL", noise =
     /** The exit code, or the name of the signal that ended it. */
     exited: once(child, "close").then(([code, cause]) => code ?? cause),
     isAlive: () => child.exitCode === null && child.signalCode === null,
+    signal: (name) => child.kill(name),
     /** @param {NodeJS.Signals} how */
     stop(how = "SIGTERM") {
       child.kill(how);

@@ -117,6 +117,8 @@ async fn stats(call: Call) -> Result<Json, Error> {
         "bufferedBytes": stats.buffered_bytes(),
         "memoryBytes": stats.memory.total(),
         "connections": call.server().connections(),
+        "peers": stats.peers,
+        "connected": usize::from(stats.is_connected),
         "pid": std::process::id(),
     });
     Ok(json!({ "content": [content::text(&counts.to_string())], "structuredContent": counts })
