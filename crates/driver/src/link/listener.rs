@@ -7,6 +7,10 @@ use mcp_sansio::Config;
 
 /// Connections that the kernel holds for us. The standard library's 128 drops some of a burst.
 const BACKLOG: i32 = 4096;
+/// Bytes that the kernel takes for a client that does not read. Left alone it takes megabytes,
+/// which no limit of ours counts, and a container's does.
+#[cfg(target_os = "linux")]
+const UNSENT: u32 = 128 * 1024;
 
 /// A TCP socket that listens, for an adapter's `serve`.
 #[derive(Debug)]
@@ -36,6 +40,9 @@ impl Listener {
         };
         let socket = TcpListener::bind(address).map_err(named)?;
         socket2::SockRef::from(&socket).listen(BACKLOG)?;
+        // Accepted sockets inherit it.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT)?;
         Ok(Self { is_own: true, ..Self::from_std(socket)? })
     }
 
