@@ -15,7 +15,7 @@ const ORDERS: [(&str, &str, &str); 4] = [
     (
         "core/src/local",
         "crate::local::",
-        "exchanges tenants topics context streams calls \
+        "exchanges tenants interests topics context streams calls \
          intake+output+dispatch+commands+publish+sessions+terms+room+relief",
     ),
     (

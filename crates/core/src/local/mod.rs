@@ -14,6 +14,7 @@ mod context;
 mod dispatch;
 mod exchanges;
 mod intake;
+mod interests;
 mod output;
 mod publish;
 mod relief;

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::Local;
+use super::interests::Interests;
 use super::topics::Subscriber;
 use crate::auth::Owner;
 use crate::event::CommandError;
@@ -36,7 +37,7 @@ impl Local {
         change: &Change,
     ) -> Result<(), CommandError> {
         let topics = self.streams.topics_of(id).ok_or(CommandError::Ended)?;
-        if topics.binary_search(&change.topic).is_ok() {
+        if topics.contains(&change.topic) {
             self.streams.send_to_subscription(&mut self.cx, id.0, change, change.untagged());
         }
         Ok(())
@@ -55,7 +56,7 @@ impl Local {
     /// Tells all who listen here, and may have missed a change, that everything has changed.
     pub(crate) fn resynchronise(&mut self) {
         for id in self.streams.all().into_iter().map(SubscriptionId) {
-            for topic in self.streams.topics_of(id).unwrap_or_default().to_vec() {
+            for topic in self.streams.topics_of(id).map(Interests::to_vec).unwrap_or_default() {
                 // It has ended already if it has fallen too far behind.
                 let _ = match Change::of(&topic) {
                     Some(change) => self.publish_to_subscription(id, &change),

@@ -1,5 +1,6 @@
 //! What a client asks to hear about.
 
+use alloc::borrow::Cow;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
 use alloc::string::String;
@@ -11,6 +12,9 @@ use crate::json::{Json, Object, Raw};
 use crate::rpc::Error;
 
 const URIS: &str = "resourceSubscriptions";
+
+#[derive(serde::Deserialize)]
+struct Uri<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The topics of a subscription, which the application may narrow before it is accepted.
 ///
@@ -68,9 +72,9 @@ impl Filter {
                 let wanted: bool = value.parse().map_err(|_| wrong(&key, "a boolean"))?;
                 topics.extend(wanted.then_some(topic));
             } else if key == URIS {
-                let uris: Vec<String> =
+                let uris: Vec<Uri<'_>> =
                     value.parse().map_err(|_| wrong(URIS, "a list of strings"))?;
-                topics.extend(uris.into_iter().map(|uri| Topic::Resource(uri.into())));
+                topics.extend(uris.into_iter().map(|uri| Topic::Resource(uri.0.into())));
             } else {
                 extensions.push((key.into(), value.to_json()));
             }

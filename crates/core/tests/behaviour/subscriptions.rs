@@ -43,6 +43,22 @@ fn a_subscription_is_acknowledged_and_then_hears_only_what_it_asked_for() {
 }
 
 #[test]
+fn a_filter_of_any_length_hears_of_its_own_uris_once() {
+    for count in [255, 256, 257, 3000] {
+        let mut server = Server::new(config());
+        let uris: Vec<String> = (0..count).map(|it| format!("é:{it}")).collect();
+        let conn = server.serve(subscribe(json!({ "resourceSubscriptions": uris })));
+        let last = count - 1;
+        for uri in ["é:0".into(), "é:".into(), format!("é:{count}"), format!("é:{last}")] {
+            server.publish(Change::resource(&uri));
+        }
+        server.publish(Change::resources());
+
+        assert_eq!(server.story(conn), format!("ack, updated é:0, updated é:{last}"));
+    }
+}
+
+#[test]
 fn every_message_is_tagged_with_its_own_subscriptions_id() {
     let mut server = Server::new(config());
     let filter = json!({ "notifications": { "toolsListChanged": true } });

@@ -14,7 +14,7 @@ use crate::budget::{Holder, Load, cost};
 use crate::http::Payload;
 use crate::ids::{CallId, EventId, Exchange, SessionKey, StreamName};
 use crate::json::Json;
-use crate::message::Topic;
+use crate::local::interests::Interests;
 use crate::refusal::Refusal;
 use crate::revision::Revision;
 use crate::time::{Instant, earliest};
@@ -70,7 +70,7 @@ pub(super) struct Subscription {
     pub(super) tag: Bytes,
     pub(super) owner: Owner,
     /// In order.
-    pub(super) topics: Vec<Topic>,
+    pub(super) topics: Interests,
     /// The changes that wait unsent, but for one that came to an empty queue and so is first.
     pub(super) changes: BTreeSet<Bytes>,
 }

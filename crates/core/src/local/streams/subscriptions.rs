@@ -2,7 +2,6 @@
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
-use alloc::vec::Vec;
 
 use bytes::Bytes;
 
@@ -15,14 +14,14 @@ use crate::http::Payload;
 use crate::ids::{StreamId, SubscriptionId};
 use crate::json::{Json, Object};
 use crate::local::context::{Context, Life};
-use crate::local::topics::Subscriber;
+use crate::local::interests::Interests;
 use crate::message::result::Outline;
 use crate::message::{Change, Filter, Request, Topic};
 use crate::rpc::{Method, key, wire};
 
 impl Streams {
-    /// What an accepted subscription listens for, in order. `None` once it has ended.
-    pub(in crate::local) fn topics_of(&self, id: SubscriptionId) -> Option<&[Topic]> {
+    /// What an accepted subscription listens for. `None` once it has ended.
+    pub(in crate::local) fn topics_of(&self, id: SubscriptionId) -> Option<&Interests> {
         Some(&self.table.get(id.0)?.subscription()?.topics)
     }
 
@@ -34,7 +33,7 @@ impl Streams {
         owner: Option<&Owner>,
     ) -> bool {
         self.table[id].subscription().is_some_and(|it| {
-            owner.is_none_or(|owner| *owner == it.owner) && it.topics.binary_search(topic).is_ok()
+            owner.is_none_or(|owner| *owner == it.owner) && it.topics.contains(topic)
         })
     }
 
@@ -56,11 +55,11 @@ impl Streams {
     ) {
         let id = request.id().expect("a request has an id").detached();
         let owner = Principal::owner(request.principal());
-        let topics: Vec<Topic> = filter.topics().cloned().collect();
+        let topics = Interests::of(filter);
+        let (count, text) = topics.size();
         // Others may have been accepted while the application decided on this one.
-        let stays_open = !topics.is_empty()
-            && self.has_room_for_subscription(cx, stream)
-            && cx.life() == Life::Serving;
+        let stays_open =
+            count > 0 && self.has_room_for_subscription(cx, stream) && cx.life() == Life::Serving;
 
         let params = Object::new()
             .raw("notifications", filter.to_json().raw())
@@ -68,9 +67,7 @@ impl Streams {
             .finish();
         let acknowledgement =
             wire::notification("notifications/subscriptions/acknowledged", Some(params.raw()));
-        for topic in &topics {
-            cx.topics.add(topic, &owner, Subscriber::Stream(stream));
-        }
+        cx.topics.add_all(&topics, &owner, stream);
         let subscription = Subscription {
             tag: Change::tag(id.raw()),
             id,
@@ -78,8 +75,8 @@ impl Streams {
             topics,
             changes: BTreeSet::new(),
         };
-        let text = subscription.topics.iter().map(Topic::len).sum::<usize>();
-        let kept = cost::topics((subscription.topics.len(), text + 2 * subscription.tag.len()));
+        // The application may keep the filter, so this is what that would take.
+        let kept = cost::topics((count, text + 2 * subscription.tag.len()));
         self.update(stream, |it| {
             it.kept = kept;
             it.set_subscription(Some(Box::new(subscription)))
@@ -131,9 +128,7 @@ impl Streams {
             it.kept = 0;
             it.set_subscription(None)
         })?;
-        for topic in &subscription.topics {
-            cx.topics.remove(topic, &subscription.owner, Subscriber::Stream(stream));
-        }
+        cx.topics.remove_all(&subscription.topics, &subscription.owner, stream);
         cx.emit(Event::SubscriptionEnded { subscription: SubscriptionId(stream) });
         Some(subscription)
     }

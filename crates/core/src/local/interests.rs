@@ -1,0 +1,71 @@
+//! The topics of one subscription.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use crate::message::{Filter, Topic};
+
+/// Its URIs share one buffer. Thousands of small allocations that last would leave the heap in
+/// pieces, which the allocator can neither return nor use for large bodies.
+#[derive(Debug)]
+pub(super) struct Interests {
+    /// Lists and extensions, in order.
+    others: Vec<Topic>,
+    text: String,
+    /// Where each URI lies in `text`, in order.
+    uris: Vec<Range<u32>>,
+}
+
+impl Interests {
+    pub(super) fn of(filter: &Filter) -> Self {
+        let (count, bytes) = filter.size();
+        let mut others = Vec::new();
+        let mut text = String::with_capacity(bytes);
+        let mut uris = Vec::with_capacity(count);
+        for topic in filter.topics() {
+            if let Topic::Resource(uri) = topic {
+                let start = text.len() as u32;
+                text.push_str(uri);
+                uris.push(start..text.len() as u32);
+            } else {
+                others.push(topic.clone());
+            }
+        }
+        text.shrink_to_fit();
+        uris.shrink_to_fit();
+        Self { others, text, uris }
+    }
+
+    pub(super) fn contains(&self, topic: &Topic) -> bool {
+        match topic {
+            Topic::Resource(uri) => self.uris.binary_search_by(|it| self.uri(it).cmp(uri)).is_ok(),
+            other => self.others.binary_search(other).is_ok(),
+        }
+    }
+
+    pub(super) fn others(&self) -> &[Topic] {
+        &self.others
+    }
+
+    pub(super) fn resources(&self) -> impl ExactSizeIterator<Item = Topic> {
+        self.uris.iter().map(|range| Topic::Resource(self.uri(range).into()))
+    }
+
+    /// In order.
+    pub(super) fn to_vec(&self) -> Vec<Topic> {
+        let mut all: Vec<Topic> = self.resources().chain(self.others.iter().cloned()).collect();
+        all.sort();
+        all
+    }
+
+    /// How many topics it has, and the bytes of their text.
+    pub(super) fn size(&self) -> (usize, usize) {
+        let others = self.others.iter().map(Topic::len).sum::<usize>();
+        (self.others.len() + self.uris.len(), others + self.text.len())
+    }
+
+    fn uri(&self, range: &Range<u32>) -> &str {
+        &self.text[range.start as usize..range.end as usize]
+    }
+}
