@@ -46,6 +46,18 @@ async fn extensions_and_the_address_reach_the_handler() {
 }
 
 #[tokio::test]
+async fn an_attachment_reaches_the_handler() {
+    let show = |call: mcp_sansio_tower::Call| async move {
+        Ok(mcp_sansio_tower::text_result(&format!("{:?}", call.head().attachment())))
+    };
+    let server = Server::new(config().build().unwrap(), show).unwrap();
+    let attachment = Extension(mcp_sansio_tower::Attachment(json!(["acme"]).into()));
+    let app = Router::new().route_service("/mcp", Endpoint::new(&server)).layer(attachment);
+
+    assert_eq!(result_text(send(&app, call(json!({}))).await).await, r#"Some(["acme"])"#);
+}
+
+#[tokio::test]
 async fn a_nested_service_needs_any_path() {
     for (config, status) in [(config(), 404), (config().any_path(), 200)] {
         let app = Router::new().nest_service("/v1/tools", Endpoint::new(&server(config).0));
