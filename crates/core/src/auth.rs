@@ -90,7 +90,7 @@ impl Token {
 
     /// Compares with a known token, in a time that does not tell where they differ.
     pub fn matches(&self, known: &str) -> bool {
-        use subtle::ConstantTimeEq;
+        use ctutils::CtEq;
         self.0.as_bytes().ct_eq(known.as_bytes()).into()
     }
 }

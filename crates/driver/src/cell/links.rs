@@ -1,12 +1,12 @@
 //! The links of a server, to count them and to wake them for a shutdown or an eviction.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use mcp_sansio::Now;
-use slab::Slab;
 
 use crate::env::{Mutex, Waiter, Waiters, lock};
 
@@ -18,27 +18,25 @@ pub(crate) struct Links {
     lists: Mutex<Lists>,
 }
 
-/// A link's slot, and above that a serial number, so that what is meant for one that has left does
-/// not reach the next in its slot.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// It is never used again, so what is meant for a link that has left reaches no other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LinkKey(pub(crate) u64);
 
 struct Entry {
-    key: LinkKey,
     waker: Waker,
     is_evicted: bool,
 }
 
-impl LinkKey {
-    fn slot(self) -> usize {
-        self.0 as u32 as usize
+impl Lists {
+    fn entry(&mut self, key: LinkKey) -> &mut Entry {
+        self.links.get_mut(&key).expect("a link is listed until it leaves")
     }
 }
 
 #[derive(Default)]
 struct Lists {
-    links: Slab<Entry>,
-    joined: u32,
+    links: BTreeMap<LinkKey, Entry>,
+    joined: u64,
     /// How many of them are of `Kind::Connection`.
     connections: usize,
     /// Open listeners, which can still bring links.
@@ -85,22 +83,22 @@ impl Links {
     pub(crate) fn join(&self, kind: Kind) -> LinkKey {
         let mut lists = lock(&self.lists);
         lists.connections += usize::from(kind == Kind::Connection);
-        lists.joined = lists.joined.wrapping_add(1);
-        let key = LinkKey(u64::from(lists.joined) << 32 | lists.links.vacant_key() as u64);
-        lists.links.insert(Entry { key, waker: Waker::noop().clone(), is_evicted: false });
+        lists.joined += 1;
+        let key = LinkKey(lists.joined);
+        lists.links.insert(key, Entry { waker: Waker::noop().clone(), is_evicted: false });
         key
     }
 
     /// Look for a shutdown and an eviction afterwards, in case one came just before.
     pub(crate) fn set_waker(&self, key: LinkKey, waker: &Waker) {
-        lock(&self.lists).links[key.slot()].waker.clone_from(waker);
+        lock(&self.lists).entry(key).waker.clone_from(waker);
     }
 
     /// Has a link give up its client, unless it has left.
     #[cold]
     pub(super) fn evict(&self, key: LinkKey) {
         let mut lists = lock(&self.lists);
-        if let Some(entry) = lists.links.get_mut(key.slot()).filter(|entry| entry.key == key) {
+        if let Some(entry) = lists.links.get_mut(&key) {
             entry.is_evicted = true;
             self.evictions.fetch_add(1, Ordering::Relaxed);
             let waker = entry.waker.clone();
@@ -114,13 +112,13 @@ impl Links {
     pub(crate) fn take_eviction(&self, key: LinkKey, seen: &mut usize) -> bool {
         let evictions = self.evictions.load(Ordering::Relaxed);
         mem::replace(seen, evictions) != evictions
-            && mem::take(&mut lock(&self.lists).links[key.slot()].is_evicted)
+            && mem::take(&mut lock(&self.lists).entry(key).is_evicted)
     }
 
     pub(crate) fn leave(&self, key: LinkKey, kind: Kind) {
         let mut lists = lock(&self.lists);
         lists.connections -= usize::from(kind == Kind::Connection);
-        lists.links.remove(key.slot());
+        lists.links.remove(&key);
         if lists.links.len() < lists.awaited {
             lists.awaited = 0;
             let wakers: Vec<Waker> = lists.waiters.take().collect();
@@ -161,7 +159,7 @@ impl Links {
         if self.shutdown.set(now).is_ok() {
             let mut lists = lock(&self.lists);
             let mut wakers: Vec<Waker> = lists.waiters.take().collect();
-            wakers.extend(lists.links.iter().map(|(_, entry)| entry.waker.clone()));
+            wakers.extend(lists.links.values().map(|entry| entry.waker.clone()));
             drop(lists);
             wakers.into_iter().for_each(Waker::wake);
         }
