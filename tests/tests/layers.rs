@@ -10,7 +10,7 @@ const ORDERS: [(&str, &str, &str); 4] = [
         "core/src",
         "crate::",
         "json ordered time table revision text auth ids cluster http rpc refusal message seal seed budget config \
-         admission event stats session local replication replica transport http1",
+         admission catalogue event stats session local replication replica transport http1",
     ),
     (
         "core/src/local",
@@ -21,7 +21,7 @@ const ORDERS: [(&str, &str, &str); 4] = [
     (
         "core/src/replica",
         "crate::replica::",
-        "format backend peers records searches relays guests welcomes routing+inbox+holding",
+        "messages stored window backend witness peers records searches relays guests welcomes routing+inbox+holding",
     ),
     ("driver/src", "crate::", "env cell app link"),
 ];

@@ -75,6 +75,7 @@ extern crate alloc;
 mod admission;
 mod auth;
 mod budget;
+mod catalogue;
 pub mod cluster;
 mod config;
 mod event;
@@ -108,13 +109,17 @@ pub use self::admission::{HeaderBindings, SchemaError};
 pub use self::auth::{Principal, Token, TokenError};
 #[doc(hidden)]
 pub use self::budget::Load;
+#[doc(hidden)]
+pub use self::catalogue::Entry as CatalogueEntry;
+pub use self::catalogue::{Catalogue, DefinitionError, Routed, Tool};
 pub use self::config::{Authorization, Config, ConfigBuilder, ConfigError, Handshake, Limits};
 pub use self::event::{CancelReason, CommandError, Event, NotifyError, SessionEnd};
 pub use self::http::{Action, Frame, HttpEvent, RequestHead, Response, ResponseHead};
 pub use self::ids::{CallId, Exchange, QuestionId, SessionId, SubscriptionId};
 pub use self::json::{Json, JsonError};
 pub use self::message::{
-    Audience, Change, Filter, InputRequired, LogLevel, Notification, Request, Topic, text_result,
+    Answer, Audience, Change, Content, Filter, InputRequired, LogLevel, Notification, Request,
+    ToolFailure, Topic, structured_result, text_result,
 };
 pub use self::refusal::{Reason, Refusal};
 pub use self::revision::Revision;

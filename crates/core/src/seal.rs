@@ -17,7 +17,7 @@ use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 
 use crate::json::{Json, Raw};
 use crate::message::Request;
-use crate::rpc::Error;
+use crate::rpc::{Error, Field};
 
 const FORMAT: u8 = 1;
 
@@ -94,7 +94,11 @@ fn binding(request: &Request) -> Vec<u8> {
     data.extend_from_slice(names.as_bytes());
     data.pop();
     data.push(b',');
-    request.raw_arguments().write_canonical(&mut data);
+    request
+        .envelope()
+        .given(Field::Arguments)
+        .unwrap_or(Raw::EMPTY_OBJECT)
+        .write_canonical(&mut data);
     data.push(b']');
     data
 }

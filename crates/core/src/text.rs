@@ -1,5 +1,6 @@
 //! A client's text, made fit for our messages.
 
+use alloc::format;
 use alloc::string::String;
 use core::fmt;
 
@@ -13,5 +14,16 @@ impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
         let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
         let cut = if text.len() > SHOWN { "..." } else { "" };
         write!(f, "'{}{cut}'", shown.escape_debug())
+    }
+}
+
+/// Leaves out the middle of a long message, whose end may say what was expected.
+pub(crate) fn abridged(text: &str) -> String {
+    const KEPT: usize = 400;
+    match (text.char_indices().nth(KEPT), text.char_indices().nth_back(KEPT)) {
+        (Some((start, _)), Some((end, _))) if start < end => {
+            format!("{}...{}", &text[..start], &text[end..])
+        }
+        _ => text.into(),
     }
 }

@@ -5,6 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::mirror::Mirror;
+use super::schema::Subschema;
 use crate::http::is_token;
 use crate::json::{Json, Raw};
 use crate::message::Request;
@@ -14,8 +15,8 @@ const ANNOTATION: &str = "x-mcp-header";
 
 /// The `x-mcp-header` annotations of one tool's input schema.
 ///
-/// Tool lists change, so a transport does not know them. Whoever dispatches `tools/call` calls
-/// [`verify`](Self::verify) first, and answers with its error.
+/// Tool lists change, so a transport does not know them. Whoever dispatches `tools/call` without a
+/// [`Catalogue`](crate::Catalogue) calls [`verify`](Self::verify) first, and answers with its error.
 #[derive(Clone, Debug, Default)]
 pub struct HeaderBindings(Vec<Binding>);
 
@@ -37,8 +38,13 @@ impl HeaderBindings {
     /// Finds and checks the annotations in an input schema.
     pub fn from_schema(schema: &Json) -> Result<Self, SchemaError> {
         let mut bindings = Self::default();
-        bindings.collect(schema.raw(), Some(&[]))?;
-        Ok(bindings)
+        let mut fault = None;
+        Subschema::root(schema.raw()).walk(&mut |Subschema { schema, path, .. }| {
+            for name in schema.all(ANNOTATION) {
+                fault = fault.take().or_else(|| bindings.bind(name, schema, path).err());
+            }
+        });
+        fault.map_or(Ok(bindings), Err)
     }
 
     /// Checks that the request's headers mirror its arguments. The error is -32020.
@@ -49,32 +55,6 @@ impl HeaderBindings {
             return Ok(());
         }
         self.0.iter().try_for_each(|binding| binding.verify(request))
-    }
-
-    /// `path` leads to `schema` through `properties` alone, if anything does.
-    fn collect(&mut self, schema: Raw<'_>, path: Option<&[String]>) -> Result<(), SchemaError> {
-        for item in schema.items() {
-            self.collect(item, None)?;
-        }
-        for (keyword, value) in schema.members() {
-            match keyword.parse::<String>().unwrap_or_default().as_str() {
-                ANNOTATION => self.bind(value, schema, path)?,
-                "properties" => {
-                    for (name, property) in value.members() {
-                        let name = [name.parse::<String>().unwrap_or_default()];
-                        self.collect(property, path.map(|it| [it, &name].concat()).as_deref())?;
-                    }
-                }
-                // Their keys are names, not keywords.
-                "$defs" | "definitions" | "patternProperties" | "dependentSchemas" => {
-                    value.members().try_for_each(|(_, schema)| self.collect(schema, None))?;
-                }
-                // These hold data, not schemas.
-                "const" | "default" | "enum" | "examples" | "dependentRequired" => {}
-                _ => self.collect(value, None)?,
-            }
-        }
-        Ok(())
     }
 
     fn bind(
@@ -127,6 +107,14 @@ impl Binding {
     fn argument<'a>(&self, arguments: Raw<'a>) -> Result<Option<Raw<'a>>, Error> {
         let mut value = arguments;
         for key in &self.path {
+            if !value.is_object() && !value.is_null() {
+                // An array could fill a struct by position, with a value that no header mirrors.
+                let message = format!(
+                    "the {} header mirrors '{key}', which must be in an object",
+                    self.header
+                );
+                return Err(Error::new(Error::HEADER_MISMATCH, message));
+            }
             let mut found = value.all(key);
             let Some(first) = found.next() else {
                 return Ok(None);

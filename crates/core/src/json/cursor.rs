@@ -27,6 +27,12 @@ impl<'a> Raw<'a> {
         self.0.starts_with(b"{")
     }
 
+    /// `[]`, which is also how PHP writes an empty object.
+    #[inline]
+    pub(crate) fn is_empty_array(self) -> bool {
+        matches!(self.0, [b'[', inside @ .., _] if inside.trim_ascii_start().is_empty())
+    }
+
     pub(crate) fn is_string(self) -> bool {
         self.0.starts_with(b"\"")
     }
@@ -180,16 +186,16 @@ impl Span {
 }
 
 /// A position in valid JSON, at the start of a value or just after one.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     rest: &'a [u8],
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(value: Raw<'a>) -> Self {
+    pub(crate) fn new(value: Raw<'a>) -> Self {
         Self { rest: value.0 }
     }
 
-    pub(super) fn enter(&mut self, bracket: u8) -> bool {
+    pub(crate) fn enter(&mut self, bracket: u8) -> bool {
         // Not `usize::from(found)` bytes on: rustc 1.95 miscompiles a comparison that is both
         // converted and branched on, when it optimises.
         let Some(rest) = self.rest.strip_prefix(&[bracket]) else {
@@ -200,13 +206,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes over the closing bracket, and gives it.
-    pub(super) fn leave(&mut self) -> u8 {
+    pub(crate) fn leave(&mut self) -> u8 {
         *self.rest.split_off_first().expect("valid JSON closes its brackets")
     }
 
     /// Passes over the next value, and gives it.
     #[inline(always)]
-    pub(super) fn value(&mut self) -> Raw<'a> {
+    pub(crate) fn value(&mut self) -> Raw<'a> {
         let start = self.rest;
         match start {
             [b'"', content @ ..] => self.rest = after_string(content).0,
@@ -217,14 +223,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the next item or key, or else to the closing bracket.
-    pub(super) fn has_next(&mut self) -> bool {
+    pub(crate) fn has_next(&mut self) -> bool {
         self.skip_while(|byte| byte == b',' || byte <= b' ');
         !matches!(self.rest, [b']' | b'}', ..])
     }
 
     /// The next key, and whether it has escapes.
     #[inline(always)]
-    pub(super) fn next_key(&mut self) -> Option<(Raw<'a>, bool)> {
+    pub(crate) fn next_key(&mut self) -> Option<(Raw<'a>, bool)> {
         self.skip_while(|byte| !matches!(byte, b'"' | b'}'));
         let start = self.rest;
         let (rest, has_escapes) = after_string(start.strip_prefix(b"\"")?);

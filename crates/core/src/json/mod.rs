@@ -2,6 +2,7 @@
 
 mod canonical;
 mod cursor;
+mod forgiving;
 mod scan;
 mod search;
 mod write;
@@ -18,8 +19,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use self::cursor::Cursor;
-pub(crate) use self::cursor::{Raw, Span};
+pub(crate) use self::cursor::{Cursor, Raw, Span};
 pub(crate) use self::scan::{Malformed, Scanner};
 pub(crate) use self::write::{Object, around_string, enclose, join, one_line};
 

@@ -26,10 +26,11 @@ impl Object {
     }
 
     /// Starts with the members of `object`, but for those called one of `except`.
-    pub(crate) fn copy(object: Raw<'_>, except: &[&'static str]) -> Self {
+    pub(crate) fn copy(object: Raw<'_>, except: &[&str]) -> Self {
         let mut copy = Self::with_capacity(object.0.len() + 128);
         for (key, value) in object.members() {
-            if !except.iter().any(|name| key.is_text(name)) {
+            let name = key.string();
+            if !except.iter().any(|it| name.as_deref() == Some(it.as_bytes())) {
                 copy.key([key.0, b":"]).extend_from_slice(value.0);
             }
         }

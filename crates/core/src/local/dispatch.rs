@@ -246,7 +246,9 @@ impl Local {
         if request.envelope().kind == Kind::Notification {
             return self.calls.offer_notification(&mut self.cx, call, request);
         }
-        let started = if request.revision().has_handshake() {
+        let started = if request.envelope().odd_arguments().is_some_and(|it| !it.is_empty_array()) {
+            Err(Error::invalid_params("'arguments' must be an object"))
+        } else if request.revision().has_handshake() {
             self.start_in_handshake_era(call, request)
         } else {
             self.start_modern(call, request)

@@ -10,7 +10,7 @@ use crate::admission::Admitted;
 use crate::event::{CancelReason, CommandError, Event, SessionEnd};
 use crate::http::Header;
 use crate::ids::{EventId, Exchange, SessionId, SessionKey, StreamName};
-use crate::message::{Content, Notification, Topic};
+use crate::message::{Notification, NotificationKind, Topic};
 use crate::refusal::Refusal;
 use crate::session::{Sent, Session};
 use crate::time::{Instant, earliest};
@@ -86,7 +86,7 @@ impl Local {
     ) -> Result<(), CommandError> {
         let key = self.cx.sessions.find(session).ok_or(CommandError::Ended)?;
         let floor = self.cx.sessions[key].terms().log_level;
-        if !matches!(notification.0, Content::Log { level, .. } if level < floor)
+        if !matches!(notification.0, NotificationKind::Log { level, .. } if level < floor)
             && let Some(message) = notification.0.into_payload(None)
         {
             self.streams.send_to_session(&mut self.cx, key, message);

@@ -29,8 +29,8 @@ use crate::text::Quoted;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct InputRequired {
-    requests: Vec<(String, Json)>,
-    state: Option<Json>,
+    pub(super) requests: Vec<(String, Json)>,
+    pub(super) state: Option<Json>,
 }
 
 impl InputRequired {

@@ -1,21 +1,26 @@
 //! What the application is given, and what it gives.
 
+mod answer;
 mod change;
+mod content;
 mod description;
 mod downgrade;
+mod failure;
 mod filter;
 mod input;
 mod notification;
 mod request;
 pub(crate) mod result;
 
+pub use self::answer::Answer;
 pub use self::change::{Audience, Change, Topic};
+pub use self::content::{Content, structured_result, text_result};
 pub(crate) use self::description::Description;
+pub use self::failure::ToolFailure;
 pub use self::filter::Filter;
 pub use self::input::InputRequired;
 pub(crate) use self::input::{InputRequest, check_capability, input_requests};
-pub(crate) use self::notification::{Content, ProgressWriter};
 pub use self::notification::{LogLevel, Notification};
+pub(crate) use self::notification::{NotificationKind, ProgressWriter};
 pub use self::request::Request;
 pub(crate) use self::request::{Client, Parts};
-pub use self::result::text_result;

@@ -14,10 +14,10 @@ use crate::rpc::{Error, wire};
 /// Progress goes only to a client that gave a token, and a log message only to one that asked
 /// for its level. The transport leaves out the rest, so a handler need not check.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notification(pub(crate) Content);
+pub struct Notification(pub(crate) NotificationKind);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Content {
+pub(crate) enum NotificationKind {
     Progress { done: f64, total: Option<f64>, message: Option<String> },
     Log { level: LogLevel, message: Json },
     Other { message: Json },
@@ -26,7 +26,7 @@ pub(crate) enum Content {
 impl Notification {
     /// `done` of `total` units are done. `done` must rise with each report.
     pub fn progress(done: f64, total: Option<f64>, message: Option<&str>) -> Self {
-        Self(Content::Progress { done, total, message: message.map(String::from) })
+        Self(NotificationKind::Progress { done, total, message: message.map(String::from) })
     }
 
     /// A log message. `data` is a string or any other JSON.
@@ -36,7 +36,7 @@ impl Notification {
             .optional("logger", logger.map(Json::string).as_ref().map(Json::raw))
             .raw("data", data.into().raw());
         let message = wire::notification("notifications/message", Some(params.finish().raw()));
-        Self(Content::Log { level, message })
+        Self(NotificationKind::Log { level, message })
     }
 
     /// Any notification. Progress and log messages made this way follow the same rules.
@@ -53,7 +53,7 @@ impl Notification {
         Ok(Self(match method {
             "notifications/progress" => {
                 let done = params.get("progress").and_then(|done| done.parse().ok());
-                Content::Progress {
+                NotificationKind::Progress {
                     done: done.ok_or_else(|| lacks("a number for 'progress'"))?,
                     total: params.get("total").and_then(|total| total.parse().ok()),
                     message: params.get("message").and_then(|message| message.parse().ok()),
@@ -62,9 +62,9 @@ impl Notification {
             "notifications/message" => {
                 let level = params.get("level").and_then(LogLevel::read);
                 let level = level.ok_or_else(|| lacks("a log level for 'level'"))?;
-                Content::Log { level, message: message() }
+                NotificationKind::Log { level, message: message() }
             }
-            _ => Content::Other { message: message() },
+            _ => NotificationKind::Other { message: message() },
         }))
     }
 }
@@ -117,7 +117,7 @@ impl ProgressWriter {
     }
 }
 
-impl Content {
+impl NotificationKind {
     /// The JSON-RPC message. Progress has none without a token.
     #[inline]
     pub(crate) fn into_payload(self, writer: Option<&mut ProgressWriter>) -> Option<Payload> {

@@ -6,7 +6,9 @@ use alloc::sync::Arc;
 use core::fmt;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
+use super::ToolFailure;
 use crate::auth::Principal;
 use crate::http::RequestHead;
 use crate::ids::SessionId;
@@ -63,12 +65,18 @@ impl Request {
         self.0.envelope.target_bytes()
     }
 
-    /// The params as they were sent, or `{}`.
+    /// The params as they were sent, or `{}`. Arguments that were sent as `[]` are left out.
     pub fn params(&self) -> Json {
-        self.0.envelope.share(Field::Params).unwrap_or(Json::empty_object())
+        let params = self.0.envelope.share(Field::Params).unwrap_or(Json::empty_object());
+        match self.0.envelope.odd_arguments() {
+            Some(_) => Object::copy(params.raw(), &["arguments"]).finish(),
+            None => params,
+        }
     }
 
     /// Deserialises `params.arguments`, or `{}` if there are none. The error is -32602.
+    ///
+    /// That suits a prompt. A tool does better with [`tool_arguments`](Self::tool_arguments).
     ///
     /// ```
     /// # use mcp_sansio::{Error, Json, Request, text_result};
@@ -87,6 +95,15 @@ impl Request {
         arguments.map_err(|error| Error::invalid_params(format!("invalid arguments: {error}")))
     }
 
+    /// Deserialises a tool's arguments as models write them: `2.0` also fills an integer.
+    ///
+    /// The failure is a result that names the field, so that the model can try again.
+    #[inline]
+    pub fn tool_arguments<T: DeserializeOwned>(&self) -> Result<T, ToolFailure> {
+        let arguments = self.raw_arguments().parse_forgivingly();
+        arguments.map_err(|misfit| ToolFailure::misfit(&misfit.path, &misfit.fault))
+    }
+
     /// A member of `params._meta`, such as `traceparent`.
     pub fn meta(&self, key: &str) -> Option<Json> {
         self.0.envelope.share(Field::Meta)?.get(key)
@@ -94,7 +111,10 @@ impl Request {
 
     /// The client's answer to the input request `key` of the last [`InputRequired`] result.
     ///
+    /// A 2026-07-28 client can send one unasked, which [`InputRequired::answer`] does not take.
+    ///
     /// [`InputRequired`]: crate::InputRequired
+    /// [`InputRequired::answer`]: crate::InputRequired::answer
     pub fn input_response(&self, key: &str) -> Option<Json> {
         self.0.input_responses.as_ref()?.get(key)
     }
@@ -165,7 +185,8 @@ impl Request {
     }
 
     pub(crate) fn raw_arguments(&self) -> Raw<'_> {
-        self.0.envelope.given(Field::Arguments).unwrap_or(Raw::EMPTY_OBJECT)
+        let given = self.0.envelope.given(Field::Arguments);
+        given.filter(|_| self.0.envelope.odd_arguments().is_none()).unwrap_or(Raw::EMPTY_OBJECT)
     }
 
     /// The same request, for another round.

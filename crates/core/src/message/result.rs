@@ -1,18 +1,8 @@
 //! Turns a handler's result into the response that the client's revision expects.
 
 use super::{Description, Request, downgrade};
-use crate::json::{Json, Object, Raw, around_string, enclose};
+use crate::json::{Json, Object, Raw, enclose};
 use crate::rpc::{Error, Method, wire};
-
-/// The result of a tool that gives one piece of text.
-///
-/// ```
-/// let result = mcp_sansio::text_result("Hi");
-/// assert_eq!(result.to_string(), r#"{"content":[{"type":"text","text":"Hi"}]}"#);
-/// ```
-pub fn text_result(text: &str) -> Json {
-    Json::assembled(around_string(br#"{"content":[{"type":"text","text":"#, text, b"}]}"))
-}
 
 /// A result, and what the transport needs to know about it, found in one pass.
 pub(crate) struct Outline {

@@ -155,6 +155,13 @@ impl Envelope {
         self.get(Field::Params)?.get(name)
     }
 
+    /// The arguments of a tool or a prompt, if they are there and are not an object.
+    #[inline]
+    pub(crate) fn odd_arguments(&self) -> Option<Raw<'_>> {
+        let has_arguments = matches!(self.method, Method::CallTool | Method::GetPrompt);
+        self.get(Field::Arguments).filter(|it| !it.is_object() && !it.is_null() && has_arguments)
+    }
+
     pub(crate) fn is_request(&self, method: Method) -> bool {
         self.kind == Kind::Request && self.method == method
     }
@@ -228,8 +235,11 @@ impl Envelope {
         if self.given(Field::Result).or(self.given(Field::Error)).is_some() {
             return Err("a message with a 'method' cannot have a 'result' or an 'error'");
         }
-        if self.given(Field::Params).is_some_and(|params| !params.is_object()) {
-            return Err("'params' must be an object");
+        if let Some(params) = self.get(Field::Params).filter(|params| !params.is_object()) {
+            if !params.is_null() && !params.is_empty_array() {
+                return Err("'params' must be an object");
+            }
+            self.fields.spans[Field::Params as usize] = None;
         }
         self.kind = if self.get(Field::Id).is_some() { Kind::Request } else { Kind::Notification };
         self.target =

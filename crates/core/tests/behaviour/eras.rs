@@ -146,14 +146,15 @@ fn without_a_session_settings_are_answered_but_not_remembered() {
 fn a_request_reads_the_same_in_every_era() {
     let (mut server, client) = joined(with_sessions(), NOVEMBER);
     let info = json!({ "name": "testkit", "version": "1" });
-    let params = json!({ "name": "t", "arguments": [1, 2], "_meta": { "traceparent": "00-a" } });
+    let params =
+        json!({ "name": "t", "arguments": { "a": 2 }, "_meta": { "traceparent": "00-a" } });
     let mut declared = params.clone();
     declared["_meta"][CAPABILITIES] = json!({ "roots": {} });
     declared["_meta"]["io.modelcontextprotocol/clientInfo"] = info.clone();
     for request in [call_with(declared), client.request("tools/call", params)] {
         let request = server.start(request.header("X-Tenant", "a")).request;
         assert_eq!((request.method(), request.target()), ("tools/call", Some("t")));
-        assert_eq!(request.arguments::<[u8; 2]>(), Ok([1, 2]));
+        assert_eq!(request.arguments(), Ok(json!({ "a": 2 })));
         assert_eq!(request.arguments::<String>().unwrap_err().code(), -32602);
         assert_eq!(request.meta("traceparent"), Some(json!("00-a").into()));
         assert_eq!(request.head().header("x-tenant"), Some(&b"a"[..]));

@@ -242,12 +242,12 @@ fn a_large_responses_buffer_takes_the_next_large_body_or_is_freed_after_a_second
     let conn = server.connect();
     for letter in ["a", "b", "c"] {
         let text = letter.repeat(200_000);
-        for piece in call_with(json!({ "arguments": [text] })).to_bytes().chunks(50_000) {
+        for piece in call_with(json!({ "arguments": { "text": text } })).to_bytes().chunks(50_000) {
             server.write(conn, piece);
             assert!(server.connection(conn).buffered() < 100_000);
         }
         let call = server.called(conn);
-        assert_eq!(call.request.arguments(), Ok([&*text]));
+        assert_eq!(call.request.arguments(), Ok(json!({ "text": text })));
         server.respond(&call, text_result(&text.repeat(2)[..210_000]));
         assert!(server.connection(conn).buffered() > 200_000);
     }

@@ -4,9 +4,12 @@ mod client;
 mod harness;
 mod replica;
 
+mod answers;
+mod arguments;
 mod authorization;
 mod batches;
 mod bridge;
+mod catalogue;
 mod commands;
 mod config;
 mod conformance_page;

@@ -45,7 +45,7 @@ fn what_is_not_json_rpc_is_an_invalid_request_that_repeats_a_readable_id() {
         (r#"{"jsonrpc":2.0,"id":7,"method":"ping"}"#, Some(7)),
         (r#"{"jsonrpc":"2.0","id":7}"#, Some(7)),
         (r#"{"jsonrpc":"2.0","id":7,"method":5}"#, Some(7)),
-        (r#"{"jsonrpc":"2.0","id":7,"method":"ping","params":[]}"#, Some(7)),
+        (r#"{"jsonrpc":"2.0","id":7,"method":"ping","params":[1]}"#, Some(7)),
         (r#"{"jsonrpc":"2.0","id":7,"method":"ping","result":{}}"#, Some(7)),
         (r#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#, None),
         (r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#, None),

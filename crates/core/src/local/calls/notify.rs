@@ -7,7 +7,7 @@ use crate::event::NotifyError;
 use crate::ids::CallId;
 use crate::local::context::Context;
 use crate::local::streams::{Stream, Streams};
-use crate::message::{Content, LogLevel, Notification, ProgressWriter};
+use crate::message::{LogLevel, Notification, NotificationKind, ProgressWriter};
 use crate::rpc::Field;
 
 /// How far the client has seen a call get.
@@ -50,7 +50,7 @@ impl Calls {
         if !streams.ask_for_room(cx, stream, id) {
             return Err(NotifyError::Full(notification));
         }
-        if let Content::Progress { done, .. } = notification.0 {
+        if let NotificationKind::Progress { done, .. } = notification.0 {
             call.progress.this_round = done;
         }
         let writer = call.progress.writer.as_mut().and_then(Option::as_deref_mut);
@@ -66,25 +66,25 @@ impl Call {
         &mut self,
         cx: &Context,
         stream: &Stream,
-        content: &Content,
+        content: &NotificationKind,
     ) -> Result<bool, NotifyError> {
         match *content {
-            Content::Progress { done, .. }
+            NotificationKind::Progress { done, .. }
                 if !done.is_finite() || done <= self.progress.this_round =>
             {
                 Err(NotifyError::NotRising)
             }
-            Content::Progress { done, .. } => {
+            NotificationKind::Progress { done, .. } => {
                 let writer = self.progress.writer.get_or_insert_with(|| {
                     let token = self.request.envelope().get(Field::ProgressToken);
                     token.filter(|token| token.is_id()).map(ProgressWriter::new).map(Box::new)
                 });
                 Ok(writer.is_some() && done > self.progress.earlier_rounds)
             }
-            Content::Log { level, .. } => {
+            NotificationKind::Log { level, .. } => {
                 Ok(self.log_level(cx, stream).is_some_and(|it| level >= it))
             }
-            Content::Other { .. } => Ok(true),
+            NotificationKind::Other { .. } => Ok(true),
         }
     }
 

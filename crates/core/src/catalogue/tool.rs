@@ -1,0 +1,109 @@
+//! A tool's definition, and what is derived from it once.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::shape::Shape;
+use crate::admission::{HeaderBindings, SchemaError, Subschema};
+use crate::json::{Json, Object, Raw};
+
+/// A tool's entry in `tools/list`. JSON of your own converts into one.
+///
+/// ```
+/// use mcp_sansio::{Tool, json};
+///
+/// let tool = Tool::new("search", "Finds notes.")
+///     .with("title", json!("Search"))
+///     .with("annotations", json!({ "readOnlyHint": true }));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Tool(Json);
+
+/// A definition that cannot be listed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DefinitionError {
+    /// The definition has no name.
+    #[error("a tool's definition needs a string \"name\"")]
+    Unnamed,
+    /// Another tool has the name.
+    #[error("there are two tools called {0:?}")]
+    Repeated(String),
+    /// The definition has no schema that clients accept.
+    #[error("the tool {0:?} needs an \"inputSchema\" with \"type\": \"object\"")]
+    NoSchema(String),
+    /// The schema has an `x-mcp-header` for which clients would drop the tool.
+    #[error("in the tool {0:?}, {1}")]
+    Header(String, SchemaError),
+}
+
+impl Tool {
+    /// A tool that takes no arguments, until it gets an `inputSchema`.
+    pub fn new(name: &str, description: &str) -> Self {
+        let tool = Object::new().plain("name", name).plain("description", description);
+        Self(tool.raw("inputSchema", Object::new().plain("type", "object").finish().raw()).finish())
+    }
+
+    /// Sets a member of the definition, such as `title`, `annotations` or `inputSchema`.
+    pub fn with(self, key: &str, value: impl Into<Json>) -> Self {
+        let mut tool = Object::copy(self.0.raw(), &[key]);
+        tool.insert(key, value.into().raw());
+        Self(tool.finish())
+    }
+}
+
+impl<T: Into<Json>> From<T> for Tool {
+    fn from(definition: T) -> Self {
+        Self(definition.into())
+    }
+}
+
+/// A tool that has been checked.
+#[derive(Debug)]
+pub(super) struct Checked {
+    pub(super) name: String,
+    pub(super) listed: Json,
+    pub(super) bindings: HeaderBindings,
+    pub(super) shape: Shape,
+}
+
+impl Checked {
+    pub(super) fn new(Tool(definition): Tool) -> Result<Self, DefinitionError> {
+        let name = definition.get("name").and_then(|name| name.parse::<String>().ok());
+        let name = name.filter(|name| !name.is_empty()).ok_or(DefinitionError::Unnamed)?;
+        let is_object = |it: &Json| it.raw().get("type").is_some_and(|it| it.is_text("object"));
+        let Some(schema) = definition.get("inputSchema").filter(is_object) else {
+            return Err(DefinitionError::NoSchema(name));
+        };
+        let bindings = HeaderBindings::from_schema(&schema)
+            .map_err(|error| DefinitionError::Header(name.clone(), error))?;
+        let listed = without_boolean_properties(definition.raw());
+        Ok(Self { name, listed, bindings, shape: Shape::of(schema.raw()) })
+    }
+}
+
+/// `true` and `false` are schemas, but several clients drop every tool over a property that has one.
+fn without_boolean_properties(definition: Raw<'_>) -> Json {
+    let whole = definition.as_bytes();
+    let mut text = Vec::with_capacity(whole.len());
+    let mut copied = 0;
+    let schemas =
+        definition.fields().filter(|(key, _)| matches!(&**key, b"inputSchema" | b"outputSchema"));
+    for (_, schema) in schemas {
+        Subschema::root(schema).walk(&mut |found| {
+            let old = found.schema.as_bytes();
+            let new: &[u8] = match old {
+                b"true" if found.is_property => b"{}",
+                b"false" if found.is_property => br#"{"not":{}}"#,
+                _ => return,
+            };
+            let start = old.as_ptr().addr() - whole.as_ptr().addr();
+            text.extend_from_slice(&whole[copied..start]);
+            text.extend_from_slice(new);
+            copied = start + old.len();
+        });
+    }
+    text.extend_from_slice(&whole[copied..]);
+    Json::assembled(text)
+}

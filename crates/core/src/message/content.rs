@@ -1,0 +1,70 @@
+//! What a tool gives back.
+
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use crate::json::{Json, Object, around_string, join};
+
+const BEFORE_TEXT: &[u8] = br#"{"content":[{"type":"text","text":"#;
+
+/// The result of a tool that gives one piece of text.
+///
+/// ```
+/// let result = mcp_sansio::text_result("Hi");
+/// assert_eq!(result.to_string(), r#"{"content":[{"type":"text","text":"Hi"}]}"#);
+/// ```
+pub fn text_result(text: &str) -> Json {
+    Json::assembled(around_string(BEFORE_TEXT, text, b"}]}"))
+}
+
+/// The result of a tool that gives `structuredContent`, with the same JSON as text for clients that
+/// read only that.
+pub fn structured_result(value: &Json) -> Json {
+    let rest = [br#"}],"structuredContent":"#, value.as_bytes(), b"}"].concat();
+    Json::assembled(around_string(BEFORE_TEXT, &value.to_string(), &rest))
+}
+
+pub(super) fn error_result(text: &str) -> Json {
+    Json::assembled(around_string(BEFORE_TEXT, text, br#"}],"isError":true}"#))
+}
+
+/// One block of a tool's result. Collect blocks into a [`Json`] to make the result.
+///
+/// ```
+/// use mcp_sansio::{Content, Json};
+///
+/// let result = Json::from_iter([Content::text("Done."), Content::image(b"GIF89a", "image/gif")]);
+/// assert!(result.to_string().contains(r#"{"type":"image","data":"R0lGODlh","mimeType":"image/gif"}"#));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Content(Json);
+
+impl Content {
+    /// Text.
+    pub fn text(text: &str) -> Self {
+        Self(Json::assembled(around_string(br#"{"type":"text","text":"#, text, b"}")))
+    }
+
+    /// An image, from the bytes of its file.
+    pub fn image(bytes: &[u8], media_type: &str) -> Self {
+        let block = Object::new().plain("type", "image").plain("data", STANDARD.encode(bytes));
+        Self(block.plain("mimeType", media_type).finish())
+    }
+
+    /// A link to a resource. A client whose revision has none gets the URI as text.
+    pub fn resource_link(uri: &str, name: &str) -> Self {
+        let block = Object::new().plain("type", "resource_link").plain("uri", uri);
+        Self(block.plain("name", name).finish())
+    }
+}
+
+impl FromIterator<Content> for Json {
+    fn from_iter<I: IntoIterator<Item = Content>>(blocks: I) -> Self {
+        let blocks: Vec<Content> = blocks.into_iter().collect();
+        let texts: Vec<&[u8]> = blocks.iter().map(|block| block.0.as_bytes()).collect();
+        join(&[br#"{"content":["#, &texts.join(&b','), b"]}"])
+    }
+}

@@ -1,0 +1,99 @@
+//! The spellings of `params` and `arguments`, and how a tool reads them.
+
+use crate::prelude::*;
+
+#[test]
+fn an_empty_array_is_an_empty_object() {
+    let (mut server, client) = joined(config(), NOVEMBER);
+    let list = server.start(client.request("tools/list", json!([])));
+    assert_eq!(list.request.params(), Json::empty_object());
+
+    for empty in [json!([]), json!(null), json!({})] {
+        let call = server.start(call_with(json!({ "arguments": empty })));
+        assert_eq!(call.request.arguments::<Value>().unwrap(), json!({}));
+        assert!(!call.request.params().parse::<Value>().unwrap()["arguments"].is_array());
+    }
+    server.expect(client.request("tools/list", json!([1])), INVALID);
+}
+
+#[test]
+fn other_arguments_than_an_object_reach_no_handler() {
+    let (mut server, client) = joined(config(), NOVEMBER);
+    for method in ["tools/call", "prompts/get"] {
+        for arguments in [json!(["hi"]), json!("{}"), json!(1), json!(false)] {
+            let params = json!({ "name": "t", "arguments": arguments });
+            let modern = HttpRequest::modern(1, method, params.clone());
+            for request in [modern, client.request(method, params)] {
+                let conn = server.send(request);
+                assert_eq!(server.response(conn).verdict(), BAD_PARAMS);
+                server.response(conn).says("'arguments' must be an object");
+            }
+        }
+    }
+    let own = server.start(client.request("acme/run", json!({ "arguments": [] })));
+    assert_eq!(own.request.arguments::<Value>().unwrap(), json!([]));
+}
+
+#[test]
+fn only_an_object_leads_to_a_mirrored_property() {
+    let region = json!({ "region": { "type": "string", "x-mcp-header": "Region" } });
+    let schema = json!({ "properties": { "place": { "properties": region } } });
+    let bindings = HeaderBindings::from_schema(&schema.into()).unwrap();
+    let mut server = Server::new(config());
+    let mut verify = |place: Value| {
+        let call = server.start(call_with(json!({ "arguments": { "place": place } })));
+        bindings.verify(&call.request).map_err(|error| error.code())
+    };
+
+    assert_eq!([json!(null), json!({})].map(&mut verify), [Ok(()), Ok(())]);
+    assert_eq!([json!(["eu"]), json!("eu")].map(&mut verify), [Err(-32020), Err(-32020)]);
+}
+
+#[derive(Debug, PartialEq, serde::Deserialize)]
+struct Order {
+    #[serde(default)]
+    counts: Vec<u64>,
+    #[serde(flatten)]
+    size: Option<Size>,
+    note: Option<String>,
+}
+
+#[derive(Debug, PartialEq, serde::Deserialize)]
+struct Size {
+    width: i8,
+}
+
+fn read(arguments: &str) -> Result<Order, String> {
+    let (mut server, client) = joined(config(), NOVEMBER);
+    let params = format!(r#"{{"name":"t","arguments":{arguments}}}"#);
+    let body = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#);
+    let call = server.start(client.sign(HttpRequest::post(body)));
+    call.request.tool_arguments().map_err(|failure| {
+        let result: Value = failure.into_outcome().unwrap().parse().unwrap();
+        assert_eq!(result["isError"], true);
+        result["content"][0]["text"].as_str().unwrap().into()
+    })
+}
+
+#[test]
+fn a_whole_number_fills_an_integer_exactly_in_any_spelling() {
+    let order =
+        read(r#"{"counts":[3.0,3e0,30E-1,-0,9007199254740993.0],"note":"2.0 \" 1e1"}"#).unwrap();
+    assert_eq!(order.counts, [3, 3, 3, 0, 9_007_199_254_740_993]);
+    assert_eq!(order.note.unwrap(), "2.0 \" 1e1");
+
+    assert_eq!(read(r#"{"width":-2.0}"#).unwrap().size, Some(Size { width: -2 }));
+    for other in ["2.5", r#""3""#, "-1.0", "1e20", "3.0000000000000000001", "1e999"] {
+        let fault = read(&format!(r#"{{"counts":[1.0,{other}]}}"#)).unwrap_err();
+        assert!(fault.starts_with("Invalid argument `counts[1]`: "), "{fault}");
+    }
+}
+
+#[test]
+fn a_misfit_says_what_was_expected_and_stays_short() {
+    let fault = read(r#"{"note":7}"#).unwrap_err();
+    assert_eq!(fault, "Invalid argument `note`: invalid type: integer `7`, expected a string");
+
+    let fault = read(&format!(r#"{{"counts":["{}"]}}"#, "é".repeat(100_000))).unwrap_err();
+    assert!(fault.ends_with("expected u64") && fault.len() < 2000, "{fault}");
+}
