@@ -58,6 +58,18 @@ class Everywhere:
         self.assertEqual(result.content[0].text, "done")
         self.assertEqual(seen, [(step, 5, message) for step in range(1, 6)])
 
+    async def test_calls_a_typed_tool_with_every_kind_of_field(self):
+        part = {"title": "b", "priority": "low", "estimate": None, "owner": None}
+        part |= {"labels": {}, "parts": [], "any": None}
+        ticket = {"title": "a", "priority": "high", "estimate": 3, "owner": {"name": "Ada"}}
+        ticket |= {"labels": {"deep": [1, {"x": None}]}, "parts": [part], "any": [True]}
+        filing = {"ticket": ticket, "place": {"site": "Zürich", "floor": -1}}
+        async with self.connect() as client:
+            await client.list_tools()
+            result = await client.call_tool("file_ticket", filing)
+            self.assertEqual(result.structured_content, filing)
+            self.assertEqual(await call(client, "survey"), "true None None")
+
     async def test_completes_confirm(self):
         async with self.connect() as client:
             self.assertEqual(await call(client, "confirm", action="deploy"), "confirmed: deploy")

@@ -22,6 +22,8 @@ mod pages {
     struct Scaling;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../../docs/tools.md")]
+    struct Tools;
     #[doc = include_str!("../../docs/writing-an-adapter.md")]
     struct WritingAnAdapter;
 }

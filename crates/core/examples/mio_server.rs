@@ -10,13 +10,13 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant, SystemTime};
 
 use mcp_sansio::http1::{Connection, Status};
-use mcp_sansio::serde_json::Value;
 use mcp_sansio::{
-    CallId, Config, Error, Event, Exchange, Json, Notification, NotifyError, Now, Request, Seed,
-    Transport, json,
+    CallId, Catalogue, Config, DefinitionError, Error, Event, Exchange, Json, Notification,
+    NotifyError, Now, Request, Routed, Seed, Tool, ToolFailure, Transport, json, text_result,
 };
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
+use serde::Deserialize;
 
 const LISTENER: Token = Token(0);
 
@@ -37,7 +37,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut clients = HashMap::<Token, Client>::new();
     let mut owners = HashMap::<Exchange, Token>::new();
-    let (mut due, mut last_token, mut tools) = (BTreeSet::new(), LISTENER, Tools::default());
+    let (mut due, mut last_token, mut tools) = (BTreeSet::new(), LISTENER, Tools::new()?);
     loop {
         // 1. Sleep until a socket is ready or a deadline comes. With many clients, keep a heap.
         let deadlines = clients.values().filter_map(|client| client.http.poll_timeout());
@@ -122,20 +122,51 @@ impl Client {
     }
 }
 
-/// The application. It keeps the steps that are left of each `count` whose client is behind.
-#[derive(Default)]
-struct Tools(HashMap<CallId, RangeInclusive<u16>>);
+struct Tools {
+    catalogue: Catalogue<Start>,
+    /// The steps that are left of each `count` whose client is behind.
+    counts: HashMap<CallId, RangeInclusive<u16>>,
+}
+
+/// Starts a tool, and gives its result unless that comes later.
+type Start = fn(&mut Tools, CallId, &Request) -> Result<Option<Json>, ToolFailure>;
+
+#[derive(Deserialize)]
+struct Echo {
+    text: String,
+}
+
+#[derive(Deserialize)]
+struct Count {
+    to: u16,
+}
 
 impl Tools {
+    fn new() -> Result<Self, DefinitionError> {
+        let tool = |name: &str, description: &str, argument: &str, kind: &str| {
+            let schema = json!({ "type": "object", "properties": { argument: { "type": kind } } });
+            Tool::new(name, description).with("inputSchema", schema)
+        };
+        let mut catalogue = Catalogue::<Start>::new();
+        catalogue.add(tool("echo", "Returns the text.", "text", "string"), |_, _, request| {
+            Ok(Some(text_result(&request.tool_arguments::<Echo>()?.text)))
+        })?;
+        catalogue.add(tool("count", "Counts.", "to", "integer"), |tools, call, request| {
+            tools.counts.insert(call, 1..=request.tool_arguments::<Count>()?.to);
+            Ok(None)
+        })?;
+        Ok(Self { catalogue, counts: HashMap::new() })
+    }
+
     /// A command fails only if its client has just gone, so the results are ignored.
     fn handle(&mut self, now: Now, transport: &mut Transport, event: Event) {
         match event {
-            Event::Request { call, request, .. } => match self.start(call, &request).transpose() {
+            Event::Request { call, request, .. } => match self.start(call, &request) {
                 Some(outcome) => _ = transport.respond(now, call, outcome),
                 None => self.count(now, transport, call),
             },
             Event::Writable { call, .. } => self.count(now, transport, call),
-            Event::Cancelled { call, .. } => _ = self.0.remove(&call),
+            Event::Cancelled { call, .. } => _ = self.counts.remove(&call),
             Event::Notification { call, .. } => {
                 _ = transport.answer_notification(now, call, Ok(()))
             }
@@ -146,46 +177,28 @@ impl Tools {
         }
     }
 
-    /// Gives the result, unless it comes later.
-    fn start(&mut self, call: CallId, request: &Request) -> Result<Option<Json>, Error> {
-        let argument = |name: &str| {
-            let value = request.params().get("arguments").and_then(|all| all.get(name));
-            value.ok_or_else(|| Error::invalid_params(format!("'{name}' is missing")))
-        };
-        Ok(Some(match (request.method(), request.target()) {
-            ("tools/list", _) => {
-                json!({ "tools": [tool("echo", "text", "string"), tool("count", "to", "integer")] })
-                    .into()
-            }
-            ("tools/call", Some("echo")) => text(&argument("text")?.parse::<String>()?),
-            ("tools/call", Some("count")) => {
-                self.0.insert(call, 1..=argument("to")?.parse()?);
-                return Ok(None);
-            }
-            ("tools/call", _) => return Err(Error::invalid_params("there is no such tool")),
-            (method, _) => return Err(Error::method_not_found(method)),
-        }))
+    fn start(&mut self, call: CallId, request: &Request) -> Option<Result<Json, Error>> {
+        match self.catalogue.route(request) {
+            Routed::Call(&start) => start(self, call, request)
+                .transpose()
+                .map(|it| it.or_else(ToolFailure::into_outcome)),
+            Routed::Answered(outcome) => Some(outcome),
+            Routed::Other => Some(Err(Error::method_not_found(request.method()))),
+        }
     }
 
     /// Counts on, until it is done or the stream is full.
     fn count(&mut self, now: Now, transport: &mut Transport, call: CallId) {
-        let Some((from, to)) = self.0.remove(&call).map(RangeInclusive::into_inner) else { return };
+        let Some((from, to)) = self.counts.remove(&call).map(RangeInclusive::into_inner) else {
+            return;
+        };
         for step in from..=to {
             let report = Notification::progress(step.into(), Some(to.into()), None);
             if let Err(NotifyError::Full(_)) = transport.notify(now, call, report) {
-                self.0.insert(call, step..=to);
+                self.counts.insert(call, step..=to);
                 return;
             }
         }
-        _ = transport.respond(now, call, Ok(text("done")));
+        _ = transport.respond(now, call, Ok(text_result("done")));
     }
-}
-
-fn tool(name: &str, argument: &str, kind: &str) -> Value {
-    let properties = json!({ argument: { "type": kind } });
-    json!({ "name": name, "inputSchema": { "type": "object", "properties": properties } })
-}
-
-fn text(text: &str) -> Json {
-    json!({ "content": [{ "type": "text", "text": text }] }).into()
 }

@@ -5,3 +5,5 @@
 pub mod contract;
 pub mod sim;
 pub mod wire;
+
+pub use self::sim::test_client::TestClient;

@@ -19,6 +19,35 @@ const EVERYWHERE = {
     assert.deepEqual(errors, []);
   },
 
+  async "calls a typed tool with every kind of field, and takes its result"({ client, errors }) {
+    await client.listTools();
+    const part = { title: "b", priority: "low", estimate: null, owner: null };
+    const ticket = {
+      title: "a",
+      priority: "high",
+      estimate: 3,
+      owner: { name: "Ada" },
+      labels: { deep: [1, { x: null }] },
+      parts: [{ ...part, labels: {}, parts: [], any: null }],
+      any: [true],
+    };
+    const filing = { ticket, place: { site: "Zürich", floor: -1 } };
+    const result = await client.callTool({ name: "file_ticket", arguments: filing });
+    assert.deepEqual(result.structuredContent, filing);
+    assert.deepEqual(JSON.parse(result.content[0].text), filing);
+
+    const wrong = { ticket: { ...ticket, parts: [{ ...part, priority: "urgent" }] } };
+    const refusal = await client.callTool({ name: "file_ticket", arguments: wrong });
+    assert.ok(refusal.isError);
+    assert.match(refusal.content[0].text, /ticket\.parts\[0\]\.priority.*low.*high/);
+    assert.deepEqual(errors, []);
+  },
+
+  async "fills in a form that comes from a type"({ call, errors }) {
+    assert.equal(await call("survey"), "true None None");
+    assert.deepEqual(errors, []);
+  },
+
   async "sees progress"({ count, errors }) {
     await count({ to: 5, delay_ms: 10, message: "two\nlines" });
     assert.deepEqual(errors, []);

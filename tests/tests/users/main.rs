@@ -1,6 +1,7 @@
 //! The product as its users meet it: whole programs, real sockets and another party's client.
 
 mod jwt;
+mod live_tools;
 mod logs;
 mod rmcp_client;
 mod spans;
@@ -8,3 +9,4 @@ mod startup;
 mod state_key;
 mod streams;
 mod support;
+mod typed_tools;

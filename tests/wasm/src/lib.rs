@@ -41,7 +41,7 @@ impl State {
         let config = Config::builder("wasm-example", "1.0.0").ask_sessionless_clients(true).build();
         Self {
             transport: Transport::new(config.expect("the settings are valid"), host::seed()),
-            tools: Tools::default(),
+            tools: Tools::new(),
             exchanges: BTreeMap::new(),
             numbers: BTreeMap::new(),
         }

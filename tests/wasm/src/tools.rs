@@ -2,18 +2,22 @@
 
 use alloc::collections::BTreeMap;
 use alloc::format;
+use alloc::string::String;
 use core::time::Duration;
 
-use mcp_sansio::serde_json::Value;
 use mcp_sansio::{
-    CallId, Error, Event, InputRequired, Instant, Json, Notification, NotifyError, Now, Request,
-    Transport, json,
+    Answer, CallId, Catalogue, Error, Event, InputRequired, Instant, Json, Notification, NotifyError, Now, Request,
+    Routed, Tool, ToolFailure, Transport, json, text_result,
 };
+use serde::Deserialize;
 
-#[derive(Default)]
 pub struct Tools {
+    catalogue: Catalogue<Start>,
     counts: BTreeMap<CallId, Count>,
 }
+
+/// Starts a tool, and gives its result unless that comes later.
+type Start = fn(&mut Tools, Now, CallId, &Request) -> Result<Option<Json>, ToolFailure>;
 
 struct Count {
     done: u16,
@@ -24,12 +28,27 @@ struct Count {
 }
 
 impl Tools {
+    pub fn new() -> Self {
+        let (string, integer) = (json!({ "type": "string" }), json!({ "type": "integer" }));
+        let mut catalogue = Catalogue::new();
+        for (name, description, properties, start) in [
+            ("echo", "Returns the text.", json!({ "text": string }), echo as Start),
+            ("confirm", "Asks the user first.", json!({ "action": string }), confirm),
+            ("count", "Counts.", json!({ "to": integer, "delay_ms": integer }), count),
+        ] {
+            let schema = json!({ "type": "object", "properties": properties });
+            let tool = Tool::new(name, description).with("inputSchema", schema);
+            catalogue.add(tool, start).expect("the definitions are well formed");
+        }
+        Self { catalogue, counts: BTreeMap::new() }
+    }
+
     /// A command fails only if its client has just gone, so the results are ignored.
     pub fn run(&mut self, now: Now, transport: &mut Transport) {
         while let Some(event) = transport.poll_event() {
             match event {
                 Event::Request { call, request, .. } => {
-                    if let Some(outcome) = self.start(now, call, &request).transpose() {
+                    if let Some(outcome) = self.start(now, call, &request) {
                         _ = transport.respond(now, call, outcome);
                     }
                 }
@@ -53,28 +72,12 @@ impl Tools {
         self.counts.values().filter_map(|count| count.due).min()
     }
 
-    /// Gives the result, unless it comes later.
-    fn start(&mut self, now: Now, call: CallId, request: &Request) -> Result<Option<Json>, Error> {
-        let arguments: Value = request.arguments()?;
-        let wrong = |name: &str| Error::invalid_params(format!("'{name}' is missing or wrong"));
-        let string = |name: &str| arguments[name].as_str().ok_or_else(|| wrong(name));
-        let number = |name: &str| arguments[name].as_u64().and_then(|it| u16::try_from(it).ok());
-        Ok(Some(match (request.method(), request.target()) {
-            ("tools/list", _) => {
-                let tool = |name| json!({ "name": name, "inputSchema": { "type": "object" } });
-                json!({ "tools": (["echo", "confirm", "count"].map(tool)) }).into()
-            }
-            ("tools/call", Some("echo")) => text(string("text")?),
-            ("tools/call", Some("confirm")) => confirm(request, string("action")?)?,
-            ("tools/call", Some("count")) => {
-                let to = number("to").ok_or_else(|| wrong("to"))?;
-                let delay = Duration::from_millis(number("delay_ms").unwrap_or(0).into());
-                self.counts.insert(call, Count { done: 0, to, delay, due: Some(now.instant()) });
-                return Ok(None);
-            }
-            ("tools/call", _) => return Err(Error::invalid_params("there is no such tool")),
-            (method, _) => return Err(Error::method_not_found(method)),
-        }))
+    fn start(&mut self, now: Now, call: CallId, request: &Request) -> Option<Result<Json, Error>> {
+        match self.catalogue.route(request) {
+            Routed::Call(&start) => start(self, now, call, request).transpose().map(|it| it.or_else(ToolFailure::into_outcome)),
+            Routed::Answered(outcome) => Some(outcome),
+            Routed::Other => Some(Err(Error::method_not_found(request.method()))),
+        }
     }
 }
 
@@ -83,7 +86,7 @@ impl Count {
     fn advance(&mut self, now: Now, transport: &mut Transport, call: CallId) -> bool {
         while self.due.is_some_and(|due| due <= now.instant()) {
             if self.done == self.to {
-                _ = transport.respond(now, call, Ok(text("done")));
+                _ = transport.respond(now, call, Ok(text_result("done")));
                 return false;
             }
             let report = Notification::progress((self.done + 1).into(), Some(self.to.into()), None);
@@ -96,16 +99,41 @@ impl Count {
     }
 }
 
-fn confirm(request: &Request, action: &str) -> Result<Json, Error> {
-    let Some(answer) = request.state().and(request.input_response("ok")) else {
-        let schema = json!({ "type": "object", "properties": { "ok": { "type": "boolean" } } });
-        let question = InputRequired::new().elicit("ok", &format!("Really {action}?"), schema);
-        return Ok(question.state(json!("asked")).into());
-    };
-    let is_ok = answer.parse::<Value>()?["content"]["ok"] == true;
-    Ok(text(&format!("{}: {action}", if is_ok { "confirmed" } else { "declined" })))
+fn echo(_: &mut Tools, _: Now, _: CallId, request: &Request) -> Result<Option<Json>, ToolFailure> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        text: String,
+    }
+    let Arguments { text } = request.tool_arguments()?;
+    Ok(Some(text_result(&text)))
 }
 
-fn text(text: &str) -> Json {
-    json!({ "content": [{ "type": "text", "text": text }] }).into()
+fn confirm(_: &mut Tools, _: Now, _: CallId, request: &Request) -> Result<Option<Json>, ToolFailure> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        action: String,
+    }
+    #[derive(Deserialize)]
+    struct Sure {
+        ok: bool,
+    }
+    let Arguments { action } = request.tool_arguments()?;
+    let form = json!({ "type": "object", "properties": { "ok": { "type": "boolean" } } });
+    let question = InputRequired::new().elicit("ok", &format!("Really {action}?"), form);
+    Ok(Some(match question.answer(request)? {
+        Answer::Accepted(Sure { ok: true }) => text_result(&format!("confirmed: {action}")),
+        _ => text_result(&format!("declined: {action}")),
+    }))
+}
+
+fn count(tools: &mut Tools, now: Now, call: CallId, request: &Request) -> Result<Option<Json>, ToolFailure> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        to: u16,
+        delay_ms: Option<u16>,
+    }
+    let Arguments { to, delay_ms } = request.tool_arguments()?;
+    let delay = Duration::from_millis(delay_ms.unwrap_or(0).into());
+    tools.counts.insert(call, Count { done: 0, to, delay, due: Some(now.instant()) });
+    Ok(None)
 }

@@ -37,15 +37,19 @@ where
     let function = Arc::new(function);
     move |call: Call| {
         let function = function.clone();
-        let server = call.server().clone();
-        async move {
-            // It may have waited for a thread until nobody wants it.
-            let run = move || {
-                if call.has_ended() { Err(Ended.into()) } else { function(BlockingCall(call)) }
-            };
-            unblock(&server, run).await
-        }
+        call_blocking(call, move |call| function(call))
     }
+}
+
+pub(super) async fn call_blocking(
+    call: Call,
+    function: impl FnOnce(BlockingCall) -> Result<Json, Error> + Send + 'static,
+) -> Result<Json, Error> {
+    let server = call.server().clone();
+    // It may have waited for a thread until nobody wants it.
+    let run =
+        move || if call.has_ended() { Err(Ended.into()) } else { function(BlockingCall(call)) };
+    unblock(&server, run).await
 }
 
 /// A [`Call`] whose methods block where the call's own would wait.

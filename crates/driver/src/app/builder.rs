@@ -115,6 +115,12 @@ impl ServerBuilder {
         self
     }
 
+    /// For the testkit's client.
+    #[doc(hidden)]
+    pub fn requires_token(&self) -> bool {
+        self.config.requires_token()
+    }
+
     /// Checks that the parts fit together.
     pub fn build(mut self) -> Result<Server, BuildError> {
         match (self.config.requires_token(), &self.verifier) {

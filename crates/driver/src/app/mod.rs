@@ -25,4 +25,4 @@ pub(crate) use self::place::Place;
 pub use self::server::{Server, WeakServer};
 pub use self::start::start;
 pub use self::subscription::Subscription;
-pub use self::tools::{ToolError, Tools};
+pub use self::tools::{ToolError, Tools, ToolsHandle};

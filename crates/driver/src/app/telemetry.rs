@@ -98,6 +98,14 @@ pub(crate) fn refused(refusal: &Refusal) {
     info!(target: TARGET, status = refusal.status(), reason = ?refusal.reason(), "refused: {refusal}");
 }
 
+/// A cause can quote the client, so it is a string field too.
+#[cfg(feature = "schemars")]
+pub(crate) fn tool_failed(error: &(dyn std::error::Error + 'static)) {
+    let causes = std::iter::successors(Some(error), |it| it.source()).take(16);
+    let causes: Vec<String> = causes.map(|it| format!("{:.1000}", it.to_string())).collect();
+    error!(target: TARGET, cause = causes.join(": "), "a tool failed");
+}
+
 pub(crate) fn panicked() {
     error!(target: TARGET, "a handler panicked");
 }

@@ -43,6 +43,11 @@ impl Clock {
         (self.origin + elapsed, SystemTime::UNIX_EPOCH + Sim::START + elapsed)
     }
 
+    pub(super) fn until_next_deadline(&self) -> Option<Duration> {
+        let time = lock(&self.time);
+        time.sleepers.keys().next().map(|&(at, _)| at - time.elapsed)
+    }
+
     /// Moves to the next deadline and wakes all who wait for it, but goes no further than `limit`.
     pub(super) fn advance(&self, limit: Duration) {
         let mut time = lock(&self.time);
@@ -132,23 +137,30 @@ impl Executor {
 
     /// Gives one task its turn, and says whether any was ready.
     pub(super) fn step(&mut self) -> bool {
-        match self.turns.try_recv() {
-            Err(_) => return false,
-            Ok(Turn::First(task)) => {
+        self.turns.try_recv().map(|turn| self.take(turn)).is_ok()
+    }
+
+    /// The same, but another thread has so much real time to wake one.
+    pub(super) fn step_within(&mut self, patience: Duration) -> bool {
+        self.turns.recv_timeout(patience).map(|turn| self.take(turn)).is_ok()
+    }
+
+    fn take(&mut self, turn: Turn) {
+        match turn {
+            Turn::First(task) => {
                 self.spawned += 1;
                 self.tasks.insert(self.spawned, task);
                 let turns = self.spawner.turns.clone();
                 self.poll(Arc::new(Ticket { task: self.spawned, is_queued: false.into(), turns }));
             }
-            Ok(Turn::Again(ticket)) => self.poll(ticket),
-            Ok(Turn::Blocking(work)) => {
+            Turn::Again(ticket) => self.poll(ticket),
+            Turn::Blocking(work) => {
                 let (done, wait) = channel();
                 std::thread::spawn(move || (work(), done.send(())));
                 wait.recv_timeout(BLOCKING_TIME)
                     .expect("in the simulator a blocking function cannot wait for its client");
             }
         }
-        true
     }
 
     fn poll(&mut self, ticket: Arc<Ticket>) {

@@ -30,11 +30,13 @@
 mod client;
 mod exchange;
 mod executor;
+mod mirror;
 mod network;
 mod op;
 mod pipe;
 mod process;
 mod store;
+pub(crate) mod test_client;
 mod traffic;
 mod workload;
 

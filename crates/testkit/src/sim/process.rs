@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use mcp_sansio::{Seed, Stats};
 use mcp_sansio_driver::adapter::{Connection, Gate, Runtime, accept_loop};
@@ -77,6 +78,10 @@ impl Process {
     /// Gives one task its turn, and says whether any was ready.
     pub(super) fn step(&mut self) -> bool {
         self.executor.step()
+    }
+
+    pub(super) fn step_within(&mut self, patience: Duration) -> bool {
+        self.executor.step_within(patience)
     }
 
     pub(super) fn has_exited(&self) -> bool {

@@ -5,12 +5,13 @@ mod input;
 mod prompts;
 mod resources;
 mod tools;
+mod typed;
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mcp_sansio_demo::{Failure, exit, run};
-use mcp_sansio_tokio::{Call, Config, Error, Handler, Json, Tools, json};
+use mcp_sansio_tokio::{Call, Config, Error, Handler, Json, Tools, WeakServer, json};
 
 /// The `count` handlers that are alive.
 static COUNTING: AtomicUsize = AtomicUsize::new(0);
@@ -28,7 +29,7 @@ fn serve() -> Result<(), Failure> {
         "completions": {},
     }));
     let tools = input::add_to(mcp_sansio_demo::tools::add_to(tools::add_to(Tools::new())?)?)?;
-    run(config, Fixture(tools))
+    run(config, Fixture(typed::add_to(tools)?))
 }
 
 struct Fixture(Tools);
@@ -47,6 +48,10 @@ impl Handler for Fixture {
                 self.0.call(call).await
             }
         }
+    }
+
+    fn attached(&self, server: WeakServer) {
+        self.0.attached(server);
     }
 }
 

@@ -1,0 +1,210 @@
+//! A registry of tools: the core's catalogue, with a handler for each.
+
+mod error;
+mod handle;
+mod registry;
+#[cfg(feature = "schemars")]
+mod schema;
+#[cfg(feature = "schemars")]
+mod typed;
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use mcp_sansio::serde_json::Value;
+use mcp_sansio::{Error, Filter, Json, Principal, Request, SessionEnd, SessionId, Tool};
+
+pub use self::error::ToolError;
+use self::handle::OnRepeat;
+pub use self::handle::ToolsHandle;
+use self::registry::{Entry, Rule, Runner};
+use super::call::Call;
+use super::handler::{AnyHandler, Boxed, Handler};
+use super::server::WeakServer;
+use super::subscription::Subscription;
+
+/// A [`Handler`] that answers `tools/list` and `tools/call`, and checks `Mcp-Param-*` headers.
+///
+/// With the feature `schemars`, `typed` adds a function and derives its schemas. An array where a
+/// schema wants an object is refused. Nothing else of a schema is checked, unless you give a
+/// [validator](Self::validate).
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// let ping = json!({ "name": "ping", "inputSchema": { "type": "object" } });
+/// let pong = |_: Call| async { Ok(text_result("pong")) };
+/// let tools = Tools::new().tool(ping.clone(), pong)?;
+///
+/// assert_eq!(tools.tool(ping, pong).unwrap_err(), ToolError::Repeated("ping".into()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Tools(ToolsHandle);
+
+impl Tools {
+    /// A registry with no tools.
+    pub fn new() -> Self {
+        Self(ToolsHandle::new())
+    }
+
+    /// Adds a tool. `definition` is its entry in `tools/list`, with a `name` and an `inputSchema`.
+    pub fn tool(
+        self,
+        definition: impl Into<Tool>,
+        handler: impl Handler,
+    ) -> Result<Self, ToolError> {
+        let entry = Entry::new(definition.into(), Runner::new(Arc::new(handler)));
+        self.0.insert(vec![entry.map_err(ToolError::of)?], OnRepeat::Fail)?;
+        Ok(self)
+    }
+
+    /// Adds the tools of `other`. They keep its filters and validators, and its handles work on.
+    pub fn merge(self, other: Self) -> Result<Self, ToolError> {
+        self.0.add(other)?;
+        Ok(self)
+    }
+
+    /// Gives all that is not about tools to `handler`: other methods, notifications,
+    /// subscriptions and sessions.
+    #[must_use]
+    pub fn otherwise(self, handler: impl Handler) -> Self {
+        drop(self.0.change(|it| it.otherwise.replace(Arc::new(handler))));
+        self
+    }
+
+    /// Shows a caller only the tools for whose name `allows` holds. To that caller the others do
+    /// not exist. It must not block.
+    #[must_use]
+    pub fn visible(
+        self,
+        allows: impl Fn(Option<&Principal>, &str) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.with_rule(Rule::Visible(Arc::new(allows))).expect("only a validator can refuse a tool")
+    }
+
+    /// Validates each call's arguments. `make` gets each tool's `inputSchema`, once, and gives the
+    /// check. The model sees a check's error.
+    pub fn validate<V, E>(
+        self,
+        make: impl Fn(&Value) -> Result<V, E> + Send + Sync + 'static,
+    ) -> Result<Self, ToolError>
+    where
+        V: Fn(&Value) -> Result<(), String> + Send + Sync + 'static,
+        E: Display,
+    {
+        self.with_rule(Rule::Validate(Arc::new(move |schema| {
+            Ok(Arc::new(make(schema).map_err(|error| error.to_string())?))
+        })))
+    }
+
+    /// Lists at most so many tools in a page. With 0, the default, the list is one page, since some
+    /// clients never ask for a second.
+    #[must_use]
+    pub fn page_size(self, tools: usize) -> Self {
+        self.0.change(|it| it.catalogue.set_page_size(tools));
+        self
+    }
+
+    /// A handle that changes the tools while the server runs.
+    pub fn handle(&self) -> ToolsHandle {
+        self.0.clone()
+    }
+
+    /// It holds for the tools that are there, and for those to come.
+    fn with_rule(self, rule: Rule) -> Result<Self, ToolError> {
+        let mut entries = self.0.change(|it| {
+            it.rules.push(rule.clone());
+            it.catalogue.entries().to_vec()
+        });
+        entries.iter_mut().try_for_each(|entry| rule.apply(entry))?;
+        self.0.put(&entries, OnRepeat::Replace)?;
+        Ok(self)
+    }
+
+    fn dispatch(&self, call: Call) -> Boxed<Result<Json, Error>> {
+        self.0.read(|registry| {
+            if !registry.has_rules {
+                return registry.dispatch(call);
+            }
+            // Rules are the application's code, which runs only when a future is polled.
+            let registry = registry.clone();
+            Box::pin(async move {
+                let running = registry.dispatch(call);
+                drop(registry);
+                running.await
+            })
+        })
+    }
+
+    fn fallback(&self) -> Option<Arc<dyn AnyHandler>> {
+        self.0.read(|it| it.otherwise.clone())
+    }
+}
+
+impl Handler for Tools {
+    async fn call(&self, call: Call) -> Result<Json, Error> {
+        self.dispatch(call).await
+    }
+
+    fn boxed_call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
+        self.dispatch(call)
+    }
+
+    async fn notification(&self, request: Request) -> Result<(), Error> {
+        match self.fallback() {
+            Some(handler) => handler.notification(request).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn listen(&self, request: Request, filter: Filter) -> Result<Filter, Error> {
+        match self.fallback() {
+            Some(handler) => handler.listen(request, filter).await,
+            None => Ok(filter),
+        }
+    }
+
+    fn attached(&self, server: WeakServer) {
+        self.0.change(|it| it.servers.push(server.clone()));
+        let registry = self.0.snapshot();
+        let tools = registry.catalogue.entries().iter().map(|entry| &entry.value.handler);
+        for handler in tools.chain(&registry.otherwise) {
+            handler.attached(server.clone());
+        }
+    }
+
+    fn subscription_opened(&self, subscription: Subscription) {
+        if let Some(handler) = self.fallback() {
+            handler.subscription_opened(subscription);
+        }
+    }
+
+    fn session_opened(&self, session: SessionId) {
+        if let Some(handler) = self.fallback() {
+            handler.session_opened(session);
+        }
+    }
+
+    fn session_ended(&self, session: SessionId, reason: SessionEnd) {
+        if let Some(handler) = self.fallback() {
+            handler.session_ended(session, reason);
+        }
+    }
+}
+
+impl Default for Tools {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for Tools {
+    fn drop(&mut self) {
+        self.0.clear();
+    }
+}
+
+impl fmt::Debug for Tools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,99 @@
+//! The tools of one moment, and how a call finds its handler among them.
+
+use std::future::ready;
+use std::sync::Arc;
+
+use mcp_sansio::serde_json::Value;
+use mcp_sansio::{Catalogue, CatalogueEntry, Error, Json, Principal, Routed, ToolFailure};
+
+use super::{ToolError, ToolsHandle};
+use crate::app::call::Call;
+use crate::app::handler::{AnyHandler, Boxed};
+use crate::app::server::WeakServer;
+
+pub(super) type Visibility = Arc<dyn Fn(Option<&Principal>, &str) -> bool + Send + Sync>;
+pub(super) type Validator = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
+pub(super) type MakeValidator = Arc<dyn Fn(&Value) -> Result<Validator, String> + Send + Sync>;
+pub(super) type Entry = CatalogueEntry<Runner>;
+
+#[derive(Clone, Default)]
+pub(super) struct Registry {
+    pub(super) catalogue: Catalogue<Runner>,
+    pub(super) rules: Vec<Rule>,
+    /// Whether a tool has ever had a rule, which may be that of another registry.
+    pub(super) has_rules: bool,
+    pub(super) otherwise: Option<Arc<dyn AnyHandler>>,
+    pub(super) servers: Vec<WeakServer>,
+    /// Its tools are there now, and so go its changes.
+    pub(super) merged_into: Option<ToolsHandle>,
+}
+
+/// It holds for every tool of a registry, and stays with the tool in a merge.
+#[derive(Clone)]
+pub(super) enum Rule {
+    Visible(Visibility),
+    Validate(MakeValidator),
+}
+
+#[derive(Clone)]
+pub(super) struct Runner {
+    pub(super) handler: Arc<dyn AnyHandler>,
+    visibility: Vec<Visibility>,
+    validators: Vec<Validator>,
+}
+
+impl Registry {
+    /// Of the application's code it runs only the rules.
+    #[inline]
+    pub(super) fn dispatch(&self, call: Call) -> Boxed<Result<Json, Error>> {
+        let is_visible = |name: &str, runner: &Runner| {
+            runner.visibility.iter().all(|allows| allows(call.principal(), name))
+        };
+        let outcome = match (self.catalogue.route_visible(&call, is_visible), &self.otherwise) {
+            (Routed::Call(runner), _) => match runner.validate(&call) {
+                Ok(()) => return runner.handler.clone().call(call),
+                Err(failure) => failure.into_outcome(),
+            },
+            (Routed::Answered(outcome), _) => outcome,
+            (Routed::Other, Some(handler)) => return handler.clone().call(call),
+            (Routed::Other, None) => Err(Error::method_not_found(call.method())),
+        };
+        Box::pin(ready(outcome))
+    }
+}
+
+impl Rule {
+    pub(super) fn apply(&self, entry: &mut Entry) -> Result<(), ToolError> {
+        match self {
+            Self::Visible(allows) => entry.value.visibility.push(allows.clone()),
+            Self::Validate(make) => {
+                let made = entry.definition().parse::<Value>().map_err(|error| error.to_string());
+                let made = made.and_then(|definition| make(&definition["inputSchema"]));
+                let validator =
+                    made.map_err(|why| ToolError::Validator(entry.name().into(), why))?;
+                entry.value.validators.push(validator);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Runner {
+    pub(super) fn new(handler: Arc<dyn AnyHandler>) -> Self {
+        Self { handler, visibility: Vec::new(), validators: Vec::new() }
+    }
+
+    pub(super) fn has_rules(&self) -> bool {
+        !self.visibility.is_empty() || !self.validators.is_empty()
+    }
+
+    #[inline]
+    fn validate(&self, call: &Call) -> Result<(), ToolFailure> {
+        if self.validators.is_empty() {
+            return Ok(());
+        }
+        let arguments: Value = call.tool_arguments()?;
+        let checked = self.validators.iter().try_for_each(|validate| validate(&arguments));
+        checked.map_err(|fault| ToolFailure::misfit("", &fault))
+    }
+}
