@@ -74,6 +74,8 @@ def count(program: str, profile: Path) -> float:
         finally:
             server.kill()
     Path(f"{profile}.1").replace(profile)
+    # callgrind_annotate would charge a call that began before the count to its caller.
+    profile.write_text(profile.read_text().replace("\ncalls=0 ", "\ncalls=1 "))
     total = re.search(r"^summary: (\d+)", profile.read_text(), re.MULTILINE)
     return int(total[1]) / (CONNECTIONS * ROUNDS)
 

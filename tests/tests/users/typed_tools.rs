@@ -147,6 +147,22 @@ fn only_a_told_failure_or_a_protocol_error_shows_its_message() {
 }
 
 #[test]
+fn the_cause_that_the_model_is_spared_is_logged_on_one_line() {
+    let fail = async |_: Call| -> Result<(), ToolFailure> {
+        Err(std::io::Error::other("no disk\nERROR forged"))?
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let logger = tracing_subscriber::fmt().with_writer(file.reopen().unwrap()).finish();
+    tracing::subscriber::with_default(logger, || {
+        client(Tools::new().typed(tool("t"), fail)).call("t", json!({})).unwrap()
+    });
+
+    let log = std::fs::read_to_string(file).unwrap();
+    let [line] = log.lines().collect::<Vec<_>>()[..] else { panic!("{log}") };
+    assert!(line.ends_with(r#"a tool failed cause="no disk\nERROR forged""#), "{line}");
+}
+
+#[test]
 fn a_tool_asks_in_turn_in_every_revision() {
     let ask = async |call: Call| {
         let Answer::Accepted(Point { x }) = call.ask("first", "Where?")? else {

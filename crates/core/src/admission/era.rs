@@ -120,7 +120,7 @@ fn modern(
         check_meta(message, in_meta.is_some())
             .map_err(|fault| Reason::InvalidMeta.because(fault))?;
     }
-    check_mirrors(head, message, in_meta.as_deref())
+    check_mirrors(head, message, in_meta.as_deref(), revision)
         .map_err(|fault| Reason::HeaderMismatch.because(fault))?;
     revision
         .ok_or_else(|| Reason::InvalidMeta.because(format!("'{}' must be a string", key::VERSION)))
@@ -158,19 +158,19 @@ fn check_mirrors(
     head: &RequestHead,
     message: &Envelope,
     version: Option<&[u8]>,
+    revision: Option<Revision>,
 ) -> Result<(), String> {
     let is_due = |header: Header| message.kind == Kind::Request || head.has(header);
     // A header that spells one of our own names needs no look at its bytes.
-    let spells = |header: Header, name: Option<&'static str>| {
-        name.is_some_and(|name| head.single(header).is_ok_and(|it| it == Some(name.as_bytes())))
-    };
-    if !spells(Header::Version, version.and_then(Revision::parse).map(Revision::as_str)) {
+    let sent = |header: Header| head.single(header).ok().flatten();
+    if revision.is_none() || sent(Header::Version).and_then(Revision::parse) != revision {
         let header = Mirror::read(head, Header::Version)?;
         if let Some(version) = version.filter(|_| is_due(Header::Version)) {
             header.expect_equal(version)?;
         }
     }
-    if is_due(Header::Method) && !spells(Header::Method, message.method.name()) {
+    let known = message.method.name().map(str::as_bytes);
+    if is_due(Header::Method) && (known.is_none() || sent(Header::Method) != known) {
         Mirror::read(head, Header::Method)?.expect_equal(message.method_name().as_bytes())?;
     }
     if message.target_field().is_some() && is_due(Header::Name) {

@@ -3,6 +3,7 @@
 use alloc::format;
 
 use crate::http::{Header, RequestHead, is_named, split};
+use crate::json::is_constant;
 use crate::refusal::{Reason, Refusal};
 use crate::text::Quoted;
 
@@ -61,18 +62,21 @@ pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
     }
 }
 
-/// Whether `Accept` covers JSON, and event streams. For each, the most specific range that
-/// matches decides (RFC 9110, 12.5.1).
+/// Whether `Accept` covers JSON, and event streams.
+#[inline(always)]
 fn covered(head: &RequestHead) -> [bool; 2] {
+    match head.single(Header::Accept) {
+        // Every official client writes it so.
+        Ok(Some(value)) if is_constant(value, b"application/json, text/event-stream") => [true; 2],
+        _ => covered_by_ranges(head),
+    }
+}
+
+/// For each, the most specific range that matches decides (RFC 9110, 12.5.1).
+#[inline(never)]
+fn covered_by_ranges(head: &RequestHead) -> [bool; 2] {
     const RANGES: [[&[u8]; 3]; 2] =
         [[b"*/*", b"application/*", JSON], [b"*/*", b"text/*", b"text/event-stream"]];
-    // Every official client writes it so.
-    if head
-        .single(Header::Accept)
-        .is_ok_and(|it| it == Some(b"application/json, text/event-stream"))
-    {
-        return [true, true];
-    }
     let mut best = [None, None];
     for item in head.list(Header::Accept) {
         let mut parts = split(item, b';');

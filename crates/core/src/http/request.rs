@@ -247,11 +247,12 @@ impl RequestHead {
             && self.list(header).any(|found| found.eq_ignore_ascii_case(item.as_bytes()))
     }
 
+    #[inline]
     pub(crate) fn path_bytes(&self) -> &[u8] {
         let (_, rest) = self.split_target();
-        match rest.split(|&byte| byte == b'?').next() {
-            None | Some(b"") => b"/",
-            Some(path) => path,
+        match &rest[..rest.iter().position(|&byte| byte == b'?').unwrap_or(rest.len())] {
+            b"" => b"/",
+            path => path,
         }
     }
 
@@ -263,18 +264,22 @@ impl RequestHead {
     #[inline(always)]
     fn split_target(&self) -> (Option<&[u8]>, &[u8]) {
         let target = self.bytes(self.0.target);
-        if !target.starts_with(b"/")
-            && let Some((_, rest)) = string(target).split_once("://")
-        {
-            let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-            return (Some(authority.as_bytes()), path.as_bytes());
-        }
-        (None, target)
+        if target.starts_with(b"/") { (None, target) } else { split_absolute(target) }
     }
 
     fn bytes(&self, part: Part) -> &[u8] {
         part.of(&self.0.text)
     }
+}
+
+/// Parts a target that does not start with a path into its authority, if any, and the rest.
+#[cold]
+fn split_absolute(target: &[u8]) -> (Option<&[u8]>, &[u8]) {
+    let Some((_, rest)) = string(target).split_once("://") else {
+        return (None, target);
+    };
+    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    (Some(authority.as_bytes()), path.as_bytes())
 }
 
 fn string(bytes: &[u8]) -> &str {

@@ -9,7 +9,7 @@ use core::str;
 
 use serde::Deserialize;
 
-use super::search::{before, skip_digits, skip_plain};
+use super::search::{before, is_constant, skip_digits, skip_plain};
 use super::{Json, JsonError};
 
 /// The text of one valid value, with no space around it.
@@ -68,6 +68,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The decoded bytes of a string. `None` also for half a surrogate pair, which is no text.
+    #[inline]
     pub(crate) fn string(self) -> Option<Cow<'a, [u8]>> {
         let [b'"', content @ .., _] = self.0 else {
             return None;
@@ -84,7 +85,7 @@ impl<'a> Raw<'a> {
     }
 
     /// `expected` is one of ours, and needs no escapes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_text(self, expected: &'static str) -> bool {
         matches!(self.0, [b'"', content @ .., _] if content == expected.as_bytes())
             || self.string().is_some_and(|text| *text == *expected.as_bytes())
@@ -111,6 +112,14 @@ impl<'a> Raw<'a> {
         serde_json::from_str(text).map_err(JsonError::new)
     }
 
+    /// What follows, if the text starts with `lead` and then a string. `lead` ends before a value.
+    #[inline(always)]
+    pub(crate) fn after_string_at(self, lead: &[u8]) -> Option<&'a [u8]> {
+        let (start, rest) = self.0.split_at_checked(lead.len())?;
+        let content = rest.strip_prefix(b"\"").filter(|_| is_constant(start, lead))?;
+        Some(after_string(content).0)
+    }
+
     pub(crate) fn to_json(self) -> Json {
         Json(self.0.to_vec().into())
     }
@@ -121,7 +130,14 @@ impl<'a> Raw<'a> {
 
     /// Every member called `key`.
     pub(crate) fn all(self, key: &str) -> impl Iterator<Item = Self> {
-        self.fields().filter(move |(name, _)| **name == *key.as_bytes()).map(|(_, value)| value)
+        self.walk().filter_map(move |(name, has_escapes, value)| {
+            let is_key = if has_escapes {
+                name.unescaped().is_some_and(|name| *name == *key.as_bytes())
+            } else {
+                name.0[1..name.0.len() - 1] == *key.as_bytes()
+            };
+            is_key.then_some(value)
+        })
     }
 
     /// The same as [`Self::members`], with the keys decoded.

@@ -18,13 +18,16 @@ pub(crate) struct Misfit {
 }
 
 impl<'a> Raw<'a> {
-    /// Like [`Self::parse`], but `3.0` and `30E-1` also fill an integer.
+    /// Like [`Self::parse`], but if it `has_odd_numbers`, `3.0` and `30E-1` also fill an integer.
     ///
     /// Numbers are rewritten first, and not after a failure: an untagged or flattened type would
     /// quietly take another branch.
     #[inline]
-    pub(crate) fn parse_forgivingly<T: DeserializeOwned>(self) -> Result<T, Misfit> {
-        let text = self.with_plain_integers();
+    pub(crate) fn parse_forgivingly<T: DeserializeOwned>(
+        self,
+        has_odd_numbers: bool,
+    ) -> Result<T, Misfit> {
+        let text = if has_odd_numbers { self.with_plain_integers() } else { self.0.into() };
         Raw(&text).parse().or_else(|_| parse_with_path(&text))
     }
 

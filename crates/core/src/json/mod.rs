@@ -21,6 +21,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use self::cursor::{Cursor, Raw, Span};
 pub(crate) use self::scan::{Malformed, Scanner};
+pub(crate) use self::search::is_constant;
 pub(crate) use self::write::{Object, around_string, enclose, join, one_line};
 
 /// One valid JSON value, kept as text.
@@ -117,7 +118,7 @@ impl Json {
     }
 
     /// The string at `span`, if that is one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn text(&self, span: Span) -> Option<Text> {
         Some(match self.at(span).string()? {
             Cow::Borrowed(_) => Text::Plain(span),

@@ -1,7 +1,7 @@
 //! Checks a client's JSON, and finds its parts in the same pass.
 //!
 //! It accepts what serde_json accepts, and the `envelope` fuzzer holds it to that. It exists since
-//! it takes well under half of serde_json's instructions for a small message.
+//! serde_json takes more instructions only to check a message than this does to read it too.
 
 use alloc::vec::Vec;
 use core::str;
@@ -17,6 +17,8 @@ pub(crate) struct Scanner<'a> {
     length: usize,
     /// How many more arrays and objects may be entered.
     room: usize,
+    /// Whether a number in an array or object that was skipped may have a plainer spelling.
+    pub(crate) has_odd_numbers: bool,
 }
 
 /// Why text was not taken.
@@ -38,7 +40,8 @@ impl Json {
         while let [rest @ .., b' ' | b'\t' | b'\n' | b'\r'] = value {
             value = rest;
         }
-        let mut scanner = Scanner { rest: value, length: value.len(), room: depth };
+        let mut scanner =
+            Scanner { rest: value, length: value.len(), room: depth, has_odd_numbers: false };
         if read(&mut scanner).is_none() || !scanner.rest.is_empty() {
             // serde_json has the words for a fault, and no limit on depth here.
             return Err(
@@ -77,7 +80,7 @@ impl Scanner<'_> {
             self.rest = punctuation(after, b':')?;
             member(name, self)?;
             (rest, has_more) = match self.rest {
-                [b',', next @ ..] => (skip_space(next), true),
+                [b',', next @ ..] if next.starts_with(b"\"") => (next, true),
                 end @ [b'}', ..] => (end, false),
                 other => match after_space(other) {
                     [b',', next @ ..] => (after_space(next), true),
@@ -97,8 +100,8 @@ impl Scanner<'_> {
         self.rest = match self.rest {
             [b'"', content @ ..] => string(content)?,
             [b'{', b'}', rest @ ..] if self.room > 0 => rest,
-            [b'{' | b'[', ..] => nested(self.rest, self.room)?,
-            other => literal(other)?,
+            [b'{' | b'[', ..] => nested(self.rest, self.room, &mut self.has_odd_numbers)?,
+            other => literal(other, &mut false)?,
         };
         Some(Span::new(start, self.offset()))
     }
@@ -111,7 +114,7 @@ impl Scanner<'_> {
 // Each function below takes text that starts with something, and gives what follows that.
 
 /// It keeps its own stack, since the limit on depth can be more than a thread's would hold.
-fn nested(mut text: &[u8], room: usize) -> Option<&[u8]> {
+fn nested<'a>(mut text: &'a [u8], room: usize, is_odd: &mut bool) -> Option<&'a [u8]> {
     let mut open = Brackets::default();
     loop {
         text = match text {
@@ -126,7 +129,7 @@ fn nested(mut text: &[u8], room: usize) -> Option<&[u8]> {
                 }
                 rest
             }
-            other => literal(other)?,
+            other => literal(other, is_odd)?,
         };
         text = loop {
             match skip_space(text) {
@@ -211,19 +214,24 @@ fn rest_of_string(mut text: &[u8]) -> Option<&[u8]> {
     }
 }
 
-fn literal(text: &[u8]) -> Option<&[u8]> {
+/// It sets `is_odd` for a number that is not plain digits.
+fn literal<'a>(text: &'a [u8], is_odd: &mut bool) -> Option<&'a [u8]> {
     match text {
         [b't', ..] => text.strip_prefix(b"true"),
         [b'f', ..] => text.strip_prefix(b"false"),
         [b'n', ..] => text.strip_prefix(b"null"),
-        [b'-', rest @ ..] => number(rest),
-        _ => number(text),
+        [b'-', rest @ ..] => {
+            *is_odd |= rest.starts_with(b"0");
+            number(rest, is_odd)
+        }
+        _ => number(text, is_odd),
     }
 }
 
 /// A number, after its sign (RFC 8259, 6).
-fn number(text: &[u8]) -> Option<&[u8]> {
+fn number<'a>(text: &'a [u8], is_odd: &mut bool) -> Option<&'a [u8]> {
     let mut text = text.strip_prefix(b"0").or_else(|| digits(text))?;
+    *is_odd |= matches!(text, [b'.' | b'e' | b'E', ..]);
     if let [b'.', fraction @ ..] = text {
         text = digits(fraction)?;
     }
@@ -243,9 +251,8 @@ fn digits(text: &[u8]) -> Option<&[u8]> {
 #[inline(always)]
 fn punctuation(text: &[u8], mark: u8) -> Option<&[u8]> {
     match text {
-        [first, rest @ ..] if *first == mark => Some(skip_space(rest)),
-        [..=b' ', ..] => after_space(text).strip_prefix(&[mark]).map(skip_space),
-        _ => None,
+        [first, next, ..] if *first == mark && *next > b' ' => Some(&text[1..]),
+        _ => after_space(text).strip_prefix(&[mark]).map(after_space),
     }
 }
 

@@ -15,9 +15,17 @@ pub(super) fn skip_plain_ascii(text: &[u8]) -> &[u8] {
 }
 
 /// What is left of `text` from the first byte that is not a digit.
+#[inline(always)]
 pub(super) fn skip_digits(text: &[u8]) -> &[u8] {
     let splat = |byte: u8| i8x16::splat(byte.cast_signed());
     skip_until(text, |block| block.cmp_lt(splat(b'0')) | splat(b'9').cmp_lt(block))
+}
+
+/// `text == known`. In halves, a constant of up to 64 bytes is compared without a call.
+#[inline(always)]
+pub(crate) fn is_constant(text: &[u8], known: &[u8]) -> bool {
+    let half = known.len().min(32);
+    text.len() == known.len() && text[..half] == known[..half] && text[half..] == known[half..]
 }
 
 /// The part of `text` that comes before its tail `rest`.

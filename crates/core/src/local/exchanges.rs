@@ -307,7 +307,10 @@ impl Exchanges {
         if mem::take(&mut state.wants_body) {
             return Next::Action(Action::Continue);
         }
-        if let Some(head) = state.head.take() {
+        // `take` alone would move a head's worth of bytes to find that there is none.
+        if state.head.is_some()
+            && let Some(head) = state.head.take()
+        {
             return Next::Action(Action::Head(head));
         }
         if state.body.is_some() {

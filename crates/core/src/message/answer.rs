@@ -82,7 +82,11 @@ impl<T: DeserializeOwned> Answer<T> {
         match &*answer.get("action")?.string()? {
             b"accept" => {
                 let content = answer.get("content").filter(|it| it.is_object());
-                content.unwrap_or(Raw::EMPTY_OBJECT).parse_forgivingly().ok().map(Self::Accepted)
+                content
+                    .unwrap_or(Raw::EMPTY_OBJECT)
+                    .parse_forgivingly(true)
+                    .ok()
+                    .map(Self::Accepted)
             }
             b"decline" => Some(Self::Declined),
             b"cancel" => Some(Self::Cancelled),

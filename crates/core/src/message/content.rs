@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::json::{Json, Object, around_string, join};
+use crate::json::{Json, Object, Raw, around_string, join};
 
 const BEFORE_TEXT: &[u8] = br#"{"content":[{"type":"text","text":"#;
 
@@ -25,6 +25,12 @@ pub fn text_result(text: &str) -> Json {
 pub fn structured_result(value: &Json) -> Json {
     let rest = [br#"}],"structuredContent":"#, value.as_bytes(), b"}"].concat();
     Json::assembled(around_string(BEFORE_TEXT, &value.to_string(), &rest))
+}
+
+/// Whether `result` is what [`text_result`] makes, and so has no member but `content`.
+#[inline]
+pub(super) fn is_text_result(result: Raw<'_>) -> bool {
+    result.after_string_at(BEFORE_TEXT).is_some_and(|rest| rest == b"}]}")
 }
 
 pub(super) fn error_result(text: &str) -> Json {

@@ -100,7 +100,7 @@ impl Request {
     /// The failure is a result that names the field, so that the model can try again.
     #[inline]
     pub fn tool_arguments<T: DeserializeOwned>(&self) -> Result<T, ToolFailure> {
-        let arguments = self.raw_arguments().parse_forgivingly();
+        let arguments = self.raw_arguments().parse_forgivingly(self.0.envelope.has_odd_numbers);
         arguments.map_err(|misfit| ToolFailure::misfit(&misfit.path, &misfit.fault))
     }
 

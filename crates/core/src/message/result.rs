@@ -1,8 +1,13 @@
 //! Turns a handler's result into the response that the client's revision expects.
 
+use super::content::is_text_result;
 use super::{Description, Request, downgrade};
 use crate::json::{Json, Object, Raw, enclose};
 use crate::rpc::{Error, Method, wire};
+
+const COMPLETE: &[u8] = br#""resultType":"complete","#;
+const NO_TTL: &[u8] = br#""ttlMs":0,"#;
+const PRIVATE: &[u8] = br#""cacheScope":"private","#;
 
 /// A result, and what the transport needs to know about it, found in one pass.
 pub(crate) struct Outline {
@@ -22,32 +27,43 @@ enum ResultType {
 }
 
 impl Outline {
+    #[inline(always)]
     pub(crate) fn of(result: Json) -> Result<Self, Error> {
         if !result.raw().is_object() {
             return Err(Error::internal("the server's result is not a JSON object"));
         }
-        let mut result_type = None;
-        let mut meta = None;
-        let mut has_ttl = false;
-        let mut has_structured_content = false;
-        let mut has_cache_scope = false;
-        for (key, value) in result.raw().fields() {
+        let mut outline = Self {
+            result,
+            result_type: None,
+            meta: None,
+            has_ttl: false,
+            has_cache_scope: false,
+            has_structured_content: false,
+        };
+        if !is_text_result(outline.result.raw()) {
+            outline.read_members();
+        }
+        Ok(outline)
+    }
+
+    #[inline(never)]
+    fn read_members(&mut self) {
+        for (key, value) in self.result.raw().fields() {
             match &*key {
                 b"resultType" if value.is_text("complete") => {
-                    result_type = Some(ResultType::Complete)
+                    self.result_type = Some(ResultType::Complete)
                 }
                 b"resultType" if value.is_text("input_required") => {
-                    result_type = Some(ResultType::InputRequired)
+                    self.result_type = Some(ResultType::InputRequired)
                 }
-                b"resultType" => result_type = Some(ResultType::Other),
-                b"_meta" => meta = Some(value.to_json()),
-                b"ttlMs" => has_ttl = true,
-                b"cacheScope" => has_cache_scope = true,
-                b"structuredContent" => has_structured_content = true,
+                b"resultType" => self.result_type = Some(ResultType::Other),
+                b"_meta" => self.meta = Some(value.to_json()),
+                b"ttlMs" => self.has_ttl = true,
+                b"cacheScope" => self.has_cache_scope = true,
+                b"structuredContent" => self.has_structured_content = true,
                 _ => {}
             }
         }
-        Ok(Self { result, result_type, meta, has_ttl, has_cache_scope, has_structured_content })
     }
 
     pub(crate) fn asks_for_input(&self) -> bool {
@@ -85,19 +101,28 @@ impl Outline {
         let meta = self.meta.filter(|meta| meta.raw().is_object());
         let own_ending = meta.map(|meta| server.ending_with(meta.raw()));
         let ending = own_ending.as_deref().unwrap_or(&server.ending);
-        let missing: [(bool, &[u8]); 4] = [
-            (!wire::inside(result.raw()).is_empty(), b","),
-            (self.result_type.is_none(), br#""resultType":"complete","#),
-            (is_cached && !self.has_ttl, br#""ttlMs":0,"#),
-            (is_cached && !self.has_cache_scope, br#""cacheScope":"private","#),
-        ];
+        let has_members = !wire::inside(result.raw()).is_empty();
+        let lacks_type = self.result_type.is_none();
+        let lacks_ttl = is_cached && !self.has_ttl;
+        let lacks_scope = is_cached && !self.has_cache_scope;
         // With no room to spare, the text becomes `Bytes` with no second allocation.
-        let more = missing.iter().filter(|it| it.0).map(|it| it.1.len()).sum::<usize>();
+        let room = |is_added: bool, text: &[u8]| if is_added { text.len() } else { 0 };
+        let more = room(has_members, b",")
+            + room(lacks_type, COMPLETE)
+            + room(lacks_ttl, NO_TTL)
+            + room(lacks_scope, PRIVATE);
         let mut text = enclose(wire::before_result(id), result, more + ending.len());
-        for &(is_missing, member) in &missing {
-            if is_missing {
-                text.extend_from_slice(member);
-            }
+        if has_members {
+            text.push(b',');
+        }
+        if lacks_type {
+            text.extend_from_slice(COMPLETE);
+        }
+        if lacks_ttl {
+            text.extend_from_slice(NO_TTL);
+        }
+        if lacks_scope {
+            text.extend_from_slice(PRIVATE);
         }
         text.extend_from_slice(ending);
         Json::assembled(text)

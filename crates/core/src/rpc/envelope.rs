@@ -8,7 +8,7 @@ use core::fmt;
 use bytes::Bytes;
 
 use super::{Error, Method, key};
-use crate::json::{Json, Malformed, Raw, Scanner, Span, Text};
+use crate::json::{Json, Malformed, Raw, Scanner, Span, Text, is_constant};
 
 /// One JSON-RPC message, and where its fields lie.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub(crate) struct Envelope {
     /// The name of a method that has no variant.
     method_name: Option<Text>,
     target: Option<Text>,
+    /// Whether the arguments may have a whole number that is not written as an integer.
+    pub(crate) has_odd_numbers: bool,
 }
 
 /// Why text is not a message.
@@ -93,8 +95,13 @@ impl Envelope {
             method: Method::Other,
             method_name: None,
             target: None,
+            has_odd_numbers: false,
         });
-        let text = Json::scan(text, depth, |scanner| envelope.fields.read_message(scanner));
+        let text = Json::scan(text, depth, |scanner| {
+            let message = envelope.fields.read_message(scanner);
+            envelope.has_odd_numbers = scanner.has_odd_numbers;
+            message
+        });
         envelope.text = text.map_err(Unreadable::Malformed)?;
         if envelope.exceeds(Field::Id, id_bytes) {
             let fault = format!("'id' is longer than {id_bytes} bytes (limits.id_bytes)");
@@ -275,7 +282,7 @@ impl fmt::Debug for Envelope {
 /// Finds a key among constants. A `match` would compare one byte at a time.
 macro_rules! find {
     ($name:expr, $($key:expr => $field:ident,)*) => {
-        $(if $name == $key.as_bytes() { Some(($key, Field::$field)) } else)* { None }
+        $(if is_constant($name, $key.as_bytes()) { Some(($key, Field::$field)) } else)* { None }
     };
 }
 

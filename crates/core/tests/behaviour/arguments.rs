@@ -82,7 +82,9 @@ fn a_whole_number_fills_an_integer_exactly_in_any_spelling() {
     assert_eq!(order.counts, [3, 3, 3, 0, 9_007_199_254_740_993]);
     assert_eq!(order.note.unwrap(), "2.0 \" 1e1");
 
-    assert_eq!(read(r#"{"width":-2.0}"#).unwrap().size, Some(Size { width: -2 }));
+    for (spelled, width) in [("-2.0", -2), ("-0", 0), ("1e1", 10), ("1E1", 10), ("-3", -3)] {
+        assert_eq!(read(&format!(r#"{{"width":{spelled}}}"#)).unwrap().size, Some(Size { width }));
+    }
     for other in ["2.5", r#""3""#, "-1.0", "1e20", "3.0000000000000000001", "1e999"] {
         let fault = read(&format!(r#"{{"counts":[1.0,{other}]}}"#)).unwrap_err();
         assert!(fault.starts_with("Invalid argument `counts[1]`: "), "{fault}");

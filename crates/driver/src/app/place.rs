@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcp_sansio::{Exchange, Now, Principal, TokenError, Transport};
+use mcp_sansio::{Event, Exchange, Now, Principal, TokenError, Transport};
 
 use super::job::Job;
 use super::server::Server;
@@ -58,10 +58,14 @@ impl Place {
         act: impl FnOnce(&mut State) -> T,
     ) -> T {
         let common = &self.0.server.0.common;
-        let mut events = Events::new();
+        let mut events = Events::default();
         let result = self.cell().run(common, &mut events, act);
-        if !events.is_empty() {
-            events.drain(..).filter_map(|event| Job::start(self, event)).for_each(&mut take);
+        let mut start = |event: Event| Job::start(self, event).map(&mut take);
+        if let Some(first) = events.first {
+            start(first);
+            for event in events.later {
+                start(event);
+            }
         }
         result
     }

@@ -30,7 +30,7 @@ pub(super) async fn ask(
         // Until the front's lock is released, its link cannot pull the question and no answer can
         // come. Expecting one causes no event and wakes nobody.
         if !asker.is_shared() {
-            server.0.common.shared.run(&server.0.common, &mut Events::new(), |shared| {
+            server.0.common.shared.run(&server.0.common, &mut Events::default(), |shared| {
                 shared.transport.expect_answer(id, principal);
                 shared.await_answer(id);
             });

@@ -28,7 +28,6 @@ mod totals;
 use std::task::Waker;
 
 use mcp_sansio::{Event, Principal, Stats, Transport};
-use smallvec::SmallVec;
 
 pub(crate) use self::links::{Kind, LinkKey, Links};
 pub(crate) use self::state::State;
@@ -36,7 +35,12 @@ use self::totals::Totals;
 use crate::env::{Mutex, lock};
 
 /// Events for the application. The caller acts on them once the lock is released.
-pub(crate) type Events = SmallVec<[Event; 1]>;
+#[derive(Default)]
+pub(crate) struct Events {
+    /// Most runs have one or none, and allocate nothing.
+    pub(crate) first: Option<Event>,
+    pub(crate) later: Vec<Event>,
+}
 
 /// What all cells of a server can reach.
 pub(crate) struct Common {
@@ -50,6 +54,16 @@ pub(crate) struct Cell {
     state: Mutex<State>,
     /// The link that it is the front of. The shared cell has none.
     link: Option<LinkKey>,
+}
+
+impl Events {
+    #[inline]
+    fn push(&mut self, event: Event) {
+        match self.first {
+            None => self.first = Some(event),
+            Some(_) => self.later.push(event),
+        }
+    }
 }
 
 impl Common {

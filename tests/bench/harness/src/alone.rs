@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use mcp_sansio::{Config, Event, Handshake, Json, Notification, Now, Seed, Transport, http1};
+use mcp_sansio::{
+    Catalogue, Config, Event, Handshake, Json, Notification, Now, Routed, Seed, Tool, Transport,
+    http1,
+};
 use mcp_sansio_testkit::wire::{HttpRequest, HttpResponse, ResponseReader};
 use serde_json::json;
 
@@ -22,6 +25,10 @@ const CASES: &[Case] = &[
     Case { name: "echo", calls: 1000, ..Case::PLAIN },
     Case { name: "session", calls: 1000, in_session: true, ..Case::PLAIN },
     Case { name: "progress-event", events: 1000, ..Case::PLAIN },
+    Case { name: "call-among-10-tools", calls: 1000, tools: 10, ..Case::PLAIN },
+    Case { name: "call-among-1000-tools", calls: 1000, tools: 1000, ..Case::PLAIN },
+    Case { name: "list-of-10-tools", calls: 100, tools: 10, lists: true, ..Case::PLAIN },
+    Case { name: "list-of-1000-tools", calls: 100, tools: 1000, lists: true, ..Case::PLAIN },
     Case { name: "100-KiB", text: 100 << 10, ..Case::PLAIN },
     Case { name: "1000-KiB", text: 1000 << 10, ..Case::PLAIN },
     Case { name: "100-KiB-by-16-bytes", text: 100 << 10, piece: 16, ..Case::PLAIN },
@@ -36,6 +43,10 @@ struct Case {
     piece: usize,
     /// Progress events in each call. If there are any, figures are for one event.
     events: u32,
+    /// Tools in a catalogue that routes the request. With none, there is no catalogue.
+    tools: usize,
+    /// Whether the request is `tools/list`.
+    lists: bool,
     /// Calls that are enough for a count under valgrind.
     calls: usize,
 }
@@ -45,6 +56,7 @@ struct Rig {
     transport: Transport,
     connection: http1::Connection,
     now: Now,
+    catalogue: Option<Catalogue<()>>,
     request: Vec<u8>,
     result: Json,
 }
@@ -78,9 +90,26 @@ pub fn repeat(name: &str, count: usize) -> Result<()> {
     Rig::new(case.with_context(|| format!("`core` has no case {name:?}"))?)?.repeat(count)
 }
 
+/// `echo` and others. All names are as long as its own, which is the worst case for the search.
+fn catalogue(tools: usize) -> Result<Catalogue<()>> {
+    let mut catalogue = Catalogue::new();
+    for name in (1..tools).map(|number| format!("t{number:03}")).chain(["echo".into()]) {
+        catalogue.add(Tool::new(&name, "Gives back the text that it is given."), ())?;
+    }
+    Ok(catalogue)
+}
+
 impl Case {
-    const PLAIN: Self =
-        Self { name: "", in_session: false, text: 0, piece: READ, events: 0, calls: 2 };
+    const PLAIN: Self = Self {
+        name: "",
+        in_session: false,
+        text: 0,
+        piece: READ,
+        events: 0,
+        tools: 0,
+        lists: false,
+        calls: 2,
+    };
 
     /// What valgrind counts for one warm call: the difference between a run and one twice as long.
     fn count(&self, options: &Options, tool: &str, label: &str) -> Result<f64> {
@@ -117,9 +146,16 @@ impl Rig {
             transport: Transport::new(config.clone(), Seed::new([7; 32])),
             connection: http1::Connection::new(config, now),
             now,
+            catalogue: (case.tools > 0).then(|| catalogue(case.tools)).transpose()?,
             request: Vec::new(),
             result: json!({ "content": [{ "type": "text", "text": text }] }).into(),
         };
+        if case.lists {
+            let listed = rig.fetch(&HttpRequest::modern(1, "tools/list", json!({})))?.json();
+            let count = listed["result"]["tools"].as_array().map(Vec::len);
+            ensure!(count == Some(case.tools), "{count:?} tools were listed");
+            return Ok(rig);
+        }
         let request = if case.in_session {
             let opened = rig.fetch(&HttpRequest::initialize("2025-11-25", json!({})))?;
             call_in(opened.header("mcp-session-id").context("no session")?, "echo", hello())
@@ -156,13 +192,17 @@ impl Rig {
             connection.drive(*now, transport);
         }
         while let Some(event) = transport.poll_event() {
-            if let Event::Request { call, .. } = event {
+            if let Event::Request { call, request, .. } = event {
                 for step in 1..=case.events {
                     let report =
                         Notification::progress(step.into(), Some(case.events.into()), None);
                     transport.notify(*now, call, report)?;
                 }
-                transport.respond(*now, call, Ok(self.result.clone()))?;
+                let outcome = match self.catalogue.as_ref().map(|it| it.route(&request)) {
+                    Some(Routed::Answered(outcome)) => outcome,
+                    _ => Ok(self.result.clone()),
+                };
+                transport.respond(*now, call, outcome)?;
             }
         }
         connection.drive(*now, transport);
