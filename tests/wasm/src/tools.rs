@@ -6,8 +6,8 @@ use alloc::string::String;
 use core::time::Duration;
 
 use mcp_sansio::{
-    Answer, CallId, Catalogue, Error, Event, InputRequired, Instant, Json, Notification, NotifyError, Now, Request,
-    Routed, Tool, ToolFailure, Transport, json, text_result,
+    Answer, CallId, Catalogue, Error, Event, InputRequired, Instant, Json, Notification,
+    NotifyError, Now, Request, Routed, Tool, ToolFailure, Transport, json, text_result,
 };
 use serde::Deserialize;
 
@@ -74,7 +74,9 @@ impl Tools {
 
     fn start(&mut self, now: Now, call: CallId, request: &Request) -> Option<Result<Json, Error>> {
         match self.catalogue.route(request) {
-            Routed::Call(&start) => start(self, now, call, request).transpose().map(|it| it.or_else(ToolFailure::into_outcome)),
+            Routed::Call(&start) => start(self, now, call, request)
+                .transpose()
+                .map(|it| it.or_else(ToolFailure::into_outcome)),
             Routed::Answered(outcome) => Some(outcome),
             Routed::Other => Some(Err(Error::method_not_found(request.method()))),
         }
@@ -108,7 +110,12 @@ fn echo(_: &mut Tools, _: Now, _: CallId, request: &Request) -> Result<Option<Js
     Ok(Some(text_result(&text)))
 }
 
-fn confirm(_: &mut Tools, _: Now, _: CallId, request: &Request) -> Result<Option<Json>, ToolFailure> {
+fn confirm(
+    _: &mut Tools,
+    _: Now,
+    _: CallId,
+    request: &Request,
+) -> Result<Option<Json>, ToolFailure> {
     #[derive(Deserialize)]
     struct Arguments {
         action: String,
@@ -126,7 +133,12 @@ fn confirm(_: &mut Tools, _: Now, _: CallId, request: &Request) -> Result<Option
     }))
 }
 
-fn count(tools: &mut Tools, now: Now, call: CallId, request: &Request) -> Result<Option<Json>, ToolFailure> {
+fn count(
+    tools: &mut Tools,
+    now: Now,
+    call: CallId,
+    request: &Request,
+) -> Result<Option<Json>, ToolFailure> {
     #[derive(Deserialize)]
     struct Arguments {
         to: u16,

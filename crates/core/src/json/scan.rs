@@ -258,7 +258,7 @@ fn punctuation(text: &[u8], mark: u8) -> Option<&[u8]> {
 
 #[inline(always)]
 fn skip_space(text: &[u8]) -> &[u8] {
-    if let [..=b' ', ..] = text { after_space(text) } else { text }
+    if let [0..=b' ', ..] = text { after_space(text) } else { text }
 }
 
 /// Most clients write no space.
