@@ -18,7 +18,7 @@ export function documentedFor(urls, certificate) {
   return (address) =>
     certificate
       ? config
-          .replace("443", address)
+          .replace("443 ssl", `${address} ssl`)
           .replace("/etc/ssl/mcp/chain.pem", certificate.chain)
           .replace("/etc/ssl/mcp/key.pem", certificate.key)
       : config.replaceAll(/ssl_cert.*/g, "").replace("443 ssl", address);
