@@ -6,6 +6,7 @@ use crate::prelude::*;
 
 /// The node id of the other replica.
 pub(crate) const PEER: u64 = 0x99;
+pub(crate) const HEARTBEAT: &str = r#"{"heartbeat":{"last":[],"restoring":false}}"#;
 
 pub(crate) struct Replica {
     pub(crate) server: Server,
@@ -21,7 +22,7 @@ impl Replica {
         let server = Server::new(config.replicated(true));
         let mut replica = Self { server, number: 0, after: 0, changes: 0 };
         replica.report(Report::Connected);
-        replica.hear_broadcast(r#"{"heartbeat":{"last":[],"restoring":false}}"#, "");
+        replica.hear_broadcast(HEARTBEAT, "");
         replica.commands();
         replica
     }

@@ -1,7 +1,7 @@
 //! Races between replicas, step by step. The simulator's properties cover the rest.
 
 use crate::prelude::*;
-use crate::replica::{PEER, Replica};
+use crate::replica::{HEARTBEAT, PEER, Replica};
 
 const SESSION: &str = "1-00112233445566778899aabbccddeeff";
 const LEAVING: &str = r#"{"leaving":{"last":[]}}"#;
@@ -143,4 +143,124 @@ fn the_application_is_told_of_peers_and_of_takeovers() {
     replica.hear_broadcast(LEAVING, "");
     let gone = take!(replica.server, Event::PeerGone { node, has_left, .. } => (node, has_left));
     assert_eq!(gone, [(PEER, false), (PEER, true)]);
+}
+
+#[test]
+fn a_request_waits_through_a_short_outage_and_fails_in_a_long_one() {
+    let mut replica = Replica::new(with_sessions());
+    replica.report(cluster::Report::Disconnected);
+    let conn = replica.server.send(client().ping());
+
+    replica.server.after_exactly(secs(1), |server| server.is_answered(conn));
+
+    assert_eq!(replica.server.response(conn).verdict(), refused(503));
+}
+
+#[test]
+fn messages_that_wait_for_the_backend_stop_at_64_mib() {
+    let mut replica = Replica::new(config());
+    let change = Change::extension("a", "a/b", json!({ "text": "x".repeat(8 << 20) })).unwrap();
+    let mut publish = |count: usize| {
+        (0..count).for_each(|_| replica.server.publish(change.clone()));
+        replica.commands().len()
+    };
+    assert_eq!([publish(9), publish(1)], [8, 1]);
+}
+
+#[test]
+fn repeats_are_known_from_the_last_1024_peers_that_left() {
+    let mut replica = Replica::new(config());
+    let mut come_and_go = |node: u64| {
+        for (number, message) in [(1, HEARTBEAT), (2, LEAVING)] {
+            let line =
+                format!(r#"1{{"from":{node},"number":{number},"changes":0,"message":{message}}}"#);
+            replica.report(cluster::Report::Message(format!("{line}\n").into()));
+        }
+        take!(replica.server, Event::PeerJoined { node, .. } => node).contains(&node)
+    };
+    assert!((1000..=2024).all(&mut come_and_go));
+    assert_eq!([come_and_go(1001), come_and_go(1000)], [false, true]);
+}
+
+#[test]
+fn a_deletion_on_its_way_to_the_store_answers_for_its_own_session_alone() {
+    let mut replica = Replica::new(with_sessions());
+    replica.server.send(client().delete());
+    replica.find_record(Some(&record(0)));
+    replica.allow_swap();
+    replica.commands();
+    let other = Client { session: Some(SESSION.replace('f', "0")), ..client() };
+
+    let [deleted, other] = [client(), other].map(|it| replica.server.send(it.ping()));
+
+    assert_eq!(replica.server.response(deleted).verdict(), refused(404));
+    assert_eq!(replica.server.story(other), "nothing");
+}
+
+#[test]
+fn an_answer_goes_to_the_replica_that_asked_unless_that_is_gone() {
+    let answer = |node: u64| {
+        let question = json!({ "id": format!("1-{node:016x}-{0:016x}-{0:032x}", 7) });
+        Client::new(JUNE).answer(&question, json!({}))
+    };
+    let mut replica = Replica::new(config());
+    let own = replica.server.transport.node();
+
+    replica.server.expect(answer(own), refused(400));
+    let orphan = replica.server.send(answer(PEER + 1));
+    assert_eq!(replica.sent(), [""; 0]);
+    replica.server.send(answer(PEER));
+    assert!(only(replica.sent()).starts_with(r#"{"request""#));
+
+    replica.server.after_exactly(secs(3), |server| server.is_answered(orphan));
+    assert_eq!(replica.server.response(orphan).verdict(), refused(400));
+}
+
+#[test]
+fn a_stream_that_loses_its_holder_ends_with_an_error_only_if_it_is_one_requests() {
+    let client = Client { session: Some(SESSION.into()), ..Client::new(MARCH) };
+    let ping = |id: u8| message(id, "ping", json!({}));
+    for (body, errors) in [(ping(1), 1), (json!([ping(1), ping(2)]), 0)] {
+        let mut replica = Replica::new(with_sessions());
+        let conn = replica.server.send(client.sign(post(body)));
+        replica.find_record(Some(&record(PEER)));
+        replica.hear(&json!({ "mine": { "session": SESSION } }).to_string(), "");
+        let head = json!({ "head": { "status": 200, "length": null, "fields": [] } });
+        replica.hear(&json!({ "steps": { "relay": 1, "steps": [head] } }).to_string(), "");
+
+        replica.server.advance(secs(4));
+
+        let story = replica.server.story(conn);
+        assert_eq!(story.matches("-32603").count(), errors, "{story}");
+    }
+}
+
+#[test]
+fn a_replica_that_a_record_names_looks_for_a_session_that_it_does_not_have() {
+    let mut replica = Replica::new(with_sessions());
+    let who = |recorded: bool| json!({ "who": { "session": SESSION, "recorded": recorded } });
+    replica.hear(&who(false).to_string(), "");
+    assert_eq!(replica.commands().len(), 0);
+
+    replica.hear(&who(true).to_string(), "");
+
+    replica.find_record(Some(&record(replica.server.transport.node())));
+    replica.allow_swap();
+    assert_eq!(replica.server.stats().sessions, 1);
+}
+
+#[test]
+fn a_replica_remembers_the_holders_of_several_sessions() {
+    let mut replica = Replica::new(with_sessions());
+    let other = Client { session: Some(SESSION.replace('f', "0")), ..client() };
+    for client in [client(), other] {
+        replica.server.send(client.ping());
+        replica.find_record(Some(&record(PEER)));
+        replica.hear(&json!({ "mine": { "session": client.session } }).to_string(), "");
+        replica.commands();
+    }
+
+    replica.server.send(client().ping());
+
+    assert!(only(replica.sent()).starts_with(r#"{"who""#));
 }
