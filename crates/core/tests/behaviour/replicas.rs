@@ -264,3 +264,51 @@ fn a_replica_remembers_the_holders_of_several_sessions() {
 
     assert!(only(replica.sent()).starts_with(r#"{"who""#));
 }
+
+#[test]
+fn the_backend_has_work_exactly_while_a_command_waits() {
+    let mut replica = Replica::new(config());
+    assert!(!replica.server.transport.has_backend_work());
+    replica.server.publish(Change::tools());
+    assert!(replica.server.transport.has_backend_work());
+    only(replica.commands());
+    assert!(!replica.server.transport.has_backend_work());
+}
+
+#[test]
+fn an_initialize_whose_record_is_cut_off_fails_when_the_outage_is_no_longer_short() {
+    let mut replica = Replica::new(with_sessions());
+    let conn = replica.server.send(initialize(JUNE));
+    replica.report(cluster::Report::Disconnected);
+
+    replica.server.after_exactly(secs(1), |server| server.is_answered(conn));
+
+    assert_eq!(replica.server.response(conn).verdict(), refused(503));
+    assert_eq!(replica.server.stats().sessions, 0);
+}
+
+#[test]
+fn a_relayed_stream_runs_128_kib_ahead_of_its_client() {
+    let mut replica = Replica::new(with_sessions());
+    replica.server.send(client().ping());
+    replica.find_record(Some(&record(0)));
+    replica.allow_swap();
+    let fields = [
+        ["Content-Type", "application/json"],
+        ["Accept", "application/json, text/event-stream"],
+        ["Mcp-Session-Id", SESSION],
+    ];
+    let head = json!({ "method": "POST", "path": "/mcp", "fields": fields });
+    let request = json!({ "request": { "relay": 1, "head": head, "principal": null } });
+    replica.hear(&request.to_string(), str::from_utf8(client().call().body()).unwrap());
+    let call = only(take!(replica.server, Event::Request { call, .. } => call));
+
+    let mut sent = 0;
+    for step in 1..=32 {
+        let report = Notification::progress(step.into(), None, Some(&"x".repeat(8 << 10)));
+        replica.server.act(|transport, now| transport.notify(now, call, report).ok());
+        sent += replica.sent().iter().filter(|it| it.contains("xxxx")).count();
+    }
+
+    assert_eq!(sent, 16);
+}
