@@ -184,6 +184,39 @@ fn a_flush_at_any_moment_loses_no_live_session() {
 }
 
 #[test]
+fn flushes_in_a_row_do_not_hold_back_the_404_for_a_session_that_is_lost() {
+    let mut cluster = Cluster::new(2);
+    cluster.stop(0);
+    cluster.apply(Op::Flush);
+    let index = cluster.sim.exchanges().len();
+    cluster.call(0, 1, json!({}));
+
+    for _ in 0..2 {
+        cluster.wait(2000);
+        cluster.apply(Op::Flush);
+    }
+
+    assert_eq!(cluster.sim.exchanges()[index].response().map(|it| it.status()), Some(404));
+}
+
+#[test]
+fn time_without_a_link_does_not_count_as_a_holders_silence() {
+    let mut cluster = Cluster::new(2);
+    cluster.apply(Op::Cut { server: Some(0) });
+    cluster.apply(Op::Flush);
+    let index = cluster.sim.exchanges().len();
+    cluster.call(0, 1, json!({}));
+    cluster.wait(2500);
+    cluster.apply(Op::Cut { server: Some(1) });
+    cluster.wait(700);
+    cluster.apply(Op::Lag { server: 0, millis: 300 });
+    cluster.apply(Op::Mend);
+    cluster.wait(3000);
+
+    assert_eq!(cluster.sim.exchanges()[index].response().map(|it| it.status()), Some(200));
+}
+
+#[test]
 fn a_session_whose_record_cannot_be_written_again_is_still_found() {
     let mut cluster = Cluster::new(2);
     cluster.apply(Op::Refuse { all: false });

@@ -234,6 +234,7 @@ impl Replica {
     fn connected(&mut self, local: &mut Local) {
         self.next_tick = Some(local.now().after(TICK));
         self.next_second = local.now().after(HEARTBEAT);
+        self.searches.forget_silence();
         self.restore(local);
         local.resynchronise();
         self.repeat_searches(local);
@@ -270,6 +271,7 @@ impl Replica {
         // If this process was paused, it is not the others who have been silent.
         if due + HEARTBEAT < now.instant() {
             self.peers.doubt(now);
+            self.searches.forget_silence();
         }
         if self.peers.backend.is_up() {
             if now.has_reached(self.next_second) {

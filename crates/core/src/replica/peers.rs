@@ -17,7 +17,7 @@ use crate::time::{Instant, Now};
 /// How often a replica shows that it is alive.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A replica that is silent for this long counts as gone.
-const SILENCE: Duration = Duration::from_secs(3);
+pub(super) const SILENCE: Duration = Duration::from_secs(3);
 /// How many peers that are gone are remembered, so that a repeat of their messages is known as one.
 const GONE_KEPT: usize = 1024;
 

@@ -10,6 +10,7 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::messages::{Body, DELETED};
+use super::peers::SILENCE;
 use super::records::PATIENCE;
 use super::relays::Loss;
 use super::searches::{Subject, Waiting};
@@ -142,10 +143,11 @@ impl Replica {
     /// A store that has restarted or been emptied has nothing until each replica has written its
     /// records again. One that has just connected cannot know whether that has happened.
     fn consider_absence(&mut self, local: &mut Local, id: SessionId, is_confirmed: bool) {
-        if !self.peers.is_sure(local.now())
-            || self.records.has_queued(id)
-            || self.peers.any_is_restoring()
-        {
+        let now = local.now();
+        // Each loss starts a new doubt, but a holder answers whether it has a record or not.
+        let is_in_doubt = !self.peers.is_sure(now)
+            && !now.has_reached(self.searches.ask_all(id, now.instant()) + SILENCE);
+        if is_in_doubt || self.records.has_queued(id) || self.peers.any_is_restoring() {
             self.peers.broadcast(who(id));
         } else if !is_confirmed && self.records.start_confirm(local, &mut self.peers.backend, id) {
             self.searches.await_store(id);

@@ -30,6 +30,8 @@ struct Search {
     waiters: Vec<Exchange>,
     /// While the store owes an answer the search stays open, so that no second claim starts.
     awaits_store: bool,
+    /// Since when all replicas have been asked for a session that has no record.
+    asked_since: Option<Instant>,
 }
 
 /// A request that no replica has started on.
@@ -101,6 +103,19 @@ impl Searches {
     pub(super) fn store_lost(&mut self) {
         for search in self.open.values_mut() {
             search.awaits_store = false;
+        }
+    }
+
+    /// Notes that all replicas are being asked for a session, and gives the first time they were.
+    pub(super) fn ask_all(&mut self, id: SessionId, now: Instant) -> Instant {
+        let search = self.open.get_mut(&Subject::Session(id));
+        search.map_or(now, |search| *search.asked_since.get_or_insert(now))
+    }
+
+    /// An answer may have been missed, so the silence so far means nothing.
+    pub(super) fn forget_silence(&mut self) {
+        for search in self.open.values_mut() {
+            search.asked_since = None;
         }
     }
 
