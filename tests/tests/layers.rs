@@ -15,8 +15,8 @@ const ORDERS: [(&str, &str, &str); 4] = [
     (
         "core/src/local",
         "crate::local::",
-        "exchanges tenants interests topics context streams calls \
-         intake+output+dispatch+commands+publish+sessions+terms+room+relief",
+        "exchanges outcomes tenants interests topics context streams calls \
+         intake+callers+login+output+dispatch+commands+publish+sessions+terms+room+relief",
     ),
     (
         "core/src/replica",

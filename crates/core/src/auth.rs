@@ -73,6 +73,12 @@ impl Principal {
         self.0.claims.as_ref()
     }
 
+    /// Takes them with spaces between. A list that names none is granted to nobody.
+    pub(crate) fn has_scopes(&self, list: &str) -> bool {
+        let mut needed = list.split(' ').filter(|scope| !scope.is_empty()).peekable();
+        needed.peek().is_some() && needed.all(|scope| self.scopes().any(|it| it == scope))
+    }
+
     pub(crate) fn owner(principal: Option<&Self>) -> Owner {
         principal.map(|principal| principal.0.name.clone())
     }

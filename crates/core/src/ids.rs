@@ -95,7 +95,7 @@ impl fmt::Debug for QuestionId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StreamName {
     pub(crate) is_listener: bool,
-    /// Changes when another process takes the session over.
+    /// Changes when another process takes the session over, and at a login.
     pub(crate) epoch: u32,
     pub(crate) number: u64,
 }

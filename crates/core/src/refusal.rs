@@ -3,9 +3,10 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::any::Any;
 use core::fmt;
 
-use crate::http::Response;
+use crate::http::{HostContext, Response};
 use crate::json::Json;
 use crate::rpc::{Envelope, Error, Invalid, wire};
 
@@ -22,6 +23,7 @@ struct Inner {
     error: Error,
     id: Option<Json>,
     fields: Vec<(&'static str, String)>,
+    context: HostContext,
 }
 
 /// The kind of a [`Refusal`].
@@ -78,6 +80,10 @@ pub enum Reason {
     UnexpectedResponse,
     /// 503: a limit on load is reached, the server is stopping, or something that it needs is down.
     Unavailable,
+    /// 403: the application's check of the head refused the request.
+    Forbidden,
+    /// 429: the application says that the caller is over its rate.
+    TooManyRequests,
 }
 
 impl Reason {
@@ -97,7 +103,7 @@ impl Reason {
             Self::MissingCapability => (400, Error::MISSING_CAPABILITY),
             Self::UnsupportedVersion => (400, Error::UNSUPPORTED_VERSION),
             Self::Unauthorized => (401, plain),
-            Self::Origin | Self::Host | Self::InsufficientScope => (403, plain),
+            Self::Origin | Self::Host | Self::InsufficientScope | Self::Forbidden => (403, plain),
             Self::Path | Self::UnknownSession => (404, plain),
             Self::UnknownMethod => (404, Error::METHOD_NOT_FOUND),
             Self::Method => (405, plain),
@@ -105,6 +111,7 @@ impl Reason {
             Self::TooSlow => (408, plain),
             Self::BodyTooLarge => (413, plain),
             Self::MediaType => (415, plain),
+            Self::TooManyRequests => (429, plain),
             Self::HeadTooLarge => (431, plain),
             Self::Unavailable => (503, plain),
         }
@@ -117,7 +124,8 @@ impl Reason {
 
     #[cold]
     pub(crate) fn with_error(self, error: Error) -> Refusal {
-        Refusal(Box::new(Inner { reason: self, error, id: None, fields: Vec::new() }))
+        let context = HostContext::default();
+        Refusal(Box::new(Inner { reason: self, error, id: None, fields: Vec::new(), context }))
     }
 }
 
@@ -130,6 +138,20 @@ impl Refusal {
     /// The HTTP status that was sent.
     pub fn status(&self) -> u16 {
         self.0.reason.codes().0
+    }
+
+    /// The [context](crate::RequestHead::context) of the request, such as its peer.
+    pub fn context<T: Any>(&self) -> Option<&T> {
+        self.0.context.get()
+    }
+
+    pub(crate) fn error(&self) -> &Error {
+        &self.0.error
+    }
+
+    pub(crate) fn with_context(mut self, context: &HostContext) -> Self {
+        self.0.context = context.clone();
+        self
     }
 
     pub(crate) fn shutting_down() -> Self {
@@ -153,7 +175,7 @@ impl Refusal {
     }
 
     pub(crate) fn response(&self) -> Response {
-        let Inner { reason, error, id, fields } = &*self.0;
+        let Inner { reason, error, id, fields, .. } = &*self.0;
         let mut response =
             Response::json(self.status(), wire::error(id.as_ref().map(Json::raw), error));
         for (name, value) in fields {

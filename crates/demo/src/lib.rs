@@ -6,6 +6,7 @@
 #![doc(hidden)]
 
 mod options;
+mod rate;
 mod runtimes;
 pub mod tools;
 mod valkey;
@@ -36,15 +37,20 @@ pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> 
     let listener = Listener::bind(options.listen)?;
     let config = options.apply(config, &listener)?.build()?;
     let url = listener.url(&config);
-    let mut server = Server::builder(config, handler)
-        .route("/healthz", |_, _| Response::text(200, "ok\n"))
-        .route("/readyz", |server, _| {
+    let server = match options.rate {
+        Some(per_second) => Server::builder(config, rate::limit(handler, per_second)),
+        None => Server::builder(config, handler),
+    };
+    let mut server = server.route("/healthz", |_, _| Response::text(200, "ok\n")).route(
+        "/readyz",
+        |server, _| {
             if server.is_ready() {
                 Response::text(200, "ready\n")
             } else {
                 Response::text(503, "draining\n")
             }
-        });
+        },
+    );
     if !options.token.is_empty() {
         let known = options.token.clone();
         server = server.verify_tokens(move |token| std::future::ready(verify(&known, &token)));
@@ -72,7 +78,7 @@ pub fn exit(outcome: Result<(), Failure>) -> ExitCode {
 
 fn verify(known: &[(String, String)], token: &Token) -> Result<Principal, TokenError> {
     let found = known.iter().find(|(_, secret)| token.matches(secret));
-    found.map(|(name, _)| Principal::new(name)).ok_or(TokenError::Invalid)
+    found.map(|(name, _)| Principal::new(name).with_scopes([name])).ok_or(TokenError::Invalid)
 }
 
 /// Readiness fails first, so that a load balancer has `drain` to send clients elsewhere. A second

@@ -2,7 +2,7 @@
 
 use std::env::{self, VarError};
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
@@ -50,9 +50,15 @@ pub(crate) struct Options {
     /// Serve clients that accept only one of JSON and SSE.
     #[arg(long)]
     lenient_accept: bool,
-    /// Require one of these bearer tokens. NAME is the principal. Repeatable.
+    /// Require one of these bearer tokens. NAME is the principal, and its one scope. Repeatable.
     #[arg(long, value_name = "NAME=SECRET", value_parser = name_and_secret)]
     pub(crate) token: Vec<(String, String)>,
+    /// Also serve requests that have no token.
+    #[arg(long, requires = "token")]
+    anonymous: bool,
+    /// Calls a second for each principal, in bursts of as many. Past it, 429 [default: no limit].
+    #[arg(long, value_name = "N")]
+    pub(crate) rate: Option<NonZeroU32>,
     /// The authorization server that the resource metadata names.
     #[arg(long, value_name = "URL", requires = "token")]
     issuer: Option<String>,
@@ -111,9 +117,9 @@ impl Options {
                 .resource
                 .clone()
                 .unwrap_or_else(|| format!("http://{}/mcp", listener.address()));
-            config = config.authorization(
-                self.issuer.iter().fold(Authorization::new(resource), Authorization::issuer),
-            );
+            let tokens =
+                self.issuer.iter().fold(Authorization::new(resource), Authorization::issuer);
+            config = config.authorization(if self.anonymous { tokens.optional() } else { tokens });
         }
         Ok(config)
     }

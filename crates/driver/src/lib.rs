@@ -19,16 +19,16 @@ pub use self::app::cluster;
 /// All that a server's author needs. Each adapter re-exports it.
 pub mod api {
     pub use mcp_sansio::{
-        Answer, Audience, Authorization, Change, Config, ConfigBuilder, ConfigError, Content,
-        Error, Filter, Handshake, HeaderBindings, InputRequired, Json, JsonError, Limits, LogLevel,
-        Memory, Notification, Principal, Request, RequestHead, Response, Revision, SchemaError,
-        SessionEnd, SessionId, StateKey, Stats, Token, TokenError, Tool, ToolFailure, Topic, json,
-        serde_json, structured_result, text_result,
+        Answer, Audience, Authorization, CancelReason, Change, Config, ConfigBuilder, ConfigError,
+        Content, Error, Filter, Handshake, HeaderBindings, InputRequired, Json, JsonError, Limits,
+        LogLevel, Memory, Notification, Outcome, Principal, Reason, Request, RequestHead, Response,
+        Revision, SchemaError, SessionEnd, SessionId, StateKey, Stats, Token, TokenError, Tool,
+        ToolFailure, Topic, json, serde_json, structured_result, text_result,
     };
 
     pub use crate::app::{
-        BlockingCall, BuildError, Call, Ended, Handler, Peer, Server, ServerBuilder, Subscription,
-        ToolError, Tools, ToolsHandle, WeakServer, blocking,
+        AnyHandler, BlockingCall, BuildError, Call, Ended, Handler, Peer, Server, ServerBuilder,
+        Subscription, ToolError, Tools, ToolsHandle, WeakServer, blocking,
     };
     pub use crate::link::Listener;
 }

@@ -1,14 +1,15 @@
 //! Our `Handler`, which picks the instance of rmcp's that serves each message.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fmt, io};
 
 use mcp_sansio_driver::api::{
     Call, Error, Filter, Handler, HeaderBindings, Json, Request, SessionEnd, SessionId,
-    Subscription, WeakServer,
+    Subscription, Topic, WeakServer,
 };
 use rmcp::ServerHandler;
+use rmcp::model::ClientRequest;
 use tokio::sync::OnceCell;
 
 use crate::conversation::Conversation;
@@ -81,8 +82,7 @@ impl<H: ServerHandler> Handler for Bridge<H> {
     async fn listen(&self, request: Request, mut filter: Filter) -> Result<Filter, Error> {
         if request.revision().has_handshake() {
             let conversation = self.conversation(&request).await?;
-            conversation.request(convert::message(&request)?, Caller::Uri(request)).await?;
-            return Ok(filter);
+            return subscribe(&conversation, &request, filter).await;
         }
         let accepted = self.make()?.accepted_subscription_filter(&convert::filter(&filter));
         let accepted = accepted.ok_or_else(|| Error::method_not_found(request.method()))?;
@@ -124,6 +124,29 @@ impl<H: ServerHandler> Handler for Bridge<H> {
 impl<H> fmt::Debug for Bridge<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Bridge").field("sessions", &lock(&self.sessions).len()).finish()
+    }
+}
+
+/// After a login the filter has all of the session's URIs. Only if none is accepted is that an error.
+async fn subscribe<H: ServerHandler>(
+    conversation: &Conversation<H>,
+    request: &Request,
+    mut filter: Filter,
+) -> Result<Filter, Error> {
+    let mut refused = BTreeMap::new();
+    for topic in filter.topics() {
+        let mut message = convert::message(request)?;
+        if let (ClientRequest::SubscribeRequest(it), Topic::Resource(uri)) = (&mut message, topic) {
+            it.params.uri = uri.to_string();
+        }
+        if let Err(error) = conversation.request(message, Caller::Uri(request.clone())).await {
+            refused.insert(topic.clone(), error);
+        }
+    }
+    filter.retain(|topic| !refused.contains_key(topic));
+    match refused.pop_first() {
+        Some((_, error)) if filter.topics().next().is_none() => Err(error),
+        _ => Ok(filter),
     }
 }
 

@@ -131,7 +131,8 @@ fn response(head: &ResponseHead, body: ResponseBody) -> Response<ResponseBody> {
     let mut response = bare(status, body);
     for (name, value) in head.headers() {
         let value = HeaderValue::from_str(value).expect("a value is printable ASCII");
-        response.headers_mut().append(HeaderName::from_static(name), value);
+        let name = HeaderName::try_from(name).expect("a name is a token");
+        response.headers_mut().append(name, value);
     }
     response
 }

@@ -3,8 +3,7 @@
 use alloc::format;
 
 use super::media::{self, Forms};
-use super::{bearer, cors, era, origin};
-use crate::auth::Token;
+use super::{cors, era, origin};
 use crate::config::{Handshake, ProtectedResource, Settings};
 use crate::http::{RequestHead, Response, normal_path};
 use crate::refusal::{Reason, Refusal};
@@ -12,8 +11,7 @@ use crate::text::Quoted;
 
 /// Who answers a request.
 pub(crate) enum Route {
-    /// The endpoint, once the token, if one is needed, has been verified.
-    Endpoint(Option<Token>),
+    Endpoint,
     Application,
     /// The answer follows from the settings.
     Answered(Response),
@@ -37,8 +35,7 @@ pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Re
     if head.method() == "OPTIONS" {
         return Ok(Route::Answered(cors::options(head, methods(settings), settings)));
     }
-    let token = settings.resource.as_ref().map(|resource| bearer::token(head, resource));
-    Ok(Route::Endpoint(token.transpose()?))
+    Ok(Route::Endpoint)
 }
 
 /// The checks that come after authentication.

@@ -2,12 +2,12 @@
 //!
 //! They run in this order, and the first that fails decides the answer:
 //!
-//! 1. [`head::route`]: `Origin`, `Host`, the path, `OPTIONS`, and the presence of a token.
-//! 2. The application verifies the token.
+//! 1. [`head::route`]: `Origin`, `Host`, the path, and `OPTIONS`.
+//! 2. The application checks the head, if it wants to, and then verifies the [token](bearer::token).
 //! 3. [`Admission::begin`]: the method, `Accept`, `Content-Type` and the declared length.
 //! 4. [`Admission::finish`]: JSON, JSON-RPC, and the rules of the message's era.
 
-mod bearer;
+pub(crate) mod bearer;
 mod bindings;
 mod cors;
 mod era;
@@ -23,7 +23,6 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-pub(crate) use self::bearer::token_refusal;
 pub use self::bindings::{HeaderBindings, SchemaError};
 pub(crate) use self::cors::Cors;
 pub(crate) use self::media::Forms;
@@ -42,6 +41,8 @@ use crate::rpc::{Envelope, Kind, Method};
 pub(crate) struct Admission {
     pub(crate) head: RequestHead,
     pub(crate) principal: Option<Principal>,
+    /// Whether the application has yet to check the head.
+    pub(crate) awaits_check: bool,
     /// Known once the head has passed every check.
     forms: Option<Forms>,
     declared: usize,
@@ -89,7 +90,15 @@ pub(crate) struct Post {
 impl Admission {
     pub(crate) fn new(head: RequestHead) -> Self {
         let body = Body::Piece(Bytes::new());
-        Self { head, principal: None, forms: None, declared: 0, body, is_complete: false }
+        Self {
+            head,
+            principal: None,
+            awaits_check: false,
+            forms: None,
+            declared: 0,
+            body,
+            is_complete: false,
+        }
     }
 
     /// Runs the checks that follow authentication on a request that is all there.
@@ -181,10 +190,11 @@ impl Admission {
             Body::Gathered(body) => body.into(),
         };
         let kept = settings.replication.map(|_| body.clone());
+        let of_head = |refusal: Refusal| refusal.with_context(head.host_context());
         let operation = match head.method() {
-            "GET" => Operation::Listen(era::required_session(&head)?),
-            "DELETE" => Operation::Delete(era::required_session(&head)?),
-            _ => Operation::Post(era::read_post(&head, body, settings)?),
+            "GET" => Operation::Listen(era::required_session(&head).map_err(of_head)?),
+            "DELETE" => Operation::Delete(era::required_session(&head).map_err(of_head)?),
+            _ => Operation::Post(era::read_post(&head, body, settings).map_err(of_head)?),
         };
         Ok(Admitted { head, principal, forms, body: kept, size, operation })
     }
@@ -253,9 +263,17 @@ impl Admitted {
 
     /// Addresses `refusal` to the request's message, if it has just one.
     pub(crate) fn refuse(&self, refusal: Refusal) -> Refusal {
+        let refusal = refusal.with_context(self.head.host_context());
+        match self.only_message() {
+            Some(message) => refusal.addressed_to(message),
+            None => refusal,
+        }
+    }
+
+    pub(crate) fn only_message(&self) -> Option<&Envelope> {
         match &self.operation {
-            Operation::Post(post) if !post.is_batch => refusal.addressed_to(&post.messages[0]),
-            _ => refusal,
+            Operation::Post(post) if !post.is_batch => Some(&post.messages[0]),
+            _ => None,
         }
     }
 }

@@ -18,8 +18,8 @@ use crate::rpc::{Error, Method};
 
 /// Tools, each with a value of yours that says how to run it.
 ///
-/// It answers `tools/list`. For `tools/call` it finds the tool, checks the `Mcp-Param-*` headers,
-/// and refuses an array where the schema wants an object. It validates nothing else.
+/// It answers `tools/list`. For `tools/call` it finds the tool, checks the caller's scopes and the
+/// `Mcp-Param-*` headers, and refuses an array where the schema wants an object. It validates nothing else.
 ///
 /// ```
 /// use mcp_sansio::{Catalogue, Error, Json, Request, Routed, Tool, text_result};
@@ -111,13 +111,10 @@ impl<T> Catalogue<T> {
     ) -> Routed<'_, T> {
         let is_visible = |entry: &Entry<T>| is_visible(entry.name(), &entry.value);
         match request.envelope().method {
-            Method::CallTool => {
-                let found = request.target_bytes().and_then(|name| self.index(name));
-                match found.map(|index| &self.entries[index]).filter(|entry| is_visible(entry)) {
-                    Some(entry) => entry.admit(request),
-                    None => Routed::Answered(Err(unknown(request))),
-                }
-            }
+            Method::CallTool => match self.called(request).filter(|entry| is_visible(entry)) {
+                Some(entry) => entry.admit(request),
+                None => Routed::Answered(Err(unknown(request))),
+            },
             Method::ListTools => Routed::Answered(self.list(request, &is_visible)),
             _ => Routed::Other,
         }
@@ -153,6 +150,13 @@ impl<T> Catalogue<T> {
         None
     }
 
+    /// The tool that `request` calls.
+    #[inline]
+    pub fn called(&self, request: &Request) -> Option<&Entry<T>> {
+        let name = request.target_bytes().filter(|_| request.envelope().method == Method::CallTool);
+        Some(&self.entries[self.index(name?)?])
+    }
+
     pub fn entries(&self) -> &[Entry<T>] {
         &self.entries
     }
@@ -179,8 +183,18 @@ impl<T> Entry<T> {
     }
 
     #[inline]
+    pub fn check_access(&self, request: &Request) -> Result<(), Error> {
+        match self.tool.access.as_deref() {
+            None => Ok(()),
+            Some("") => request.require_login().map(drop),
+            Some(scopes) => request.require_scope(scopes),
+        }
+    }
+
+    #[inline]
     fn admit(&self, request: &Request) -> Routed<'_, T> {
-        if let Err(error) = self.tool.bindings.verify(request) {
+        let checked = self.check_access(request).and_then(|()| self.tool.bindings.verify(request));
+        if let Err(error) = checked {
             return Routed::Answered(Err(error));
         }
         if let Some(path) = self.tool.shape.misplaced_array(request) {

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use super::shape::Shape;
 use crate::admission::{HeaderBindings, SchemaError, Subschema};
+use crate::config::is_quotable;
 use crate::json::{Json, Object, Raw};
 
 /// A tool's entry in `tools/list`. JSON of your own converts into one.
@@ -18,7 +19,11 @@ use crate::json::{Json, Object, Raw};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Tool(Json);
+pub struct Tool {
+    definition: Json,
+    needs_login: bool,
+    scopes: Vec<String>,
+}
 
 /// A definition that cannot be listed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,26 +41,43 @@ pub enum DefinitionError {
     /// The schema has an `x-mcp-header` for which clients would drop the tool.
     #[error("in the tool {0:?}, {1}")]
     Header(String, SchemaError),
+    /// No token could grant the scope.
+    #[error("in the tool {0:?}, the scope {1:?} must be one word of ASCII, without quotes")]
+    Scope(String, String),
 }
 
 impl Tool {
     /// A tool that takes no arguments, until it gets an `inputSchema`.
     pub fn new(name: &str, description: &str) -> Self {
         let tool = Object::new().plain("name", name).plain("description", description);
-        Self(tool.raw("inputSchema", Object::new().plain("type", "object").finish().raw()).finish())
+        let schema = Object::new().plain("type", "object").finish();
+        tool.raw("inputSchema", schema.raw()).finish().into()
     }
 
     /// Sets a member of the definition, such as `title`, `annotations` or `inputSchema`.
     pub fn with(self, key: &str, value: impl Into<Json>) -> Self {
-        let mut tool = Object::copy(self.0.raw(), &[key]);
+        let mut tool = Object::copy(self.definition.raw(), &[key]);
         tool.insert(key, value.into().raw());
-        Self(tool.finish())
+        Self { definition: tool.finish(), ..self }
+    }
+
+    /// Lets only a caller with a token call it. Any other gets the 401 that starts a login.
+    pub fn login(self) -> Self {
+        Self { needs_login: true, ..self }
+    }
+
+    /// Lets only a caller whose token grants `scopes` call it. They have spaces between.
+    ///
+    /// They are checked before any middleware runs, and before the response can begin.
+    pub fn scopes(mut self, scopes: &str) -> Self {
+        self.scopes.extend(scopes.split_whitespace().map(String::from));
+        self.login()
     }
 }
 
 impl<T: Into<Json>> From<T> for Tool {
     fn from(definition: T) -> Self {
-        Self(definition.into())
+        Self { definition: definition.into(), needs_login: false, scopes: Vec::new() }
     }
 }
 
@@ -66,10 +88,13 @@ pub(super) struct Checked {
     pub(super) listed: Json,
     pub(super) bindings: HeaderBindings,
     pub(super) shape: Shape,
+    /// The scopes that a caller needs, with spaces between, if it needs a token.
+    pub(super) access: Option<String>,
 }
 
 impl Checked {
-    pub(super) fn new(Tool(definition): Tool) -> Result<Self, DefinitionError> {
+    pub(super) fn new(tool: Tool) -> Result<Self, DefinitionError> {
+        let Tool { definition, needs_login, scopes } = tool;
         let name = definition.get("name").and_then(|name| name.parse::<String>().ok());
         let name = name.filter(|name| !name.is_empty()).ok_or(DefinitionError::Unnamed)?;
         let is_object = |it: &Json| it.raw().get("type").is_some_and(|it| it.is_text("object"));
@@ -78,8 +103,12 @@ impl Checked {
         };
         let bindings = HeaderBindings::from_schema(&schema)
             .map_err(|error| DefinitionError::Header(name.clone(), error))?;
+        if let Some(scope) = scopes.iter().find(|scope| !is_quotable(scope)) {
+            return Err(DefinitionError::Scope(name, scope.clone()));
+        }
+        let access = needs_login.then(|| scopes.join(" "));
         let listed = without_boolean_properties(definition.raw());
-        Ok(Self { name, listed, bindings, shape: Shape::of(schema.raw()) })
+        Ok(Self { name, listed, bindings, shape: Shape::of(schema.raw()), access })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The server as an OAuth protected resource (RFC 9728).
 
+use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -15,13 +16,19 @@ pub struct Authorization {
     resource: String,
     issuers: Vec<String>,
     scopes: Vec<String>,
+    is_optional: bool,
 }
 
 impl Authorization {
     /// `resource` is the endpoint's URL as clients see it, such as `https://example.com/mcp`.
     /// Tokens must name it as their audience. Its host becomes an allowed `Host`.
     pub fn new(resource: impl Into<String>) -> Self {
-        Self { resource: resource.into(), issuers: Vec::new(), scopes: Vec::new() }
+        Self {
+            resource: resource.into(),
+            issuers: Vec::new(),
+            scopes: Vec::new(),
+            is_optional: false,
+        }
     }
 
     /// Names an authorization server. OAuth clients need at least one.
@@ -35,6 +42,16 @@ impl Authorization {
     #[must_use]
     pub fn scope(mut self, scope: impl Into<String>) -> Self {
         self.scopes.push(scope.into());
+        self
+    }
+
+    /// Also serves requests that have no token, with no principal. A bad token still gets 401.
+    ///
+    /// A tool or a handler can then demand a login. A session that began without a token belongs
+    /// to the first principal who uses it, and until then its id is all that guards it.
+    #[must_use]
+    pub fn optional(mut self) -> Self {
+        self.is_optional = true;
         self
     }
 
@@ -69,6 +86,7 @@ impl Authorization {
             url: format!("{origin}{path}"),
             path,
             scopes: self.scopes,
+            is_optional: self.is_optional,
         })
     }
 }
@@ -80,7 +98,9 @@ pub(crate) struct ProtectedResource {
     pub(crate) metadata: Json,
     url: String,
     path: String,
-    scopes: Vec<String>,
+    /// Those that a client should ask for at first.
+    pub(crate) scopes: Vec<String>,
+    pub(crate) is_optional: bool,
 }
 
 impl ProtectedResource {
@@ -90,15 +110,17 @@ impl ProtectedResource {
     }
 
     /// A `WWW-Authenticate` value (RFC 6750, 3). What cannot be a scope is left out.
-    pub(crate) fn challenge(&self, error: Option<&'static str>, scopes: Option<&str>) -> String {
+    pub(crate) fn challenge(&self, error: Option<&'static str>, named: &[&str]) -> String {
         let mut challenge = String::from("Bearer ");
         if let Some(error) = error {
             challenge += &format!("error=\"{error}\", ");
         }
-        let scopes: Vec<&str> = match scopes {
-            Some(scopes) => scopes.split(' ').filter(|scope| is_quotable(scope)).collect(),
-            None => self.scopes.iter().map(String::as_str).collect(),
-        };
+        let mut seen = BTreeSet::new();
+        let scopes: Vec<&str> = named
+            .iter()
+            .copied()
+            .filter(|scope| is_quotable(scope) && seen.insert(*scope))
+            .collect();
         if !scopes.is_empty() {
             challenge += &format!("scope=\"{}\", ", scopes.join(" "));
         }
@@ -107,7 +129,7 @@ impl ProtectedResource {
 }
 
 /// Whether `word` can stand between quotation marks in a header as it is.
-fn is_quotable(word: &str) -> bool {
+pub(crate) fn is_quotable(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
 }
 

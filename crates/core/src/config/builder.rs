@@ -27,6 +27,7 @@ pub struct ConfigBuilder {
     hosts: Vec<String>,
     any_host: bool,
     authorization: Option<Authorization>,
+    checks_heads: bool,
     state_keys: Vec<StateKey>,
     handshake: Handshake,
     replication: Option<Part>,
@@ -51,6 +52,7 @@ impl ConfigBuilder {
             hosts: Vec::new(),
             any_host: false,
             authorization: None,
+            checks_heads: false,
             state_keys: Vec::new(),
             handshake: Handshake::default(),
             replication: None,
@@ -125,9 +127,19 @@ impl ConfigBuilder {
         self
     }
 
-    /// Requires a bearer token on each request to the endpoint.
+    /// Requires a bearer token on each request to the endpoint, unless it is
+    /// [optional](Authorization::optional).
     pub fn authorization(mut self, authorization: Authorization) -> Self {
         self.authorization = Some(authorization);
+        self
+    }
+
+    /// Shows the application the head of each request to the endpoint, as
+    /// [`Event::Head`](crate::Event::Head), before its token is verified and its body is read.
+    ///
+    /// This is for the bare core. With an adapter, use `ServerBuilder::check_heads`.
+    pub fn check_heads(mut self, check: bool) -> Self {
+        self.checks_heads = check;
         self
     }
 
@@ -228,6 +240,7 @@ impl ConfigBuilder {
             hosts,
             resource,
             any_host: self.any_host,
+            checks_heads: self.checks_heads,
             state_keys: self.state_keys,
             handshake: self.handshake,
             replication: self.replication,

@@ -76,8 +76,8 @@ limits! {
     /// Time that a closing connection keeps reading, so that a reset does not overtake its last
     /// response. 2 s.
     linger_time: Duration = Duration::from_secs(2),
-    /// Time for the application to verify a token, answer a route, or decide on a notification or
-    /// a subscription; past it, 503 or an error. 30 s.
+    /// Time for the application to verify a token, answer a route, or decide on a head, a
+    /// notification or a subscription; past it, 503 or an error. 30 s.
     decision_time: Duration = Duration::from_secs(30),
     /// Time for a whole call; past it, an error. One hour frees what a stuck handler holds.
     call_time: Duration = Duration::from_secs(3600),

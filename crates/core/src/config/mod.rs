@@ -12,7 +12,7 @@ use core::panic::RefUnwindSafe;
 use core::time::Duration;
 
 pub use self::authorization::Authorization;
-pub(crate) use self::authorization::ProtectedResource;
+pub(crate) use self::authorization::{ProtectedResource, is_quotable};
 pub use self::builder::ConfigBuilder;
 pub use self::limits::Limits;
 use crate::budget::Budget;
@@ -59,6 +59,12 @@ impl Config {
 
     /// Whether requests need a bearer token.
     pub fn requires_token(&self) -> bool {
+        self.0.resource.as_ref().is_some_and(|resource| !resource.is_optional)
+    }
+
+    /// Whether bearer tokens are verified, be they required or optional.
+    #[doc(hidden)]
+    pub fn verifies_tokens(&self) -> bool {
         self.0.resource.is_some()
     }
 }
@@ -93,6 +99,7 @@ pub(crate) struct Settings {
     pub(crate) hosts: Vec<String>,
     pub(crate) any_host: bool,
     pub(crate) resource: Option<ProtectedResource>,
+    pub(crate) checks_heads: bool,
     pub(crate) state_keys: Vec<StateKey>,
     pub(crate) handshake: Handshake,
     pub(crate) replication: Option<Part>,

@@ -11,8 +11,8 @@ use core::ops::RangeInclusive;
 use bytes::Bytes;
 
 pub(crate) use self::header::{Header, is_named};
-pub(crate) use self::request::Repeated;
 pub use self::request::RequestHead;
+pub(crate) use self::request::{HostContext, Repeated};
 pub(crate) use self::response::Media;
 pub use self::response::{Response, ResponseHead};
 pub use self::sse::Frame;

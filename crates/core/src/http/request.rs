@@ -5,6 +5,7 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
+use core::panic::AssertUnwindSafe;
 use core::{fmt, str};
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::Header;
 use crate::json::Json;
+use crate::time::Instant;
 
 /// The method, target and header fields of a request.
 ///
@@ -29,8 +31,32 @@ struct Inner {
     slots: [Slot; Header::COUNT],
     /// The length that its body is declared to have, if `http1` has read it.
     framed_length: Option<usize>,
-    context: Option<Arc<dyn Any + Send + Sync>>,
+    context: HostContext,
     attachment: Option<Arc<Json>>,
+    /// When it came, if its outcome is to be reported.
+    arrival: Option<Instant>,
+}
+
+/// What the host knows about a request. It is only read, so a panic cannot leave it broken.
+#[derive(Default)]
+pub(crate) struct HostContext(AssertUnwindSafe<Option<Arc<dyn Any + Send + Sync>>>);
+
+impl HostContext {
+    pub(crate) fn get<T: Any>(&self) -> Option<&T> {
+        self.0.as_ref()?.downcast_ref()
+    }
+}
+
+impl Clone for HostContext {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(self.0.clone()))
+    }
+}
+
+impl fmt::Debug for HostContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 /// The index of a header's only field, or one of these two.
@@ -137,8 +163,9 @@ impl RequestHead {
             fields: SmallVec::new(),
             slots: [Slot::ABSENT; Header::COUNT],
             framed_length: None,
-            context: None,
+            context: HostContext::default(),
             attachment: None,
+            arrival: None,
         }))
     }
 
@@ -163,12 +190,24 @@ impl RequestHead {
     /// Attaches what the host knows about the request, such as the peer's address. It stays in
     /// this process.
     pub fn set_context(&mut self, context: Arc<dyn Any + Send + Sync>) {
-        self.0.context = Some(context);
+        *self.0.context.0 = Some(context);
     }
 
     /// What the host attached, if it is a `T`.
     pub fn context<T: Any>(&self) -> Option<&T> {
-        self.0.context.as_ref()?.downcast_ref()
+        self.0.context.get()
+    }
+
+    pub(crate) fn host_context(&self) -> &HostContext {
+        &self.0.context
+    }
+
+    pub(crate) fn arrival(&self) -> Option<Instant> {
+        self.0.arrival
+    }
+
+    pub(crate) fn set_arrival(&mut self, at: Option<Instant>) {
+        self.0.arrival = at;
     }
 
     /// Attaches a value that goes with the request to whichever replica serves it. No client can

@@ -1,11 +1,13 @@
 //! The head of a response, and whole responses.
 
 use alloc::borrow::Cow;
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
 
+use super::is_token;
 use crate::json::Json;
 
 /// The status and header fields of a response. Framing fields are left to the HTTP stack.
@@ -53,7 +55,8 @@ impl ResponseHead {
         (self.media != Media::Events).then_some(self.length)
     }
 
-    /// Each field's name, in lower case, and its value, in printable ASCII.
+    /// Each field's name and its value, in printable ASCII. A name is in lower case, unless the
+    /// application has [spelled](Response::with_header) it otherwise.
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.media().fields().iter().copied().chain(self.own_fields())
     }
@@ -88,7 +91,7 @@ impl ResponseHead {
         ];
         let known = |(name, value): (String, String)| {
             let name = NAMES.into_iter().find(|known| *known == name)?;
-            value.bytes().all(|byte| matches!(byte, b' '..=b'~')).then_some((name, value.into()))
+            is_printable(&value).then_some((name, value.into()))
         };
         let media = match length {
             None => Media::Events,
@@ -111,7 +114,7 @@ impl ResponseHead {
     /// The caller has made sure that `value` is printable ASCII.
     pub(crate) fn add(&mut self, name: &'static str, value: impl Into<Cow<'static, str>>) {
         let value = value.into();
-        debug_assert!(value.bytes().all(|byte| matches!(byte, b' '..=b'~')));
+        debug_assert!(is_printable(&value));
         self.fields.push((name, value));
     }
 }
@@ -142,6 +145,25 @@ impl Response {
         Self::new(status, Media::Json, Some(json.into_bytes()))
     }
 
+    /// Adds a header field. A `Content-Type` takes the place of the usual one.
+    ///
+    /// The response becomes a 500 that says why if the value is not printable ASCII, or if the name
+    /// is not a token or is one that frames the response.
+    #[must_use]
+    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
+        const FRAMING: [&str; 4] = ["connection", "content-length", "date", "transfer-encoding"];
+        if !is_token(name.as_bytes()) || FRAMING.iter().any(|it| it.eq_ignore_ascii_case(name)) {
+            return Self::text(500, &format!("a route cannot set the header {name:?}"));
+        }
+        if !is_printable(value) {
+            return Self::text(500, &format!("the header {name} must be printable ASCII"));
+        }
+        if name.eq_ignore_ascii_case("content-type") {
+            self.head.media = Media::None;
+        }
+        self.with(name, String::from(value))
+    }
+
     pub(crate) fn with(mut self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Self {
         self.head.add(name, value);
         self
@@ -156,4 +178,8 @@ impl Response {
         let length = body.as_ref().map_or(0, Bytes::len);
         Self { head: ResponseHead { status, media, length, fields: Vec::new() }, body }
     }
+}
+
+fn is_printable(value: &str) -> bool {
+    value.bytes().all(|byte| matches!(byte, b' '..=b'~'))
 }

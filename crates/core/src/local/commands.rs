@@ -49,9 +49,12 @@ impl Local {
         call: CallId,
         verdict: Result<Filter, Error>,
     ) -> Result<(), CommandError> {
-        self.calls.expect(call, Answer::Listen)?;
+        let stream = self.calls.expect(call, Answer::Listen)?;
         match verdict {
             Err(error) => self.calls.fail(&mut self.cx, &mut self.streams, call, error),
+            Ok(filter) if self.streams[stream].is_unattended() => {
+                self.subscribe_again(call, &filter)
+            }
             Ok(filter) if self.calls[call].request().revision().has_handshake() => {
                 let outcome = self.subscribe_uri(call, &filter);
                 self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);

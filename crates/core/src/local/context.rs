@@ -3,13 +3,15 @@
 use alloc::collections::VecDeque;
 use core::time::Duration;
 
-use super::exchanges::Exchanges;
+use super::exchanges::{Exchanges, Phase};
+use super::outcomes::Outcomes;
 use super::tenants::Tenants;
 use super::topics::Topics;
 use crate::auth::Principal;
 use crate::budget::{Budget, Holder, Load, cost};
 use crate::config::{Config, Limits, Settings};
-use crate::event::{Event, SessionEnd};
+use crate::event::{Event, Outcome, SessionEnd};
+use crate::http::Response;
 use crate::ids::{Exchange, SessionId};
 use crate::refusal::Refusal;
 use crate::seal::StateKey;
@@ -26,6 +28,7 @@ pub(super) struct Context {
     pub(super) now: Now,
     pub(super) seed: Seed,
     pub(super) exchanges: Exchanges,
+    pub(super) outcomes: Outcomes,
     pub(super) sessions: Sessions,
     pub(super) tenants: Tenants,
     pub(super) topics: Topics,
@@ -69,6 +72,7 @@ impl Context {
             now: Now::new(Duration::ZERO, Duration::ZERO),
             seed,
             exchanges: Exchanges::new(),
+            outcomes: Outcomes::default(),
             sessions: Sessions::new(),
             tenants: Tenants::default(),
             topics: Topics::default(),
@@ -163,8 +167,33 @@ impl Context {
 
     /// Answers with an HTTP error, and tells the application.
     #[cold]
-    pub(super) fn refuse(&mut self, exchange: Exchange, refusal: Refusal) {
+    pub(super) fn refuse(&mut self, exchange: Exchange, mut refusal: Refusal) {
+        if let Some(Phase::Admitting(admission)) = self.exchanges.phase(exchange) {
+            refusal = refusal.with_context(admission.head.host_context());
+        }
         self.exchanges.refuse(exchange, &refusal);
+        self.finish(exchange, |outcome| outcome.set_refusal(&refusal));
         self.inform(Event::Refused(refusal));
+    }
+
+    /// Gives its whole response to an exchange that has no calls.
+    pub(super) fn reply(&mut self, exchange: Exchange, response: Response) {
+        self.finish(exchange, |outcome| outcome.set_response(&response));
+        self.exchanges.reply(exchange, response);
+    }
+
+    /// Reports the outcome of an exchange that has no calls, if one is due.
+    #[inline]
+    pub(super) fn finish(&mut self, exchange: Exchange, amend: impl FnOnce(&mut Outcome)) {
+        if let Some(mut outcome) = self.outcomes.remove(exchange) {
+            amend(&mut outcome);
+            self.report(outcome);
+        }
+    }
+
+    #[cold]
+    pub(super) fn report(&mut self, mut outcome: Outcome) {
+        outcome.end(self.now.instant());
+        self.emit(Event::Finished(outcome));
     }
 }

@@ -53,11 +53,12 @@ impl Local {
         self.dispatch_in(exchange, admitted, None);
     }
 
-    fn find_session(&self, admitted: &Admitted) -> Result<Option<SessionKey>, Refusal> {
+    fn find_session(&mut self, admitted: &Admitted) -> Result<Option<SessionKey>, Refusal> {
         let Some(id) = admitted.session() else {
             return Ok(None);
         };
         self.check_life()?;
+        self.log_in(admitted)?;
         let owner = Principal::owner(admitted.principal.as_ref());
         match self.cx.sessions.find(id) {
             Some(key) if self.cx.sessions[key].terms().owner == owner => Ok(Some(key)),
@@ -72,7 +73,7 @@ impl Local {
         admitted: Admitted,
         session: Option<SessionKey>,
     ) -> Option<Box<Opening>> {
-        if let Some(session) = session.filter(|_| admitted.principal.is_none()) {
+        if let Some(session) = session.filter(|_| !self.config().verifies_tokens()) {
             self.cx.exchanges.set_holder(exchange, Holder::Session(session));
         }
         if let Err(refusal) = self.check(exchange, &admitted, session) {
@@ -88,7 +89,7 @@ impl Local {
             Operation::Listen(_) => self.serve_get(exchange, &admitted, session),
             Operation::Delete(_) => {
                 self.end_session(session, SessionEnd::Deleted);
-                self.cx.exchanges.reply(exchange, Response::empty(200));
+                self.cx.reply(exchange, Response::empty(200));
                 return None;
             }
         }
@@ -157,7 +158,7 @@ impl Local {
         };
         let revision = self.revision_of(&post, session);
         if revision.has_handshake() && post.messages[0].is_request(Method::Initialize) {
-            return self.initialize(exchange, &post.messages[0], principal.as_ref(), forms);
+            return self.initialize(exchange, &head, &post.messages[0], principal.as_ref(), forms);
         }
         let has_requests = post.messages.iter().any(|message| message.kind == Kind::Request);
         let stream = || Stream::post(exchange, revision, forms, post.is_batch, has_requests, cost);
@@ -182,9 +183,12 @@ impl Local {
             }
         }
         if calls.is_empty() {
+            self.cx.finish(exchange, |outcome| outcome.set_status(202));
             self.streams.reply(&mut self.cx, stream, Response::empty(202));
             return None;
         }
+        // Each call has an outcome of its own.
+        self.cx.outcomes.remove(exchange);
         for &call in &calls {
             self.start(call);
         }
@@ -210,7 +214,7 @@ impl Local {
         }
     }
 
-    fn request_from(
+    pub(super) fn request_from(
         &self,
         head: RequestHead,
         envelope: Box<Envelope>,
@@ -234,7 +238,7 @@ impl Local {
         Request(Arc::new(Parts { head, envelope, client, input_responses: None, state: None }))
     }
 
-    fn start_deadlines(&mut self, stream: StreamId) {
+    pub(super) fn start_deadlines(&mut self, stream: StreamId) {
         let is_work = |&call: &CallId| self.calls.owed(call) == Some(Answer::Response);
         let has_work = self.streams[stream].calls().iter().any(is_work);
         let allowed = if has_work { self.limits().call_time } else { self.limits().decision_time };

@@ -11,47 +11,45 @@ use bytes::Bytes;
 use super::exchanges::{Arrival, Phase};
 use super::{Life, Local, Notice, Puller};
 use crate::admission::head::{self, Route};
-use crate::admission::{Admission, Admitted, Cors, token_refusal};
-use crate::auth::{Principal, TokenError};
-use crate::budget::{Holder, cost};
-use crate::event::{CommandError, Event};
+use crate::admission::{Admission, Admitted, Cors};
+use crate::budget::cost;
+use crate::event::{CancelReason, CommandError, Event, Outcome};
 use crate::http::{HttpEvent, RequestHead, Response};
 use crate::ids::Exchange;
 use crate::refusal::{Reason, Refusal};
 
 impl Local {
-    pub(crate) fn open(&mut self, head: RequestHead) -> Exchange {
-        let cors = Cors::new(&head, self.cx.settings());
+    pub(crate) fn open(&mut self, mut head: RequestHead) -> Exchange {
+        self.stamp(&mut head);
+        let outcome = head.arrival().map(|_| Outcome::new(&head));
         let route = match self.life() {
             Life::Stopped => Err(Refusal::shutting_down()),
             _ => head::route(&head, self.cx.settings()),
         };
         let arrival = Arrival {
-            cors,
+            cors: Cors::new(&head, self.cx.settings()),
             puller: Puller::Host,
             holder: self.cx.holder(None),
             has_connection: head.has_connection(),
             request_bytes: head.len(),
         };
-        let exchanges = &mut self.cx.exchanges;
-        if let Ok(Route::Endpoint(token)) = route {
+        if let Ok(Route::Endpoint) = route {
             let is_free = head.len() <= cost::FREE;
-            let exchange = exchanges.insert(Phase::Admitting(Admission::new(head)), arrival);
+            let exchange = self.insert(Phase::Admitting(Admission::new(head)), arrival, outcome);
             if !is_free && let Err(refusal) = self.check_intake(exchange) {
                 self.cx.refuse(exchange, refusal);
-                return exchange;
-            }
-            match token {
-                Some(token) => self.consult(exchange, Event::Token { exchange, token }),
+            } else if self.cx.settings().checks_heads {
+                self.offer_head(exchange);
+            } else {
                 // With no body yet, nothing can be admitted.
-                None => drop(self.begin(exchange)),
+                drop(self.authenticate(exchange));
             }
             return exchange;
         }
-        let exchange = exchanges.insert(Phase::Routing, arrival);
+        let exchange = self.insert(Phase::Routing, arrival, outcome);
         match route {
-            Err(refusal) => self.cx.refuse(exchange, refusal),
-            Ok(Route::Answered(response)) => exchanges.reply(exchange, response),
+            Err(refusal) => self.cx.refuse(exchange, refusal.with_context(head.host_context())),
+            Ok(Route::Answered(response)) => self.cx.reply(exchange, response),
             Ok(_) => self.consult(exchange, Event::Route { exchange, head }),
         }
         exchange
@@ -71,7 +69,21 @@ impl Local {
             has_connection: admitted.is_some_and(|it| it.head.has_connection()),
             request_bytes: admitted.map_or(0, |it| it.size),
         };
-        self.cx.exchanges.insert(Phase::Admitted, arrival)
+        let outcome = admitted.filter(|it| it.head.arrival().is_some()).map(|admitted| {
+            let mut outcome = Outcome::new(&admitted.head);
+            outcome.set_admitted(admitted);
+            outcome
+        });
+        self.insert(Phase::Admitted, arrival, outcome)
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, phase: Phase, arrival: Arrival, outcome: Option<Outcome>) -> Exchange {
+        let exchange = self.cx.exchanges.insert(phase, arrival);
+        if let Some(outcome) = outcome {
+            self.cx.outcomes.insert(exchange, outcome);
+        }
+        exchange
     }
 
     pub(crate) fn handle_http(&mut self, exchange: Exchange, event: HttpEvent) -> Option<Admitted> {
@@ -96,46 +108,18 @@ impl Local {
     /// The client of an exchange that exists has gone.
     pub(crate) fn close(&mut self, exchange: Exchange) {
         match self.cx.exchanges.take(exchange) {
-            Phase::Admitted => self.cx.notice(Notice::Abandoned(exchange)),
+            Phase::Admitted => {
+                // Another replica may be serving it, and that one reports.
+                self.cx.outcomes.remove(exchange);
+                self.cx.notice(Notice::Abandoned(exchange));
+            }
             Phase::Serving(stream) => {
                 if let Some(reason) = self.streams.disconnect(&mut self.cx, stream) {
                     self.calls.give_up(&mut self.cx, &mut self.streams, stream, reason);
                 }
             }
-            _ => {}
+            _ => self.cx.finish(exchange, |it| it.set_cancelled(Some(CancelReason::Disconnected))),
         }
-    }
-
-    pub(crate) fn answer_token(
-        &mut self,
-        exchange: Exchange,
-        verdict: Result<Principal, TokenError>,
-    ) -> Result<Option<Admitted>, CommandError> {
-        let resource = match (self.cx.exchanges.phase(exchange), &self.cx.config.0.resource) {
-            (Some(Phase::Admitting(admission)), Some(resource)) if !admission.has_begun() => {
-                resource
-            }
-            (None | Some(Phase::Ending), _) => return Err(CommandError::Ended),
-            _ => return Err(CommandError::WrongAnswer),
-        };
-        let now = self.cx.now.since_unix_epoch();
-        let error = match verdict {
-            Ok(principal) if principal.expiry().is_none_or(|at| now < at) => {
-                let holder = Holder::Principal(Principal::owner(Some(&principal)));
-                self.cx.exchanges.set_holder(exchange, holder);
-                self.cx.exchanges.change_admission(exchange, |it| it.principal = Some(principal));
-                let checked = self.check_connection(exchange);
-                if let Err(refusal) = checked.and_then(|()| self.check_intake(exchange)) {
-                    self.cx.refuse(exchange, refusal);
-                    return Ok(None);
-                }
-                return Ok(self.begin(exchange));
-            }
-            Ok(_) => TokenError::Expired,
-            Err(error) => error,
-        };
-        self.cx.refuse(exchange, token_refusal(error, resource));
-        Ok(None)
     }
 
     pub(crate) fn answer_route(
@@ -144,7 +128,7 @@ impl Local {
         response: Response,
     ) -> Result<(), CommandError> {
         match self.cx.exchanges.phase(exchange) {
-            Some(Phase::Routing) => self.cx.exchanges.reply(exchange, response),
+            Some(Phase::Routing) => self.cx.reply(exchange, response),
             None | Some(Phase::Ending) => return Err(CommandError::Ended),
             Some(_) => return Err(CommandError::WrongAnswer),
         }
@@ -162,6 +146,7 @@ impl Local {
         if let Phase::HandedOff(_) = self.cx.exchanges.phase(exchange)?
             && let Phase::HandedOff(admitted) = self.cx.exchanges.take(exchange)
         {
+            self.cx.outcomes.remove(exchange);
             return Some(admitted);
         }
         None
@@ -197,14 +182,14 @@ impl Local {
         }
     }
 
-    fn consult(&mut self, exchange: Exchange, question: Event) {
+    pub(super) fn consult(&mut self, exchange: Exchange, question: Event) {
         let until = self.cx.now.after(self.limits().decision_time);
         self.cx.exchanges.set_deadline(exchange, Some(until));
         self.cx.emit(question);
     }
 
     /// Runs the checks that follow authentication.
-    fn begin(&mut self, exchange: Exchange) -> Option<Admitted> {
+    pub(super) fn begin(&mut self, exchange: Exchange) -> Option<Admitted> {
         let settings = &self.cx.config.0;
         let is_complete = self.cx.exchanges.change_admission(exchange, |admission| {
             admission.begin(settings).map(|()| admission.is_complete)
@@ -231,7 +216,10 @@ impl Local {
             unreachable!("only an exchange that is being admitted is finished");
         };
         match admission.finish(self.cx.settings()) {
-            Ok(admitted) => Some(admitted),
+            Ok(admitted) => {
+                self.cx.outcomes.amend(exchange, |outcome| outcome.set_admitted(&admitted));
+                Some(admitted)
+            }
             Err(refusal) => {
                 self.cx.refuse(exchange, refusal);
                 None

@@ -8,6 +8,7 @@
 //! in the `Context`. What must go the other way is returned. `Local` ties the owners together, and
 //! its own caller learns what happened from [`Notice`]s.
 
+mod callers;
 mod calls;
 mod commands;
 mod context;
@@ -15,6 +16,8 @@ mod dispatch;
 mod exchanges;
 mod intake;
 mod interests;
+mod login;
+mod outcomes;
 mod output;
 mod publish;
 mod relief;
@@ -34,6 +37,7 @@ pub(crate) use self::terms::{Opening, Welcome};
 use crate::budget::Load;
 use crate::config::{Config, Limits};
 use crate::event::{CancelReason, Event};
+use crate::http::RequestHead;
 use crate::seed::Seed;
 use crate::session::Sessions;
 use crate::stats::{Memory, Stats};
@@ -123,6 +127,16 @@ impl Local {
         self.streams.audit();
         self.cx.tenants.audit();
         assert_eq!(self.calls.len(), self.load().calls);
+        assert!(self.cx.outcomes.exchanges().all(|it| self.cx.exchanges.phase(it).is_some()));
+    }
+
+    pub(crate) fn report_outcomes(&mut self, is_on: bool) {
+        self.cx.outcomes.set_on(is_on);
+    }
+
+    /// Marks a request that another replica has read as one to report on, if that is wanted.
+    pub(crate) fn stamp(&self, head: &mut RequestHead) {
+        self.cx.outcomes.stamp(head, self.cx.now.instant());
     }
 
     pub(crate) fn advance_to(&mut self, now: Now) {

@@ -159,6 +159,7 @@ impl Local {
     }
 
     pub(super) fn shed_exchange(&mut self, exchange: Exchange) {
+        self.cx.finish(exchange, |it| it.set_cancelled(Some(CancelReason::Overloaded)));
         match self.cx.exchanges.abort(exchange) {
             Phase::Admitted => self.cx.notice(Notice::Abandoned(exchange)),
             Phase::Serving(stream) => {

@@ -37,7 +37,7 @@ impl Local {
     /// Whether a front's request has a holder, and may bring the server to where shares matter.
     #[inline(always)]
     pub(crate) fn needs_share(&self) -> bool {
-        self.config().requires_token() && {
+        self.config().verifies_tokens() && {
             let &Limits { body_bytes, batch_messages, .. } = self.limits();
             // A batch takes at least a byte for each message.
             let calls = batch_messages.min(body_bytes);

@@ -1,5 +1,6 @@
 //! How a session begins, is listened to, and ends.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
@@ -60,22 +61,20 @@ impl Local {
     ) {
         let mut last_event =
             admitted.head.values(Header::LastEventId).next().filter(|id| !id.is_empty());
-        // A listener from before a takeover starts anew. It is told that it may have missed changes
-        // each time that it comes so, since it may have read nothing on its last attempt.
+        // A listener from before a takeover or a login starts anew. It is told that it may have
+        // missed changes each time that it comes so, since it may have read nothing on its last attempt.
         let epoch = self.cx.sessions[session].epoch();
         let is_obsolete = |id: EventId| id.stream.is_listener && id.stream.epoch < epoch;
         if last_event.take_if(|id| EventId::read(id).is_some_and(is_obsolete)).is_some() {
             self.resynchronise_session(session);
         }
         match last_event.map(|id| self.streams.claim(&mut self.cx, session, id)).transpose() {
-            Ok(from) => self.streams.listen(
-                &mut self.cx,
-                exchange,
-                session,
-                admitted.principal.as_ref(),
-                from,
-            ),
-            Err(refusal) => self.cx.refuse(exchange, refusal),
+            Ok(from) => {
+                self.cx.finish(exchange, |outcome| outcome.set_status(200));
+                let principal = admitted.principal.as_ref();
+                self.streams.listen(&mut self.cx, exchange, session, principal, from);
+            }
+            Err(refusal) => self.cx.refuse(exchange, admitted.refuse(refusal)),
         }
     }
 
@@ -100,16 +99,28 @@ impl Local {
         Ok(())
     }
 
-    /// Calls that have a connection go on if the session does, elsewhere.
     pub(crate) fn end_session(&mut self, key: SessionKey, reason: SessionEnd) {
+        let session =
+            self.take_session(key, CancelReason::SessionEnded, reason == SessionEnd::Moved);
+        self.cx.notice(Notice::SessionEnded(session.id(), session.epoch(), reason));
+        self.cx.emit(Event::SessionEnded { session: session.id(), reason });
+    }
+
+    /// Ends all that a session has under way. If it moves, calls that have a connection go on.
+    pub(super) fn take_session(
+        &mut self,
+        key: SessionKey,
+        reason: CancelReason,
+        moves: bool,
+    ) -> Box<Session> {
         let Self { cx, streams, calls, .. } = self;
         while let Some(&listener) = cx.sessions[key].listeners().first() {
             streams.end_listening(cx, listener);
         }
         while let Some(&stream) = cx.sessions[key].streams().first() {
             streams.leave_session(cx, stream);
-            if reason != SessionEnd::Moved || !streams[stream].is_connected() {
-                calls.give_up(cx, streams, stream, CancelReason::SessionEnded);
+            if !moves || !streams[stream].is_connected() {
+                calls.give_up(cx, streams, stream, reason);
             }
         }
         calls.session_ended(cx, streams, key);
@@ -118,8 +129,7 @@ impl Local {
         for uri in &terms.uris {
             cx.topics.remove(&Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
         }
-        cx.notice(Notice::SessionEnded(session.id(), session.epoch(), reason));
-        cx.emit(Event::SessionEnded { session: session.id(), reason });
+        session
     }
 
     pub(super) fn next_session_deadline(&self) -> Option<Instant> {

@@ -12,7 +12,7 @@ use crate::admission::Forms;
 use crate::auth::Principal;
 use crate::budget::cost;
 use crate::config::Handshake;
-use crate::http::{Frame, Response, ResponseHead};
+use crate::http::{Frame, HostContext, RequestHead, Response, ResponseHead};
 use crate::ids::{CallId, Exchange, SessionId, SessionKey};
 use crate::json::{Json, Raw};
 use crate::message::{Filter, LogLevel, Request, Topic};
@@ -25,6 +25,7 @@ use crate::text::Quoted;
 /// An `initialize` that has passed its checks, for [`Local::open_session`].
 pub(crate) struct Opening {
     message: Envelope,
+    context: HostContext,
     terms: Terms,
     forms: Forms,
     response: Json,
@@ -39,7 +40,7 @@ pub(crate) struct Welcome {
 
 impl Opening {
     pub(crate) fn refuse(&self, refusal: Refusal) -> Refusal {
-        refusal.addressed_to(&self.message)
+        refusal.addressed_to(&self.message).with_context(&self.context)
     }
 }
 
@@ -55,6 +56,7 @@ impl Local {
     pub(super) fn initialize(
         &mut self,
         exchange: Exchange,
+        head: &RequestHead,
         message: &Envelope,
         principal: Option<&Principal>,
         forms: Forms,
@@ -67,6 +69,7 @@ impl Local {
                 return None;
             }
         };
+        self.cx.outcomes.amend(exchange, |it| it.set_terms(Some(terms.revision), None));
         let settings = self.cx.settings();
         let response = wire::result(id, settings.description.initialize_result(terms.revision));
         if settings.handshake != Handshake::Sessions {
@@ -75,23 +78,26 @@ impl Local {
         }
         let limit = settings.limits.session_info_bytes;
         let kept = terms.info.iter().chain([&terms.capabilities]).map(|it| it.as_bytes().len());
-        if kept.sum::<usize>() > limit {
+        let kept = kept.sum::<usize>();
+        let context = head.host_context().clone();
+        let opening = Opening { message: message.clone(), context, terms, forms, response };
+        if kept > limit {
             let refusal = Reason::InvalidMessage.because(format!(
                 "capabilities and clientInfo are larger than {limit} bytes (limits.session_info_bytes)"
             ));
-            self.cx.refuse(exchange, refusal.addressed_to(message));
+            self.cx.refuse(exchange, opening.refuse(refusal));
             return None;
         }
-        Some(Box::new(Opening { message: message.clone(), terms, forms, response }))
+        Some(Box::new(opening))
     }
 
     /// Opens the session, or else refuses the exchange.
     #[cold]
     pub(crate) fn open_session(&mut self, exchange: Exchange, opening: Opening) -> Option<Welcome> {
-        let Opening { message, terms, forms, response } = opening;
+        let Opening { message, context, terms, forms, response } = opening;
         let session = SessionId(self.cx.seed.draw());
         if let Err(refusal) = self.add_session(Session::new(session, terms, 0)) {
-            self.cx.refuse(exchange, refusal.addressed_to(&message));
+            self.cx.refuse(exchange, refusal.addressed_to(&message).with_context(&context));
             return None;
         }
         Some(Welcome { session, forms, response })
@@ -108,6 +114,11 @@ impl Local {
         message: Json,
         session: Option<SessionId>,
     ) {
+        self.cx.finish(exchange, |outcome| {
+            outcome.set_terms(outcome.revision(), session);
+            outcome.set_status(200);
+            outcome.set_message_sent(&message);
+        });
         let mut response = match forms {
             Forms::Events => {
                 self.cx.exchanges.send_frame(exchange, Frame::message(None, message.into()));
@@ -142,7 +153,7 @@ impl Local {
         if !topic.is_offered(&self.cx.settings().description) {
             return Err(Error::method_not_found(request.method()));
         }
-        self.calls.offer_listen(&mut self.cx, call, request, Filter::only(topic));
+        self.calls.offer_listen(&mut self.cx, call, request, Filter::of([topic]));
         Ok(())
     }
 
@@ -158,24 +169,30 @@ impl Local {
             )));
         }
         if let Some(key) = self.streams[call.stream()].session() {
-            let limit = self.limits().filter_bytes;
-            let session = &self.cx.sessions[key];
-            let Terms { uris, owner, .. } = session.terms();
-            if !uris.contains(&uri) && session.uri_bytes() + spelled(&uri) > limit {
-                return Err(Error::invalid_params(format!(
-                    "the session's URIs would be larger than {limit} bytes (limits.filter_bytes)"
-                )));
-            }
-            let owner = owner.clone();
-            if !uris.contains(&uri) {
-                self.free_session_memory(&owner, cost::topics((1, spelled(&uri))))
-                    .map_err(|refusal| Error::internal(refusal.to_string()))?;
-            }
-            self.cx.topics.add(&topic, &owner, Subscriber::Session(key));
-            self.cx.sessions.add_uri(key, uri);
-            self.terms_changed(key);
+            self.add_uri(key, uri)?;
         }
         Ok(Json::empty_object())
+    }
+
+    pub(super) fn add_uri(&mut self, key: SessionKey, uri: Arc<str>) -> Result<(), Error> {
+        let limit = self.limits().filter_bytes;
+        let session = &self.cx.sessions[key];
+        let Terms { uris, owner, .. } = session.terms();
+        if uris.contains(&uri) {
+            return Ok(());
+        }
+        if session.uri_bytes() + spelled(&uri) > limit {
+            return Err(Error::invalid_params(format!(
+                "the session's URIs would be larger than {limit} bytes (limits.filter_bytes)"
+            )));
+        }
+        let owner = owner.clone();
+        self.free_session_memory(&owner, cost::topics((1, spelled(&uri))))
+            .map_err(|refusal| Error::internal(refusal.to_string()))?;
+        self.cx.topics.add(&Topic::Resource(uri.clone()), &owner, Subscriber::Session(key));
+        self.cx.sessions.add_uri(key, uri);
+        self.terms_changed(key);
+        Ok(())
     }
 
     pub(super) fn unsubscribe_uri(

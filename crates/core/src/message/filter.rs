@@ -93,8 +93,8 @@ impl Filter {
         (self.topics.len() + self.extensions.len(), bytes)
     }
 
-    pub(crate) fn only(topic: Topic) -> Self {
-        Self { topics: BTreeSet::from([topic]), extensions: BTreeMap::new() }
+    pub(crate) fn of(topics: impl IntoIterator<Item = Topic>) -> Self {
+        Self { topics: topics.into_iter().collect(), extensions: BTreeMap::new() }
     }
 
     /// The honoured part, as the acknowledgement states it.

@@ -142,7 +142,7 @@ impl Request {
         self.0.client.revision
     }
 
-    /// Whose token came with the request, if the server requires one.
+    /// Whose token came with the request, if the server verifies tokens and there was one.
     pub fn principal(&self) -> Option<&Principal> {
         self.0.client.principal.as_ref()
     }
@@ -172,9 +172,18 @@ impl Request {
         self.0.client.require(capability)
     }
 
-    /// Fails with [`Error::insufficient_scope`] unless the request's token grants `scope`.
+    /// The principal, or else [`Error::login_required`].
+    pub fn require_login(&self) -> Result<&Principal, Error> {
+        self.principal().ok_or_else(Error::login_required)
+    }
+
+    /// Fails with [`Error::insufficient_scope`] unless the request's token grants `scope`, which
+    /// may list several with spaces between. Each must match exactly.
+    ///
+    /// A response that has begun can no longer be a 403. The [scopes](crate::Tool::scopes) that a
+    /// tool declares are always checked in time.
     pub fn require_scope(&self, scope: &str) -> Result<(), Error> {
-        if !self.principal().is_some_and(|who| who.scopes().any(|granted| granted == scope)) {
+        if !self.principal().is_some_and(|who| who.has_scopes(scope)) {
             return Err(Error::insufficient_scope(scope));
         }
         Ok(())

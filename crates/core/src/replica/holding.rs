@@ -7,6 +7,7 @@ use core::time::Duration;
 
 use super::messages::{Body, DELETED};
 use super::records::{PATIENCE, Write};
+use super::searches::Subject;
 use super::stored::{NOBODY, write_record};
 use super::witness::Outcome;
 use super::{Replica, store_refusal};
@@ -67,13 +68,14 @@ impl Replica {
         reason: SessionEnd,
     ) {
         let write = match reason {
-            SessionEnd::Moved => return,
+            SessionEnd::Moved => return self.end_login(local, id),
             SessionEnd::Expired | SessionEnd::Evicted => Write::Expire,
             SessionEnd::Deleted | SessionEnd::Closed if epoch == 0 => Write::Delete,
             // An earlier holder may only be cut off.
             SessionEnd::Deleted | SessionEnd::Closed => Write::Mark,
         };
         self.records.queue_end(id, write, local.limits());
+        self.end_login(local, id);
         self.welcome(local, id);
     }
 
@@ -93,11 +95,16 @@ impl Replica {
             (_, Outcome::Refused) if self.welcomes.contains(id) => {
                 self.refuse_welcome(local, id, store_refusal())
             }
-            (write, Outcome::Refused) => self.records.keep_refused(id, write),
+            (write, Outcome::Refused) => {
+                self.records.keep_refused(id, write);
+                self.give_up(local, Subject::Login(id), &store_refusal());
+            }
+            (Write::Save, Outcome::Done) if held(local, id, epoch).is_some() => {
+                self.end_login(local, id)
+            }
             // Another replica took this one for dead, and has the session now or has ended it.
             (Write::Save, Outcome::NotAsExpected) => {
-                let key = local.sessions().find(id);
-                if let Some(key) = key.filter(|&key| Some(local.sessions()[key].epoch()) == epoch) {
+                if let Some(key) = held(local, id, epoch) {
                     local.end_session(key, SessionEnd::Moved);
                 }
             }
@@ -128,6 +135,11 @@ impl Replica {
             }
         }
     }
+}
+
+/// The session, if it is here and still has `epoch`.
+fn held(local: &Local, id: SessionId, epoch: Option<u32>) -> Option<SessionKey> {
+    local.sessions().find(id).filter(|&key| Some(local.sessions()[key].epoch()) == epoch)
 }
 
 /// Of the finished streams, all that is kept of those whose client was away, and the end of the rest.

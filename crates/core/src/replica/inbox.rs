@@ -91,11 +91,12 @@ impl Replica {
         &mut self,
         local: &mut Local,
         (node, relay): (u64, u64),
-        head: RequestHead,
+        mut head: RequestHead,
         principal: Option<Principal>,
         body: Bytes,
     ) {
         self.guests.close(local, &mut self.peers, node, relay);
+        local.stamp(&mut head);
         let settings = &local.config().0;
         let cors = Cors::new(&head, settings);
         let admitted = Admission::whole(head, principal, body, settings);

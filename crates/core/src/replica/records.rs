@@ -1,7 +1,7 @@
 //! Keeps the store's records in step with the sessions held here.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::ToString;
 use core::mem;
 use core::time::Duration;
@@ -40,6 +40,8 @@ pub(super) struct Records {
     next_refresh: Option<Instant>,
     /// Whether records that the store may have lost are still being written.
     is_restoring: bool,
+    /// The sessions whose record may still say that they are nobody's.
+    unsaved_logins: BTreeSet<SessionId>,
 }
 
 /// What is to become of a session's record. Each can safely be done twice.
@@ -79,6 +81,19 @@ impl Records {
 
     pub(super) fn has_queued(&self, id: SessionId) -> bool {
         self.queued.contains_key(&id)
+    }
+
+    pub(super) fn await_login(&mut self, id: SessionId) {
+        self.unsaved_logins.insert(id);
+    }
+
+    pub(super) fn awaits_login(&self, id: SessionId) -> bool {
+        self.unsaved_logins.contains(&id)
+    }
+
+    /// Says whether one was awaited.
+    pub(super) fn end_login(&mut self, id: SessionId) -> bool {
+        self.unsaved_logins.remove(&id)
     }
 
     pub(super) fn is_deleting(&self, id: SessionId) -> bool {

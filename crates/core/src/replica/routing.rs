@@ -35,7 +35,12 @@ pub(super) fn subject_of(local: &Local, admitted: &Admitted) -> Option<Subject> 
 
 impl Replica {
     pub(super) fn route(&mut self, local: &mut Local, exchange: Exchange, admitted: Admitted) {
-        if local.life() != Life::Stopped && subject_of(local, &admitted).is_some() {
+        let is_serving = local.life() != Life::Stopped;
+        // If there is no room for a login, the dispatch below says so.
+        if is_serving && let (Ok(true), Some(id)) = (local.log_in(&admitted), admitted.session()) {
+            self.records.await_login(id);
+        }
+        if is_serving && self.awaited_by(local, &admitted).is_some() {
             if let Err(refusal) = local.check_room(exchange, &admitted) {
                 local.refuse(exchange, admitted.refuse(refusal));
                 return self.take_notices(local);
@@ -54,8 +59,29 @@ impl Replica {
         self.take_notices(local);
     }
 
+    /// A replica that took the session over from an older record would let anyone have it. So no
+    /// request is served between a login and its record.
+    fn awaited_by(&self, local: &Local, admitted: &Admitted) -> Option<Subject> {
+        let login = || admitted.session().filter(|&id| self.records.awaits_login(id));
+        subject_of(local, admitted).or_else(|| login().map(Subject::Login))
+    }
+
+    /// The session's record shows its login, or the session has left.
+    pub(super) fn end_login(&mut self, local: &mut Local, id: SessionId) {
+        if self.records.end_login(id) {
+            self.resume(local, Subject::Login(id));
+        }
+    }
+
+    /// Has the requests that waited for `subject` go on.
+    fn resume(&mut self, local: &mut Local, subject: Subject) {
+        for (exchange, waiting) in self.end_search(subject) {
+            self.search(local, exchange, waiting);
+        }
+    }
+
     pub(super) fn search(&mut self, local: &mut Local, exchange: Exchange, waiting: Box<Waiting>) {
-        let Some(subject) = subject_of(local, &waiting.admitted) else {
+        let Some(subject) = self.awaited_by(local, &waiting.admitted) else {
             return self.route(local, exchange, waiting.admitted);
         };
         local.set_deadline(exchange, Some(waiting.until.max(local.now().after(TICK))));
@@ -87,6 +113,7 @@ impl Replica {
             return;
         }
         match subject {
+            Subject::Login(_) => {}
             Subject::Asker(node) if self.peers.contains(node) => {
                 self.relay_waiters(local, subject, node)
             }
@@ -187,9 +214,7 @@ impl Replica {
                 self.taken_over += 1;
                 local.restore_streams(key, replay);
                 local.resynchronise_session(key);
-                for (exchange, waiting) in self.end_search(subject) {
-                    self.search(local, exchange, waiting);
-                }
+                self.resume(local, subject);
             }
         }
     }
@@ -241,7 +266,7 @@ impl Replica {
         }
     }
 
-    fn give_up(&mut self, local: &mut Local, subject: Subject, refusal: &Refusal) {
+    pub(super) fn give_up(&mut self, local: &mut Local, subject: Subject, refusal: &Refusal) {
         for (exchange, waiting) in self.end_search(subject) {
             local.refuse(exchange, waiting.admitted.refuse(refusal.clone()));
         }

@@ -125,6 +125,11 @@ impl Envelope {
         }
     }
 
+    /// The bytes of its text.
+    pub(crate) fn len(&self) -> usize {
+        self.text.as_bytes().len()
+    }
+
     /// It is empty in a response.
     pub(crate) fn method_name(&self) -> &str {
         let sent = || self.method_name.as_ref().map_or("", |name| name.as_str(&self.text));

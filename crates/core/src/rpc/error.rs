@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
+use core::time::Duration;
 
 use crate::json::{Json, JsonError, Object, Raw};
 use crate::text::Quoted;
@@ -26,9 +27,20 @@ struct Inner {
     code: i64,
     message: String,
     data: Option<Json>,
-    scope: Option<String>,
-    /// It is one of the transport's own checks, which a handler has only run.
-    is_invalid_message: bool,
+    cause: Cause,
+}
+
+/// What an error stands for beyond its code, which decides its HTTP status.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Plain,
+    /// One of the transport's own checks, which a handler has only run.
+    InvalidMessage,
+    Login,
+    /// All that the call needs, with spaces between.
+    Scopes(String),
+    /// The seconds to wait.
+    Rate(u64),
 }
 
 impl Error {
@@ -44,13 +56,7 @@ impl Error {
 
     /// An error with any code. MCP reserves -32000 to -32099.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self(Box::new(Inner {
-            code,
-            message: message.into(),
-            data: None,
-            scope: None,
-            is_invalid_message: false,
-        }))
+        Self(Box::new(Inner { code, message: message.into(), data: None, cause: Cause::Plain }))
     }
 
     /// -32601: the server has no such method.
@@ -76,12 +82,24 @@ impl Error {
 
     /// The token lacks `scope`, which may list several with spaces between.
     ///
-    /// If the response has not begun it becomes a 403, on which a client asks for more scope.
+    /// If the response has not begun it becomes a 403, on which a client asks for more scope. A
+    /// client that sent no token gets a 401.
     pub fn insufficient_scope(scope: &str) -> Self {
         let message = format!("the bearer token needs the scope {}", Quoted(scope));
-        let mut error = Self::new(Self::INVALID_REQUEST, message);
-        error.0.scope = Some(scope.into());
-        error
+        Self::caused(Cause::Scopes(scope.into()), message)
+    }
+
+    /// The caller must log in. If the response has not begun it becomes the 401 that starts that.
+    pub fn login_required() -> Self {
+        Self::caused(Cause::Login, "this call needs a bearer token; log in first".into())
+    }
+
+    /// The caller is over its rate, and may try again after `wait`.
+    ///
+    /// If the response has not begun it becomes a 429 with `Retry-After`.
+    pub fn too_many_requests(wait: Duration) -> Self {
+        let seconds = wait.as_secs().saturating_add((wait.subsec_nanos() > 0).into()).max(1);
+        Self::caused(Cause::Rate(seconds), format!("too many requests; try again in {seconds} s"))
     }
 
     /// Attaches `data`.
@@ -107,17 +125,17 @@ impl Error {
     }
 
     pub(crate) fn invalid_message(message: String) -> Self {
+        Self::caused(Cause::InvalidMessage, message)
+    }
+
+    fn caused(cause: Cause, message: String) -> Self {
         let mut error = Self::new(Self::INVALID_REQUEST, message);
-        error.0.is_invalid_message = true;
+        error.0.cause = cause;
         error
     }
 
-    pub(crate) fn is_invalid_message(&self) -> bool {
-        self.0.is_invalid_message
-    }
-
-    pub(crate) fn scope(&self) -> Option<&str> {
-        self.0.scope.as_deref()
+    pub(crate) fn cause(&self) -> &Cause {
+        &self.0.cause
     }
 
     pub(crate) fn with_code(mut self, code: i64) -> Self {

@@ -6,6 +6,7 @@ mod method;
 pub(crate) mod wire;
 
 pub(crate) use self::envelope::{Envelope, Field, Invalid, Kind, Unreadable};
+pub(crate) use self::error::Cause;
 pub use self::error::Error;
 pub(crate) use self::method::Method;
 

@@ -102,7 +102,7 @@ impl Session {
         self.uri_bytes
     }
 
-    /// How often it has moved to another process.
+    /// How often it has moved to another process, or to a principal.
     pub(crate) fn epoch(&self) -> u32 {
         self.epoch
     }

@@ -15,6 +15,7 @@ use crate::http::{Action, HttpEvent, RequestHead, Response};
 use crate::ids::Exchange;
 use crate::local::{Local, Puller};
 use crate::replication::{Factory, Replication};
+use crate::rpc::Error;
 use crate::seed::Seed;
 use crate::stats::Stats;
 use crate::time::{Instant, Now, earliest};
@@ -65,6 +66,22 @@ impl Transport {
         }
     }
 
+    /// Answers [`Event::Head`].
+    ///
+    /// An error refuses the request with 403, or with 503 if it is [internal](Error::internal).
+    /// [`Error::too_many_requests`] and [`Error::login_required`] keep their own statuses.
+    pub fn answer_head(
+        &mut self,
+        now: Now,
+        exchange: Exchange,
+        verdict: Result<(), Error>,
+    ) -> Result<(), CommandError> {
+        if let Some(admitted) = self.at(now).answer_head(exchange, verdict)? {
+            self.serve(exchange, admitted);
+        }
+        Ok(())
+    }
+
     /// Answers [`Event::Token`]. A principal whose token has expired is refused.
     pub fn answer_token(
         &mut self,
@@ -111,6 +128,12 @@ impl Transport {
         {
             replica.shutdown(&mut self.local);
         }
+    }
+
+    /// Sets whether each request that begins from now on ends in an [`Event::Finished`]. Off at
+    /// first. None is left out, so they must be polled.
+    pub fn report_outcomes(&mut self, is_on: bool) {
+        self.local.report_outcomes(is_on);
     }
 
     /// The next thing for the application to answer or know.

@@ -94,14 +94,16 @@ fn the_metadata_is_served_without_a_token() {
 #[test]
 fn a_handler_can_ask_for_more_scope() {
     let mut server = Server::new(protected(config()));
-    for request in [call(), Client::new(JUNE).call()] {
+    // A handshake-era client asks for exactly what it is told, and must not lose what it has.
+    for (request, scopes) in [(call(), "write"), (Client::new(JUNE).call(), "read write")] {
         let call = server.start(bearer(request, "ann"));
         assert_eq!(call.request.require_scope("read"), Ok(()));
         server.fail(&call, call.request.require_scope("write").unwrap_err());
 
         let response = server.response(call.conn);
         assert_eq!((response.verdict(), &response.json()["id"]), (refused(403), &json!(1)));
-        let challenge = format!(r#"Bearer error="insufficient_scope", scope="write", {METADATA}"#);
+        let challenge =
+            format!(r#"Bearer error="insufficient_scope", scope="{scopes}", {METADATA}"#);
         assert_eq!(response.header("www-authenticate"), Some(&*challenge));
     }
 }

@@ -31,6 +31,11 @@ pub(crate) fn protected(config: ConfigBuilder) -> ConfigBuilder {
     config.authorization(resource.issuer("https://issuer.example").scope("read"))
 }
 
+/// The same, where a token is optional.
+pub(crate) fn public(config: ConfigBuilder) -> ConfigBuilder {
+    config.authorization(Authorization::new("https://mcp.example/mcp").scope("read").optional())
+}
+
 pub(crate) fn progress(done: u32) -> Notification {
     Notification::progress(done.into(), None, None)
 }

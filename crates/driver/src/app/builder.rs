@@ -1,23 +1,24 @@
 //! Puts a server together.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use mcp_sansio::{
-    Config, ConfigBuilder, ConfigError, Principal, RequestHead, Response, Seed, Token, TokenError,
+    Config, ConfigBuilder, ConfigError, Error, Outcome, Principal, RequestHead, Response, Seed,
+    Token, TokenError,
 };
 
 use super::blocking::unblock;
 use super::cluster::{Backend, Port};
-use super::handler::{AnyHandler, Boxed};
+use super::handler::Erased;
+use super::hooks::Hooks;
 use super::server::Server;
 use crate::env::ReadClocks;
 
-pub(crate) type Verifier =
-    Box<dyn Fn(&Server, Token) -> Boxed<Result<Principal, TokenError>> + Send + Sync>;
 pub(crate) type StartBackend = Box<dyn FnOnce(Port) + Send>;
-pub(crate) type Route = Box<dyn Fn(&Server, &RequestHead) -> Response + Send + Sync>;
 
 pub(crate) struct NewBackend {
     pub(crate) start: StartBackend,
@@ -25,7 +26,7 @@ pub(crate) struct NewBackend {
     configure: fn(ConfigBuilder) -> ConfigBuilder,
 }
 
-/// Builds a [`Server`] that verifies tokens, has routes of its own, or has replicas.
+/// Builds a [`Server`] that verifies tokens, has routes or hooks of its own, or has replicas.
 ///
 /// ```
 /// # use mcp_sansio_driver::api::*;
@@ -37,9 +38,8 @@ pub(crate) struct NewBackend {
 #[must_use]
 pub struct ServerBuilder {
     pub(crate) config: Config,
-    pub(crate) handler: Arc<dyn AnyHandler>,
-    pub(crate) verifier: Option<Verifier>,
-    pub(crate) routes: Vec<(String, Route)>,
+    pub(crate) handler: Arc<dyn Erased>,
+    pub(crate) hooks: Hooks,
     pub(crate) backend: Option<NewBackend>,
     pub(crate) environment: Option<(Seed, ReadClocks)>,
 }
@@ -70,7 +70,7 @@ impl ServerBuilder {
     where
         R: Future<Output = Result<Principal, TokenError>> + Send + 'static,
     {
-        self.verifier = Some(Box::new(move |_, token| Box::pin(verify(token))));
+        self.hooks.verifier = Some(Box::new(move |_, token| Box::pin(verify(token))));
         self
     }
 
@@ -80,7 +80,7 @@ impl ServerBuilder {
         verify: impl Fn(Token) -> Result<Principal, TokenError> + Send + Sync + 'static,
     ) -> Self {
         let verify = Arc::new(verify);
-        self.verifier = Some(Box::new(move |server, token| {
+        self.hooks.verifier = Some(Box::new(move |server, token| {
             let (server, verify) = (server.clone(), verify.clone());
             Box::pin(async move { unblock(&server, move || verify(token)).await })
         }));
@@ -89,11 +89,59 @@ impl ServerBuilder {
 
     /// Answers every request for `path`, such as `/healthz`. It needs no token, and must not block.
     pub fn route(
-        mut self,
+        self,
         path: &str,
         answer: impl Fn(&Server, &RequestHead) -> Response + Send + Sync + 'static,
     ) -> Self {
-        self.routes.push((path.to_owned(), Box::new(answer)));
+        self.route_async(path, move |server, head| ready(answer(&server, &head)))
+    }
+
+    /// The same with a function that may wait, for up to `Limits::decision_time`.
+    pub fn route_async<R>(
+        mut self,
+        path: &str,
+        answer: impl Fn(Server, RequestHead) -> R + Send + Sync + 'static,
+    ) -> Self
+    where
+        R: Future<Output = Response> + Send + 'static,
+    {
+        let answer = Box::new(move |server, head| Box::pin(answer(server, head)) as _);
+        self.hooks.routes.push((path.to_owned(), answer));
+        self
+    }
+
+    /// Checks each request to the endpoint, before its token is verified and its body is read.
+    /// [`Peer::of`](crate::api::Peer::of) gives the head's peer. Several checks run in order.
+    ///
+    /// An error refuses the request with 403, or with 503 if it is [internal](Error::internal).
+    /// [`Error::too_many_requests`] and [`Error::login_required`] keep their own statuses.
+    pub fn check_heads<R>(
+        mut self,
+        check: impl Fn(RequestHead) -> R + Send + Sync + 'static,
+    ) -> Self
+    where
+        R: Future<Output = Result<(), Error>> + Send + 'static,
+    {
+        self.hooks.checks.push(Box::new(move |head| Box::pin(check(head))));
+        self
+    }
+
+    /// Shows `observe` how each request has ended, whoever answered it. It must not block. Several
+    /// can be given, say one for metrics and one for an audit log.
+    pub fn on_outcome(mut self, observe: impl Fn(&Outcome) + Send + Sync + 'static) -> Self {
+        self.hooks.observers.push(Box::new(observe));
+        self
+    }
+
+    /// Gives `adopt` each new span whose request has a `traceparent`, to make that its parent.
+    ///
+    /// The map has `traceparent`, `tracestate` and `baggage`, from `_meta` or else from the
+    /// headers. An OpenTelemetry propagator extracts from it as it is.
+    pub fn trace_parent(
+        mut self,
+        adopt: impl Fn(&tracing::Span, &HashMap<String, String>) + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.trace_parent = Some(Box::new(adopt));
         self
     }
 
@@ -117,19 +165,20 @@ impl ServerBuilder {
 
     /// For the testkit's client.
     #[doc(hidden)]
-    pub fn requires_token(&self) -> bool {
-        self.config.requires_token()
+    pub fn verifies_tokens(&self) -> bool {
+        self.config.verifies_tokens()
     }
 
     /// Checks that the parts fit together.
     pub fn build(mut self) -> Result<Server, BuildError> {
-        match (self.config.requires_token(), &self.verifier) {
+        match (self.config.verifies_tokens(), &self.hooks.verifier) {
             (true, None) => return Err(BuildError::NoVerifier),
             (false, Some(_)) => return Err(BuildError::NoAuthorization),
             _ => {}
         }
-        let paths = self.routes.iter().map(|(path, _)| path);
+        let paths = self.hooks.routes.iter().map(|(path, _)| path);
         let mut config = paths.fold(self.config.to_builder(), |config, path| config.route(path));
+        config = config.check_heads(!self.hooks.checks.is_empty());
         if let Some(backend) = &self.backend {
             config = (backend.configure)(config);
         }

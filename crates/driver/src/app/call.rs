@@ -133,7 +133,7 @@ impl Call {
 
     /// Sleeps on whichever runtime serves the call.
     pub async fn sleep(&self, duration: Duration) {
-        self.server().env().sleep(duration).await;
+        self.server().sleep(duration).await;
     }
 
     /// Whether the call has been cancelled or answered.

@@ -4,9 +4,10 @@ use std::future::ready;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use mcp_sansio::{Error, Filter, Json, Request, SessionEnd, SessionId};
+use mcp_sansio::{Error, Filter, Json, Principal, Request, SessionEnd, SessionId};
 
 use super::call::Call;
+use super::middleware::AnyHandler;
 use super::server::WeakServer;
 use super::subscription::Subscription;
 
@@ -67,6 +68,35 @@ pub trait Handler: Send + Sync + 'static {
     /// Learns that a session is over, after `session_opened` has returned. It must not block.
     fn session_ended(&self, _session: SessionId, _reason: SessionEnd) {}
 
+    /// Learns that a session which began without a token is now `principal`'s. It must not block.
+    fn session_logged_in(&self, _session: SessionId, _principal: &Principal) {}
+
+    /// Puts `middleware` around each call. Every other hook still reaches this handler.
+    ///
+    /// A caller who lacks the [scopes](mcp_sansio::Tool::scopes) of a tool is refused first.
+    ///
+    /// ```
+    /// # use mcp_sansio_driver::api::*;
+    /// let members_only = Tools::new().around(async |call, next| {
+    ///     call.require_login()?;
+    ///     next.call(call).await
+    /// });
+    /// ```
+    fn around<F, R>(self, middleware: F) -> AnyHandler
+    where
+        Self: Sized,
+        F: Fn(Call, AnyHandler) -> R + Send + Sync + 'static,
+        R: Future<Output = Result<Json, Error>> + Send + 'static,
+    {
+        AnyHandler::new(self).wrap(middleware)
+    }
+
+    /// The part of [`call`](Self::call) that refuses a caller, which middleware comes after.
+    #[doc(hidden)]
+    fn check_access(&self, _request: &Request) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// [`call`](Self::call) as a boxed future that has run none of the application's code. A
     /// handler that only picks another gives that one's box, and saves its own.
     #[doc(hidden)]
@@ -91,7 +121,7 @@ where
 pub(crate) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// A [`Handler`] of any type. None of its code runs until a future is polled.
-pub(crate) trait AnyHandler: Send + Sync {
+pub(crate) trait Erased: Send + Sync {
     fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>>;
     fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>>;
     fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>>;
@@ -99,9 +129,11 @@ pub(crate) trait AnyHandler: Send + Sync {
     fn subscription_opened(&self, subscription: Subscription);
     fn session_opened(&self, session: SessionId);
     fn session_ended(&self, session: SessionId, reason: SessionEnd);
+    fn session_logged_in(&self, session: SessionId, principal: &Principal);
+    fn check_access(&self, request: &Request) -> Result<(), Error>;
 }
 
-impl<H: Handler> AnyHandler for H {
+impl<H: Handler> Erased for H {
     fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
         self.boxed_call(call)
     }
@@ -128,5 +160,13 @@ impl<H: Handler> AnyHandler for H {
 
     fn session_ended(&self, session: SessionId, reason: SessionEnd) {
         Handler::session_ended(self, session, reason);
+    }
+
+    fn session_logged_in(&self, session: SessionId, principal: &Principal) {
+        Handler::session_logged_in(self, session, principal);
+    }
+
+    fn check_access(&self, request: &Request) -> Result<(), Error> {
+        Handler::check_access(self, request)
     }
 }

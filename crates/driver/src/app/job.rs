@@ -15,7 +15,7 @@ use super::call::Call;
 use super::handler::Boxed;
 use super::place::Place;
 use super::subscription::Subscription;
-use super::telemetry;
+use super::{hooks, telemetry};
 use crate::env::Waiter;
 
 /// It always answers, even if it panics or is dropped.
@@ -33,6 +33,7 @@ enum Work {
     Listen(CallId, Boxed<Result<Filter, Error>>, Option<(SubscriptionId, Request)>),
     Token(Exchange, Boxed<Result<Principal, TokenError>>),
     Route(Exchange, Boxed<Response>),
+    Head(Exchange, Boxed<Result<(), Error>>),
 }
 
 impl Job {
@@ -41,25 +42,29 @@ impl Job {
         let handler = || server.0.handler.clone();
         let (span, work) = match event {
             Event::Request { call, request, .. } => (
-                telemetry::span(&request),
+                telemetry::span(server, &request),
                 Work::Call(call, handler().call(Call::new(place, call, request))),
             ),
             Event::Notification { call, request, .. } => (
-                telemetry::span(&request),
+                telemetry::span(server, &request),
                 Work::Notification(call, handler().notification(request)),
             ),
             Event::Listen { call, request, filter, subscription, .. } => {
                 let opens = subscription.map(|id| (id, request.clone()));
                 (
-                    telemetry::span(&request),
+                    telemetry::span(server, &request),
                     Work::Listen(call, handler().listen(request, filter), opens),
                 )
             }
-            Event::Token { exchange, token, .. } => {
-                (Span::none(), Work::Token(exchange, server.verify(token)))
-            }
+            Event::Token { exchange, token, .. } => (
+                Span::none(),
+                Work::Token(exchange, Box::pin(hooks::verify(server.clone(), token))),
+            ),
             Event::Route { exchange, head, .. } => {
-                (Span::none(), Work::Route(exchange, server.route(head)))
+                (Span::none(), Work::Route(exchange, Box::pin(hooks::route(server.clone(), head))))
+            }
+            Event::Head { exchange, head, .. } => {
+                (Span::none(), Work::Head(exchange, Box::pin(hooks::check(server.clone(), head))))
             }
             other => {
                 note(place, other);
@@ -104,7 +109,7 @@ impl Job {
             None => {}
             Some(Work::Call(call, future)) => {
                 let outcome = ready!(step(future, cx)).unwrap_or_else(failed);
-                telemetry::outcome(&self.span, outcome.as_ref());
+                telemetry::answered(&self.span, outcome.as_ref());
                 answer(place, now(), *call, |it, now| it.respond(now, *call, outcome));
             }
             Some(Work::Notification(call, future)) => {
@@ -128,6 +133,10 @@ impl Job {
             Some(Work::Route(exchange, future)) => {
                 let response = ready!(step(future, cx)).unwrap_or(Response::empty(500));
                 place.command(|it, now| it.answer_route(now, *exchange, response).ok());
+            }
+            Some(Work::Head(exchange, future)) => {
+                let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
+                place.command(|it, now| it.answer_head(now, *exchange, verdict).ok());
             }
         }
         self.discard();
@@ -175,7 +184,7 @@ fn note(place: &Place, event: Event) {
     let handler = &place.server().0.handler;
     let mut next = Some(event);
     while let Some(event) = next {
-        telemetry::event(&event);
+        telemetry::event(place.server(), &event);
         let session = match event {
             Event::SessionOpened { session, .. } => {
                 contain(|| handler.session_opened(session));
@@ -184,6 +193,16 @@ fn note(place: &Place, event: Event) {
             Event::SessionEnded { session, reason, .. } => {
                 contain(|| handler.session_ended(session, reason));
                 session
+            }
+            Event::SessionLoggedIn { session, principal, .. } => {
+                contain(|| handler.session_logged_in(session, &principal));
+                session
+            }
+            Event::Finished(outcome) => {
+                for observe in &place.server().0.hooks.observers {
+                    contain(|| observe(&outcome));
+                }
+                return;
             }
             _ => return,
         };
@@ -205,6 +224,6 @@ fn step<T>(future: &mut Boxed<T>, cx: Option<&mut Context<'_>>) -> Poll<Option<T
 }
 
 /// Runs the application's code. The panic hook has already shown what a panic said.
-fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).inspect_err(|_| telemetry::panicked()).ok()
 }

@@ -25,6 +25,7 @@ impl Place {
 
     pub(crate) fn front(server: &Server, link: LinkKey) -> Self {
         let mut transport = Transport::front(server.config().clone(), server.env().fork_seed());
+        transport.report_outcomes(server.wants_outcomes());
         if let Some(since) = server.links().shutdown_since() {
             transport.shutdown(since);
         }

@@ -1,19 +1,24 @@
 //! What all connections of a server share.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
+use std::task::Poll;
+use std::time::Duration;
 
 use mcp_sansio::{
-    Audience, Change, Config, Error, Json, Notification, Now, Principal, RequestHead, Response,
-    Seed, SessionId, Stats, Token, TokenError, Transport,
+    Audience, Change, Config, Error, Json, Notification, Now, Seed, SessionId, Stats, Transport,
 };
 
-use super::builder::{BuildError, Route, ServerBuilder, StartBackend, Verifier};
+use super::builder::{BuildError, ServerBuilder, StartBackend};
 use super::call::Ended;
-use super::handler::{AnyHandler, Boxed, Handler};
+use super::handler::{Erased, Handler};
+use super::hooks::Hooks;
+use super::job::contain;
 use super::place::Place;
 use super::question;
+use super::telemetry::{self, Quota};
 use crate::cell::{Common, Links};
 use crate::env::{Env, Mutex, ReadClocks};
 
@@ -47,9 +52,9 @@ impl WeakServer {
 
 pub(crate) struct Shared {
     config: Config,
-    pub(crate) handler: Arc<dyn AnyHandler>,
-    verifier: Option<Verifier>,
-    routes: Vec<(String, Route)>,
+    pub(crate) handler: Arc<dyn Erased>,
+    pub(super) hooks: Hooks,
+    pub(super) quota: Quota,
     env: Env,
     /// The backend, until there is a runtime for the work that it brings.
     pub(super) backend: Mutex<Option<StartBackend>>,
@@ -68,8 +73,7 @@ impl Server {
         ServerBuilder {
             config,
             handler: Arc::new(handler),
-            verifier: None,
-            routes: Vec::new(),
+            hooks: Hooks::default(),
             backend: None,
             environment: None,
         }
@@ -115,6 +119,25 @@ impl Server {
         self.command(|transport, now| transport.close_session(now, session)).map_err(|_| Ended)
     }
 
+    /// Runs `task` in the background, on whichever runtime serves the server, from when one does.
+    ///
+    /// A shutdown does not wait for it. [`shutting_down`](Self::shutting_down) tells it of one.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let mut task = Box::pin(task);
+        let contained =
+            poll_fn(move |cx| contain(|| task.as_mut().poll(cx)).unwrap_or(Poll::Ready(())));
+        self.env().spawn(Box::pin(contained));
+    }
+
+    /// Sleeps on that runtime.
+    ///
+    /// # Panics
+    ///
+    /// If no adapter serves the server yet. In a [spawned](Self::spawn) task, one does.
+    pub async fn sleep(&self, duration: Duration) {
+        self.env().sleep(duration).await;
+    }
+
     /// Counts of what the server holds. A call that never has to wait is not in them.
     pub fn stats(&self) -> Stats {
         self.0.common.stats()
@@ -143,8 +166,8 @@ impl Server {
             common: Common::new(Transport::new(parts.config.clone(), env.fork_seed())),
             config: parts.config,
             handler: parts.handler,
-            verifier: parts.verifier,
-            routes: parts.routes,
+            hooks: parts.hooks,
+            quota: Quota::default(),
             env,
             backend: Mutex::new(parts.backend.map(|backend| backend.start)),
             is_ready: AtomicBool::new(true),
@@ -167,23 +190,9 @@ impl Server {
         self.0.env.now()
     }
 
-    pub(crate) fn verify(&self, token: Token) -> Boxed<Result<Principal, TokenError>> {
-        let server = self.clone();
-        Box::pin(async move {
-            let verify =
-                server.0.verifier.as_ref().expect("a server that requires tokens has a verifier");
-            verify(&server, token).await
-        })
-    }
-
-    pub(crate) fn route(&self, head: RequestHead) -> Boxed<Response> {
-        let server = self.clone();
-        Box::pin(async move {
-            let wanted = head.path().trim_end_matches('/');
-            let route =
-                server.0.routes.iter().find(|(path, _)| path.trim_end_matches('/') == wanted);
-            route.map_or(Response::empty(404), |(_, answer)| answer(&server, &head))
-        })
+    /// Whether a transport is to report outcomes. The library's own methods get their spans so.
+    pub(crate) fn wants_outcomes(&self) -> bool {
+        !self.0.hooks.observers.is_empty() || telemetry::has_spans()
     }
 
     pub(crate) fn command<T>(&self, command: impl FnOnce(&mut Transport, Now) -> T) -> T {

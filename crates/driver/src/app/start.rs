@@ -15,6 +15,8 @@ pub fn start<R: Runtime>(server: &Server, runtime: impl FnOnce() -> R) {
     if !server.env().start(runtime) {
         return;
     }
+    let wants_outcomes = server.wants_outcomes();
+    server.command(|shared, _| shared.report_outcomes(wants_outcomes));
     let weak = server.downgrade();
     let mut alarm = Alarm::default();
     server.env().runtime().spawn(Box::pin(poll_fn(move |cx| match weak.upgrade() {

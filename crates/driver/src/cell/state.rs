@@ -303,15 +303,15 @@ impl State {
                 }
             }
             // Hooks run outside the lock, where a later one could overtake an earlier one.
-            Event::SessionOpened { session, .. } | Event::SessionEnded { session, .. } => {
-                match self.hooks.entry(session) {
-                    Entry::Occupied(running) => running.into_mut().push_back(event),
-                    Entry::Vacant(idle) => {
-                        idle.insert(VecDeque::new());
-                        events.push(event);
-                    }
+            Event::SessionOpened { session, .. }
+            | Event::SessionLoggedIn { session, .. }
+            | Event::SessionEnded { session, .. } => match self.hooks.entry(session) {
+                Entry::Occupied(running) => running.into_mut().push_back(event),
+                Entry::Vacant(idle) => {
+                    idle.insert(VecDeque::new());
+                    events.push(event);
                 }
-            }
+            },
             other => events.push(other),
         }
     }

@@ -27,11 +27,18 @@ pub(crate) struct Env {
     clock: Clock,
     seed: Mutex<Seed>,
     runtime: OnceLock<Box<dyn Runtime>>,
+    /// The tasks that wait for the runtime. It is `None` once they have been spawned.
+    early: Mutex<Option<Vec<Task>>>,
 }
 
 impl Env {
     pub(crate) fn new(seed: Seed, read_clocks: ReadClocks) -> Self {
-        Self { clock: Clock::new(read_clocks), seed: Mutex::new(seed), runtime: OnceLock::new() }
+        Self {
+            clock: Clock::new(read_clocks),
+            seed: Mutex::new(seed),
+            runtime: OnceLock::new(),
+            early: Mutex::new(Some(Vec::new())),
+        }
     }
 
     pub(crate) fn now(&self) -> Now {
@@ -55,7 +62,19 @@ impl Env {
             is_first = true;
             Box::new(runtime())
         });
+        if is_first {
+            let early = lock(&self.early).take();
+            early.into_iter().flatten().for_each(|task| self.runtime().spawn(task));
+        }
         is_first
+    }
+
+    /// Spawns `task` as soon as there is a runtime.
+    pub(crate) fn spawn(&self, task: Task) {
+        if let Some(early) = &mut *lock(&self.early) {
+            return early.push(task);
+        }
+        self.runtime().spawn(task);
     }
 
     pub(crate) fn runtime(&self) -> &dyn Runtime {

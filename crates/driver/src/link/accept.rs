@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -86,6 +87,7 @@ async fn accept_until_shutdown(
     let mut waiter = Waiter::default();
     let mut alarm = Alarm::default();
     let mut paused_until = None;
+    let mut had_room = true;
     poll_fn(|cx| {
         for _ in 0..BURST {
             let has_room = links
@@ -93,6 +95,9 @@ async fn accept_until_shutdown(
                 .is_ready();
             if links.shutdown_since().is_some() {
                 return Poll::Ready(());
+            }
+            if mem::replace(&mut had_room, has_room) && !has_room {
+                telemetry::connection_limit(server);
             }
             if !has_room {
                 return Poll::Pending;
@@ -105,7 +110,7 @@ async fn accept_until_shutdown(
             if let Err(error) = &accepted
                 && !can_go_on(&accepted)
             {
-                telemetry::accept_failed(error);
+                telemetry::accept_failed(server, error);
                 paused_until = Some(server.now().instant() + PAUSE);
             }
         }

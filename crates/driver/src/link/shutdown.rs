@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use crate::app::{Place, Server};
+use crate::app::{Place, Server, telemetry};
 use crate::env::{Alarm, Waiter};
 
 /// How often a shutdown looks at its listeners, and at calls that no connection waits for.
@@ -69,6 +69,7 @@ impl Server {
             }
         })
         .await;
+        telemetry::stopped(self);
     }
 
     /// Whether the shared transport has nothing left to do, or to tell the other replicas.

@@ -260,7 +260,7 @@ impl Link {
                     }
                     Some(Input::Http(_)) => continue,
                     Some(Input::Refused(refusal)) => {
-                        telemetry::refused(&refusal);
+                        telemetry::refused(&self.server, &refusal, Some(&self.peer));
                         continue;
                     }
                     None => return self.jobs.len() > polled,
@@ -275,7 +275,9 @@ impl Link {
                     polled = 0;
                 }
                 Pause::HandedOff(admitted) => handed_off = Some(admitted),
-                Pause::Refused(refusal) => telemetry::refused(&refusal),
+                Pause::Refused(refusal) => {
+                    telemetry::refused(&self.server, &refusal, Some(&self.peer))
+                }
             }
         }
     }

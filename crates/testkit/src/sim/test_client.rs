@@ -68,7 +68,7 @@ impl TestClient {
     /// Builds and starts the server. [`act_as`](Self::act_as) takes the place of its verifier.
     pub fn new(mut server: ServerBuilder) -> Self {
         let principal = Arc::<Mutex<Option<Principal>>>::default();
-        if server.requires_token() {
+        if server.verifies_tokens() {
             let principal = principal.clone();
             server = server
                 .verify_tokens(move |_| ready(lock(&principal).clone().ok_or(TokenError::Invalid)));
@@ -97,7 +97,7 @@ impl TestClient {
     /// Sends a token of `principal` from now on. The server's config must have `authorization`.
     pub fn act_as(&mut self, principal: Principal) -> &mut Self {
         assert!(
-            self.server().config().requires_token(),
+            self.server().config().verifies_tokens(),
             "the server's config has no authorization"
         );
         *lock(&self.principal) = Some(principal);

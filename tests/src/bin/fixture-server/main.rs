@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mcp_sansio_demo::{Failure, exit, run};
-use mcp_sansio_tokio::{Call, Config, Error, Handler, Json, Tools, WeakServer, json};
+use mcp_sansio_tokio::{AnyHandler, Call, Config, Error, Handler, Json, Tools, json};
 
 /// The `count` handlers that are alive.
 static COUNTING: AtomicUsize = AtomicUsize::new(0);
@@ -29,30 +29,24 @@ fn serve() -> Result<(), Failure> {
         "completions": {},
     }));
     let tools = input::add_to(mcp_sansio_demo::tools::add_to(tools::add_to(Tools::new())?)?)?;
-    run(config, Fixture(typed::add_to(tools)?))
+    run(config, typed::add_to(tools)?.otherwise(other_methods).around(watch_counting))
 }
 
-struct Fixture(Tools);
-
-impl Handler for Fixture {
-    async fn call(&self, call: Call) -> Result<Json, Error> {
-        match call.method() {
-            "prompts/list" => Ok(prompts::list()),
-            "prompts/get" => prompts::get(&call),
-            "completion/complete" => prompts::complete(&call),
-            "resources/list" => Ok(resources::list()),
-            "resources/templates/list" => Ok(resources::templates()),
-            "resources/read" => resources::read(&call),
-            _ => {
-                let _alive = (call.target() == Some("count")).then(Counting::new);
-                self.0.call(call).await
-            }
-        }
+async fn other_methods(call: Call) -> Result<Json, Error> {
+    match call.method() {
+        "prompts/list" => Ok(prompts::list()),
+        "prompts/get" => prompts::get(&call),
+        "completion/complete" => prompts::complete(&call),
+        "resources/list" => Ok(resources::list()),
+        "resources/templates/list" => Ok(resources::templates()),
+        "resources/read" => resources::read(&call),
+        other => Err(Error::method_not_found(other)),
     }
+}
 
-    fn attached(&self, server: WeakServer) {
-        self.0.attached(server);
-    }
+async fn watch_counting(call: Call, next: AnyHandler) -> Result<Json, Error> {
+    let _alive = (call.target() == Some("count")).then(Counting::new);
+    next.call(call).await
 }
 
 struct Counting;

@@ -1,6 +1,7 @@
 //! Typed tools with every kind of field, and tools that change the list.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use mcp_sansio_tokio::serde_json::Value;
 use mcp_sansio_tokio::{Answer, BlockingCall, Call, Tool, ToolError, ToolFailure, Tools};
@@ -10,6 +11,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Deserialize, JsonSchema)]
 struct Named {
     name: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Delay {
+    delay_ms: Option<u64>,
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]
@@ -80,7 +86,13 @@ pub(crate) fn add_to(tools: Tools) -> Result<Tools, ToolError> {
         .typed(Tool::new("file_ticket", "Returns its arguments."), async |_: Call, it: Filing| {
             Ok(it)
         })?
-        .typed(Tool::new("survey", "Asks for a form with optional fields."), survey)
+        .typed(Tool::new("survey", "Asks for a form with optional fields."), survey)?
+        .typed(Tool::new("admin", "Needs the scope admin.").scopes("admin"), admin)
+}
+
+async fn admin(call: Call, Delay { delay_ms }: Delay) -> Result<&'static str, ToolFailure> {
+    call.sleep(Duration::from_millis(delay_ms.unwrap_or(0))).await;
+    Ok("administered")
 }
 
 async fn survey(call: Call) -> Result<String, ToolFailure> {

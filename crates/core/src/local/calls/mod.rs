@@ -18,7 +18,7 @@ use self::questions::Questions;
 use self::rounds::Round;
 use super::context::Context;
 use super::streams::Streams;
-use crate::event::{CommandError, Event};
+use crate::event::{CancelReason, CommandError, Event, Outcome};
 use crate::ids::{CallId, QuestionId, StreamId, SubscriptionId};
 use crate::message::{Filter, Request};
 use crate::table::Table;
@@ -38,6 +38,7 @@ pub(super) struct Call {
     questions: Vec<QuestionId>,
     rounds: usize,
     progress: Progress,
+    cancelled: Option<CancelReason>,
 }
 
 /// What a call waits for. It ends from any of these, and its next round is a new call.
@@ -102,6 +103,7 @@ impl Calls {
             questions: Vec::new(),
             rounds: 0,
             progress: Progress::NONE,
+            cancelled: None,
         };
         self.add(streams, call)
     }
@@ -140,6 +142,7 @@ impl Calls {
         filter: &Filter,
     ) {
         let call = self.remove(cx, streams, call);
+        call.report(cx, |outcome| outcome.set_status(200));
         streams.subscribe(cx, call.stream, &call.request, filter);
     }
 
@@ -180,6 +183,18 @@ impl Call {
 
     pub(super) fn request(&self) -> &Request {
         &self.request
+    }
+
+    /// Reports how the call has ended, if that is wanted.
+    #[inline(always)]
+    fn report(&self, cx: &mut Context, amend: impl FnOnce(&mut Outcome)) {
+        if self.request.head().arrival().is_some() {
+            let was_offered = !matches!(self.awaiting, Awaiting::Start);
+            let mut outcome = Outcome::of_call(&self.request, was_offered);
+            outcome.set_cancelled(self.cancelled);
+            amend(&mut outcome);
+            cx.report(outcome);
+        }
     }
 
     /// The one place where `awaiting` changes.

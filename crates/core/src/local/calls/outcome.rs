@@ -3,16 +3,16 @@
 use alloc::string::ToString;
 
 use super::{Answer, Awaiting, Call, Calls};
-use crate::config::Settings;
-use crate::event::{CancelReason, Event};
+use crate::admission::bearer;
+use crate::event::{CancelReason, Event, Outcome};
 use crate::ids::{CallId, SessionId, StreamId};
 use crate::json::{Json, Object, Raw};
 use crate::local::context::Context;
-use crate::local::streams::Streams;
+use crate::local::streams::{Stream, Streams};
 use crate::message::result::Outline;
 use crate::message::{Request, input_requests};
 use crate::refusal::{Reason, Refusal};
-use crate::rpc::{Error, Field, wire};
+use crate::rpc::{Cause, Error, Field, Kind, wire};
 use crate::seal;
 
 impl Calls {
@@ -67,12 +67,11 @@ impl Calls {
         mut error: Error,
     ) {
         let Call { stream, ref request, .. } = self.table[call];
-        let mut refusal = scope_refusal(&error, cx.settings());
+        let resource = cx.settings().resource.as_ref();
+        let mut refusal = bearer::caller_refusal(&error, Some(&request.0.client), resource);
         let Some(id) = request.id() else {
-            streams.note_refusal(
-                stream,
-                refusal.unwrap_or_else(|| Reason::NotificationRefused.with_error(error)),
-            );
+            let refusal = refusal.unwrap_or_else(|| Reason::NotificationRefused.with_error(error));
+            streams.note_refusal(stream, refusal.with_context(request.head().host_context()));
             return self.end(cx, streams, call, None);
         };
         if !request.revision().has_handshake() {
@@ -98,7 +97,9 @@ impl Calls {
         refusal: Refusal,
     ) {
         let call = self.remove(cx, streams, call);
-        streams.refuse(cx, call.stream, refusal.addressed_to(call.request.envelope()));
+        let refusal = refusal.addressed_to(call.request.envelope());
+        call.report(cx, |outcome| outcome.set_refusal(&refusal));
+        streams.refuse(cx, call.stream, refusal.with_context(call.request.head().host_context()));
     }
 
     /// Ends every call of a stream against the application's will.
@@ -148,11 +149,15 @@ impl Calls {
         call: CallId,
         response: Option<Json>,
     ) {
-        let stream = self.remove(cx, streams, call).stream;
-        streams.call_ended(cx, stream, response);
+        let call = self.remove(cx, streams, call);
+        call.report(cx, |outcome| {
+            describe(outcome, &call, &streams[call.stream], response.as_ref())
+        });
+        streams.call_ended(cx, call.stream, response);
     }
 
-    fn announce_cancel(&self, cx: &mut Context, call: CallId, reason: CancelReason) {
+    fn announce_cancel(&mut self, cx: &mut Context, call: CallId, reason: CancelReason) {
+        self.table[call].cancelled = Some(reason);
         if self.owed(call).is_some() {
             cx.emit(Event::Cancelled { call, reason });
         }
@@ -174,7 +179,7 @@ fn seal_state(cx: &mut Context, request: &Request, result: &Json) -> Json {
 fn modern_reason(error: &Error) -> Option<Reason> {
     match error.code() {
         Error::METHOD_NOT_FOUND => Some(Reason::UnknownMethod),
-        _ if error.is_invalid_message() => Some(Reason::InvalidMessage),
+        _ if *error.cause() == Cause::InvalidMessage => Some(Reason::InvalidMessage),
         Error::HEADER_MISMATCH => Some(Reason::HeaderMismatch),
         Error::MISSING_CAPABILITY => Some(Reason::MissingCapability),
         Error::UNSUPPORTED_VERSION => Some(Reason::UnsupportedVersion),
@@ -182,12 +187,17 @@ fn modern_reason(error: &Error) -> Option<Reason> {
     }
 }
 
-fn scope_refusal(error: &Error, settings: &Settings) -> Option<Refusal> {
-    let scope = error.scope()?;
-    let refusal = Reason::InsufficientScope.with_error(error.clone());
-    let Some(resource) = &settings.resource else {
-        return Some(refusal);
-    };
-    let challenge = resource.challenge(Some("insufficient_scope"), Some(scope));
-    Some(refusal.with_header("www-authenticate", challenge))
+#[cold]
+fn describe(outcome: &mut Outcome, call: &Call, stream: &Stream, response: Option<&Json>) {
+    if !stream.has_status() {
+        return;
+    }
+    match (call.request.envelope().kind, stream.refusal()) {
+        (Kind::Notification, Some(refusal)) => outcome.set_refusal(refusal),
+        (Kind::Notification, None) => outcome.set_status(202),
+        _ => outcome.set_status(200),
+    }
+    if let Some(response) = response {
+        outcome.set_message_sent(response);
+    }
 }

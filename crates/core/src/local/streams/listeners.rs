@@ -31,7 +31,7 @@ impl Streams {
             None => {
                 let purpose = if is_listener { Purpose::Listener } else { Purpose::Calls };
                 let revision = cx.sessions[session].terms().revision;
-                let stream = || Stream::new(purpose, exchange, revision, Forms::Events);
+                let stream = || Stream::new(purpose, Some(exchange), revision, Forms::Events);
                 self.insert(cx, stream, Some(session), None)
             }
         };

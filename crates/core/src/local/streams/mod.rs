@@ -94,7 +94,10 @@ impl Streams {
         let stream = &mut self.table[id];
         stream.session = session;
         stream.deadlines.token = deadlines::token_expiry(cx, principal);
-        stream.holder = stream.exchange.and_then(|it| cx.exchanges.holder(it)).cloned();
+        stream.holder = match stream.exchange {
+            Some(exchange) => cx.exchanges.holder(exchange).cloned(),
+            None => cx.holder(principal),
+        };
         self.ledger.replace(stream.holder.as_ref(), Load::NONE, stream.load());
         self.counts.replace(Counts::default(), Counts::of(stream));
         if let Some(session) = session {

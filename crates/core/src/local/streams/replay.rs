@@ -83,7 +83,9 @@ impl Streams {
             EventId::read(header).ok_or_else(|| cannot("Last-Event-ID is not an id of ours"))?;
         let session = &cx.sessions[key];
         if from.stream.epoch < session.epoch() && !session.backlog().continues(from) {
-            return Err(cannot("the call was lost with the replica that ran it"));
+            return Err(cannot(
+                "the call was lost with the replica that ran it, or ended at a login",
+            ));
         }
         let is_in_reach = |id: StreamId| {
             let Stream { position, unsent, calls, .. } = &self.table[id];

@@ -102,19 +102,24 @@ impl Stream {
             is_batch,
             has_requests,
             kept,
-            ..Self::new(Purpose::Calls, exchange, revision, forms)
+            ..Self::new(Purpose::Calls, Some(exchange), revision, forms)
         }
+    }
+
+    /// The stream of a call that the server makes up, and whose messages go nowhere.
+    pub(in crate::local) fn unattended(revision: Revision, kept: usize) -> Self {
+        Self { has_requests: false, kept, ..Self::new(Purpose::Calls, None, revision, Forms::Json) }
     }
 
     pub(super) fn new(
         purpose: Purpose,
-        exchange: Exchange,
+        exchange: Option<Exchange>,
         revision: Revision,
         forms: Forms,
     ) -> Self {
         Self {
             purpose,
-            exchange: Some(exchange),
+            exchange,
             session: None,
             revision,
             forms,
@@ -171,6 +176,20 @@ impl Stream {
 
     pub(in crate::local) fn is_connected(&self) -> bool {
         self.exchange.is_some()
+    }
+
+    /// Whether a stream that has a request was made [unattended](Self::unattended).
+    pub(in crate::local) fn is_unattended(&self) -> bool {
+        !self.has_requests
+    }
+
+    /// Whether its response has a status, or can still get one.
+    pub(in crate::local) fn has_status(&self) -> bool {
+        self.is_open || self.is_connected()
+    }
+
+    pub(in crate::local) fn refusal(&self) -> Option<&Refusal> {
+        self.refusal.as_ref()
     }
 
     /// Whether it can carry more than responses.

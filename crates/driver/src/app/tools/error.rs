@@ -24,6 +24,9 @@ pub enum ToolError {
     /// Both of two registries have a handler for other methods.
     #[error("of two registries that are merged, only one can have an `otherwise`")]
     Otherwise,
+    /// No token could grant the scope.
+    #[error("in the tool {0:?}, the scope {1:?} must be one word of ASCII, without quotes")]
+    Scope(String, String),
 }
 
 impl ToolError {
@@ -32,6 +35,7 @@ impl ToolError {
             DefinitionError::Repeated(name) => Self::Repeated(name),
             DefinitionError::NoSchema(name) => Self::NoSchema(name),
             DefinitionError::Header(name, cause) => Self::Header(name, cause),
+            DefinitionError::Scope(name, scope) => Self::Scope(name, scope),
             _ => Self::Unnamed,
         }
     }

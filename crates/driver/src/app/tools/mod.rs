@@ -19,7 +19,7 @@ use self::handle::OnRepeat;
 pub use self::handle::ToolsHandle;
 use self::registry::{Entry, Rule, Runner};
 use super::call::Call;
-use super::handler::{AnyHandler, Boxed, Handler};
+use super::handler::{Boxed, Erased, Handler};
 use super::server::WeakServer;
 use super::subscription::Subscription;
 
@@ -135,7 +135,7 @@ impl Tools {
         })
     }
 
-    fn fallback(&self) -> Option<Arc<dyn AnyHandler>> {
+    fn fallback(&self) -> Option<Arc<dyn Erased>> {
         self.0.read(|it| it.otherwise.clone())
     }
 }
@@ -188,6 +188,16 @@ impl Handler for Tools {
         if let Some(handler) = self.fallback() {
             handler.session_ended(session, reason);
         }
+    }
+
+    fn session_logged_in(&self, session: SessionId, principal: &Principal) {
+        if let Some(handler) = self.fallback() {
+            handler.session_logged_in(session, principal);
+        }
+    }
+
+    fn check_access(&self, request: &Request) -> Result<(), Error> {
+        self.0.snapshot().check_access(request)
     }
 }
 

@@ -4,11 +4,11 @@ use std::future::ready;
 use std::sync::Arc;
 
 use mcp_sansio::serde_json::Value;
-use mcp_sansio::{Catalogue, CatalogueEntry, Error, Json, Principal, Routed, ToolFailure};
+use mcp_sansio::{Catalogue, CatalogueEntry, Error, Json, Principal, Request, Routed, ToolFailure};
 
 use super::{ToolError, ToolsHandle};
 use crate::app::call::Call;
-use crate::app::handler::{AnyHandler, Boxed};
+use crate::app::handler::{Boxed, Erased};
 use crate::app::server::WeakServer;
 
 pub(super) type Visibility = Arc<dyn Fn(Option<&Principal>, &str) -> bool + Send + Sync>;
@@ -22,7 +22,7 @@ pub(super) struct Registry {
     pub(super) rules: Vec<Rule>,
     /// Whether a tool has ever had a rule, which may be that of another registry.
     pub(super) has_rules: bool,
-    pub(super) otherwise: Option<Arc<dyn AnyHandler>>,
+    pub(super) otherwise: Option<Arc<dyn Erased>>,
     pub(super) servers: Vec<WeakServer>,
     /// Its tools are there now, and so go its changes.
     pub(super) merged_into: Option<ToolsHandle>,
@@ -37,7 +37,7 @@ pub(super) enum Rule {
 
 #[derive(Clone)]
 pub(super) struct Runner {
-    pub(super) handler: Arc<dyn AnyHandler>,
+    pub(super) handler: Arc<dyn Erased>,
     visibility: Vec<Visibility>,
     validators: Vec<Validator>,
 }
@@ -46,9 +46,7 @@ impl Registry {
     /// Of the application's code it runs only the rules.
     #[inline]
     pub(super) fn dispatch(&self, call: Call) -> Boxed<Result<Json, Error>> {
-        let is_visible = |name: &str, runner: &Runner| {
-            runner.visibility.iter().all(|allows| allows(call.principal(), name))
-        };
+        let is_visible = |name: &str, runner: &Runner| runner.is_visible(name, &call);
         let outcome = match (self.catalogue.route_visible(&call, is_visible), &self.otherwise) {
             (Routed::Call(runner), _) => match runner.validate(&call) {
                 Ok(()) => return runner.handler.clone().call(call),
@@ -59,6 +57,17 @@ impl Registry {
             (Routed::Other, None) => Err(Error::method_not_found(call.method())),
         };
         Box::pin(ready(outcome))
+    }
+
+    /// A tool that is hidden must look like none, so it asks for no scope.
+    pub(super) fn check_access(&self, request: &Request) -> Result<(), Error> {
+        let Some(entry) = self.catalogue.called(request) else {
+            return Ok(());
+        };
+        match entry.check_access(request) {
+            Err(error) if entry.value.is_visible(entry.name(), request) => Err(error),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -79,12 +88,17 @@ impl Rule {
 }
 
 impl Runner {
-    pub(super) fn new(handler: Arc<dyn AnyHandler>) -> Self {
+    pub(super) fn new(handler: Arc<dyn Erased>) -> Self {
         Self { handler, visibility: Vec::new(), validators: Vec::new() }
     }
 
     pub(super) fn has_rules(&self) -> bool {
         !self.visibility.is_empty() || !self.validators.is_empty()
+    }
+
+    #[inline]
+    fn is_visible(&self, name: &str, request: &Request) -> bool {
+        self.visibility.iter().all(|allows| allows(request.principal(), name))
     }
 
     #[inline]

@@ -1,6 +1,9 @@
 //! What a transport tells the application, and the ways in which a command can fail.
 
-use crate::auth::Token;
+mod outcome;
+
+pub use self::outcome::Outcome;
+use crate::auth::{Principal, Token};
 use crate::http::RequestHead;
 use crate::ids::{CallId, Exchange, QuestionId, SessionId, SubscriptionId};
 use crate::json::Json;
@@ -34,6 +37,8 @@ pub enum Event {
     },
     /// A client wants to hear of changes, by `subscriptions/listen` or `resources/subscribe`.
     /// Answer with [`answer_listen`](crate::Transport::answer_listen).
+    ///
+    /// After a login, one more `resources/subscribe` has all of the session's URIs in its filter.
     #[non_exhaustive]
     Listen {
         /// Names the request in the answer.
@@ -135,6 +140,26 @@ pub enum Event {
         /// How many since the last such event.
         sessions: usize,
     },
+    /// A request has come to a server that [checks heads](crate::ConfigBuilder::check_heads).
+    /// Answer with [`answer_head`](crate::Transport::answer_head).
+    #[non_exhaustive]
+    Head {
+        /// The exchange that waits.
+        exchange: Exchange,
+        /// The request.
+        head: RequestHead,
+    },
+    /// A session that began without a token now belongs to a principal.
+    #[non_exhaustive]
+    SessionLoggedIn {
+        /// The session.
+        session: SessionId,
+        /// Whose it is.
+        principal: Principal,
+    },
+    /// A request is over. It comes only after
+    /// [`report_outcomes`](crate::Transport::report_outcomes).
+    Finished(Outcome),
 }
 
 /// Why a call was cancelled.
@@ -164,6 +189,9 @@ pub enum CancelReason {
     /// The server was out of memory, and the call's client was among the slowest to read.
     #[error("the server is out of memory, and the client reads too slowly (limits.memory_bytes)")]
     Overloaded,
+    /// The call had no token, and its session has since been taken by a login.
+    #[error("the session's client logged in during the call")]
+    LoggedIn,
 }
 
 /// Why a session ended.

@@ -1,0 +1,105 @@
+//! Whether a request's body is read at all: the application's check of its head, and its token.
+
+use super::Local;
+use super::exchanges::Phase;
+use crate::admission::{Admitted, bearer};
+use crate::auth::{Principal, TokenError};
+use crate::budget::Holder;
+use crate::event::{CommandError, Event};
+use crate::ids::Exchange;
+use crate::refusal::Reason;
+use crate::rpc::Error;
+
+impl Local {
+    #[cold]
+    pub(super) fn offer_head(&mut self, exchange: Exchange) {
+        let head = self.cx.exchanges.change_admission(exchange, |admission| {
+            admission.awaits_check = true;
+            admission.head.clone()
+        });
+        if let Some(head) = head {
+            self.consult(exchange, Event::Head { exchange, head });
+        }
+    }
+
+    pub(crate) fn answer_head(
+        &mut self,
+        exchange: Exchange,
+        verdict: Result<(), Error>,
+    ) -> Result<Option<Admitted>, CommandError> {
+        match self.cx.exchanges.phase(exchange) {
+            Some(Phase::Admitting(admission)) if admission.awaits_check => {}
+            None | Some(Phase::Ending) => return Err(CommandError::Ended),
+            _ => return Err(CommandError::WrongAnswer),
+        }
+        let Err(error) = verdict else {
+            self.cx.exchanges.change_admission(exchange, |it| it.awaits_check = false);
+            return Ok(self.authenticate(exchange));
+        };
+        let refusal = bearer::caller_refusal(&error, None, self.cx.settings().resource.as_ref());
+        let reason = match error.code() {
+            Error::INTERNAL => Reason::Unavailable,
+            _ => Reason::Forbidden,
+        };
+        self.cx.refuse(exchange, refusal.unwrap_or_else(|| reason.with_error(error)));
+        Ok(None)
+    }
+
+    #[inline(always)]
+    pub(super) fn authenticate(&mut self, exchange: Exchange) -> Option<Admitted> {
+        match self.cx.settings().resource {
+            None => self.begin(exchange),
+            Some(_) => self.offer_token(exchange),
+        }
+    }
+
+    fn offer_token(&mut self, exchange: Exchange) -> Option<Admitted> {
+        let Phase::Admitting(admission) = self.cx.exchanges.phase(exchange)? else {
+            return None;
+        };
+        match bearer::token(&admission.head, self.cx.settings().resource.as_ref()?) {
+            Ok(Some(token)) => self.consult(exchange, Event::Token { exchange, token }),
+            Ok(None) => return self.let_in(exchange),
+            Err(refusal) => self.cx.refuse(exchange, refusal),
+        }
+        None
+    }
+
+    pub(crate) fn answer_token(
+        &mut self,
+        exchange: Exchange,
+        verdict: Result<Principal, TokenError>,
+    ) -> Result<Option<Admitted>, CommandError> {
+        let resource = match (self.cx.exchanges.phase(exchange), &self.cx.config.0.resource) {
+            (Some(Phase::Admitting(it)), Some(resource)) if !it.has_begun() && !it.awaits_check => {
+                resource
+            }
+            (None | Some(Phase::Ending), _) => return Err(CommandError::Ended),
+            _ => return Err(CommandError::WrongAnswer),
+        };
+        let now = self.cx.now.since_unix_epoch();
+        let error = match verdict {
+            Ok(principal) if principal.expiry().is_none_or(|at| now < at) => {
+                let holder = Holder::Principal(Principal::owner(Some(&principal)));
+                self.cx.exchanges.set_holder(exchange, holder);
+                self.cx.outcomes.amend(exchange, |it| it.set_principal(Some(&principal)));
+                self.cx.exchanges.change_admission(exchange, |it| it.principal = Some(principal));
+                return Ok(self.let_in(exchange));
+            }
+            Ok(_) => TokenError::Expired,
+            Err(error) => error,
+        };
+        self.cx.refuse(exchange, bearer::token_refusal(error, resource));
+        Ok(None)
+    }
+
+    /// Goes on with a request whose holder is now known, if that has room for it.
+    fn let_in(&mut self, exchange: Exchange) -> Option<Admitted> {
+        let checked = self.check_connection(exchange).and_then(|()| self.check_intake(exchange));
+        if let Err(refusal) = checked {
+            self.cx.refuse(exchange, refusal);
+            return None;
+        }
+        self.begin(exchange)
+    }
+}

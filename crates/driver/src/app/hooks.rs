@@ -1,0 +1,44 @@
+//! The application's functions beside its handler. A future runs none of them until it is polled.
+
+use std::collections::HashMap;
+
+use mcp_sansio::{Error, Outcome, Principal, RequestHead, Response, Token, TokenError};
+use tracing::Span;
+
+use super::handler::Boxed;
+use super::server::Server;
+
+type Verifier = Box<dyn Fn(&Server, Token) -> Boxed<Result<Principal, TokenError>> + Send + Sync>;
+type Route = Box<dyn Fn(Server, RequestHead) -> Boxed<Response> + Send + Sync>;
+type Check = Box<dyn Fn(RequestHead) -> Boxed<Result<(), Error>> + Send + Sync>;
+type Observer = Box<dyn Fn(&Outcome) + Send + Sync>;
+type TraceParent = Box<dyn Fn(&Span, &HashMap<String, String>) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Hooks {
+    pub(super) verifier: Option<Verifier>,
+    pub(super) routes: Vec<(String, Route)>,
+    pub(super) checks: Vec<Check>,
+    pub(super) observers: Vec<Observer>,
+    pub(super) trace_parent: Option<TraceParent>,
+}
+
+pub(super) async fn verify(server: Server, token: Token) -> Result<Principal, TokenError> {
+    let verify = server.0.hooks.verifier.as_ref().expect("a server that takes tokens has one");
+    verify(&server, token).await
+}
+
+pub(super) async fn route(server: Server, head: RequestHead) -> Response {
+    let wanted = head.path().trim_end_matches('/');
+    match server.0.hooks.routes.iter().find(|(path, _)| path.trim_end_matches('/') == wanted) {
+        Some((_, answer)) => answer(server.clone(), head).await,
+        None => Response::empty(404),
+    }
+}
+
+pub(super) async fn check(server: Server, head: RequestHead) -> Result<(), Error> {
+    for check in &server.0.hooks.checks {
+        check(head.clone()).await?;
+    }
+    Ok(())
+}

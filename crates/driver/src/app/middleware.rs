@@ -1,0 +1,98 @@
+//! A handler of any type, and middleware around one.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mcp_sansio::{Error, Filter, Json, Principal, Request, SessionEnd, SessionId};
+
+use super::call::Call;
+use super::handler::{Boxed, Erased, Handler};
+use super::server::WeakServer;
+use super::subscription::Subscription;
+
+/// A [`Handler`] of any type, for a list of handlers or to share one. Clones are the same handler.
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// let pong = AnyHandler::new(|_: Call| async { Ok(text_result("pong")) });
+/// let tools = Tools::new()
+///     .tool(Tool::new("ping", "Answers."), pong.clone())?
+///     .tool(Tool::new("knock", "Answers too."), pong)?;
+/// # Ok::<(), ToolError>(())
+/// ```
+#[derive(Clone)]
+pub struct AnyHandler {
+    /// It takes the calls: the outermost middleware, if there is any.
+    calls: Arc<dyn Erased>,
+    /// It takes everything else, so that no middleware has to pass that on.
+    hooks: Arc<dyn Erased>,
+}
+
+impl AnyHandler {
+    /// Erases the type of `handler`.
+    pub fn new(handler: impl Handler) -> Self {
+        let handler: Arc<dyn Erased> = Arc::new(handler);
+        Self { calls: handler.clone(), hooks: handler }
+    }
+
+    pub(super) fn wrap<F, R>(self, middleware: F) -> Self
+    where
+        F: Fn(Call, Self) -> R + Send + Sync + 'static,
+        R: Future<Output = Result<Json, Error>> + Send + 'static,
+    {
+        let hooks = self.hooks.clone();
+        let wrapped = move |call: Call| {
+            let running = self.hooks.check_access(&call).map(|()| middleware(call, self.clone()));
+            async move { running?.await }
+        };
+        Self { calls: Arc::new(wrapped), hooks }
+    }
+}
+
+impl Handler for AnyHandler {
+    async fn call(&self, call: Call) -> Result<Json, Error> {
+        self.calls.clone().call(call).await
+    }
+
+    fn boxed_call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
+        self.calls.clone().call(call)
+    }
+
+    async fn notification(&self, request: Request) -> Result<(), Error> {
+        self.hooks.clone().notification(request).await
+    }
+
+    async fn listen(&self, request: Request, filter: Filter) -> Result<Filter, Error> {
+        self.hooks.clone().listen(request, filter).await
+    }
+
+    fn attached(&self, server: WeakServer) {
+        self.hooks.attached(server);
+    }
+
+    fn subscription_opened(&self, subscription: Subscription) {
+        self.hooks.subscription_opened(subscription);
+    }
+
+    fn session_opened(&self, session: SessionId) {
+        self.hooks.session_opened(session);
+    }
+
+    fn session_ended(&self, session: SessionId, reason: SessionEnd) {
+        self.hooks.session_ended(session, reason);
+    }
+
+    fn session_logged_in(&self, session: SessionId, principal: &Principal) {
+        self.hooks.session_logged_in(session, principal);
+    }
+
+    fn check_access(&self, request: &Request) -> Result<(), Error> {
+        self.hooks.check_access(request)
+    }
+}
+
+impl fmt::Debug for AnyHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnyHandler").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,101 @@
+//! Every span and log line.
+//!
+//! A client's text is recorded only as a string field, and shortened. Tokens, params and whole
+//! session ids are never recorded.
+
+mod quota;
+mod spans;
+
+use std::io;
+
+use mcp_sansio::{Event, Refusal};
+use tracing::{Level, debug, error, event_enabled, info, warn};
+
+pub(super) use self::quota::Quota;
+use self::quota::{Kind, allows};
+pub(super) use self::spans::{answered, cancelled, has_spans, span};
+use super::peer::Peer;
+use super::server::Server;
+
+const TARGET: &str = "mcp_sansio";
+
+pub(crate) fn event(server: &Server, event: &Event) {
+    match event {
+        Event::Refused(refusal) => refused(server, refusal, refusal.context()),
+        Event::Finished(outcome) => spans::finished(server, outcome),
+        Event::Cancelled { reason, .. } => debug!(target: TARGET, ?reason, "a call was cancelled"),
+        Event::SessionOpened { session, .. } => debug!(target: TARGET, ?session, "a session began"),
+        Event::SessionEnded { session, reason, .. } => {
+            debug!(target: TARGET, ?session, ?reason, "a session ended")
+        }
+        Event::SessionLoggedIn { session, .. } => {
+            debug!(target: TARGET, ?session, "a session's client logged in")
+        }
+        Event::Dropped { session, messages, .. } if may_inform(server, Kind::Dropped) => {
+            info!(target: TARGET, ?session, messages, "messages that no listener fetched were dropped");
+        }
+        Event::PeerJoined { node, .. } => {
+            info!(target: TARGET, node = format_args!("{node:016x}"), "a peer joined")
+        }
+        Event::PeerGone { node, has_left: true, .. } => {
+            info!(target: TARGET, node = format_args!("{node:016x}"), "a peer left")
+        }
+        Event::PeerGone { node, .. } => {
+            warn!(target: TARGET, node = format_args!("{node:016x}"), "a peer was lost")
+        }
+        Event::SessionsTakenOver { sessions, .. } => {
+            info!(target: TARGET, sessions, "sessions were taken over")
+        }
+        _ => {}
+    }
+}
+
+pub(crate) fn refused(server: &Server, refusal: &Refusal, peer: Option<&Peer>) {
+    let (status, reason) = (refusal.status(), refusal.reason());
+    if may_inform(server, Kind::Refused(reason)) {
+        let peer = peer.and_then(Peer::address).map(tracing::field::display);
+        info!(target: TARGET, peer, status, ?reason, "refused: {refusal}");
+    }
+}
+
+/// A cause can quote the client, so it is a string field too.
+#[cfg(feature = "schemars")]
+pub(crate) fn tool_failed(error: &(dyn std::error::Error + 'static)) {
+    let causes = std::iter::successors(Some(error), |it| it.source()).take(16);
+    let causes: Vec<String> = causes.map(|it| format!("{:.1000}", it.to_string())).collect();
+    error!(target: TARGET, cause = causes.join(": "), "a tool failed");
+}
+
+pub(crate) fn panicked() {
+    error!(target: TARGET, "a handler panicked");
+}
+
+pub(crate) fn progress_left_out() {
+    debug!(target: TARGET, "a progress report that did not rise was left out");
+}
+
+pub(crate) fn accept_failed(server: &Server, error: &io::Error) {
+    if may_warn(server, Kind::AcceptFailed) {
+        warn!(target: TARGET, %error, "cannot accept a connection");
+    }
+}
+
+pub(crate) fn connection_limit(server: &Server) {
+    if may_warn(server, Kind::ConnectionLimit) {
+        let limit = server.config().limits().connections;
+        warn!(target: TARGET, limit, "new connections wait until one closes (limits.connections)");
+    }
+}
+
+/// The process may end before the current windows do.
+pub(crate) fn stopped(server: &Server) {
+    quota::count_left_out(server, None);
+}
+
+fn may_inform(server: &Server, kind: Kind) -> bool {
+    event_enabled!(target: TARGET, Level::INFO) && allows(server, kind)
+}
+
+fn may_warn(server: &Server, kind: Kind) -> bool {
+    event_enabled!(target: TARGET, Level::WARN) && allows(server, kind)
+}

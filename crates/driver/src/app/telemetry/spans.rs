@@ -1,0 +1,161 @@
+//! The span of each call, by the OpenTelemetry semantic conventions for MCP.
+
+use std::collections::HashMap;
+
+use mcp_sansio::{Error, Json, Outcome, Request, RequestHead, Revision, SessionId};
+use tracing::field::Empty;
+use tracing::{Level, Span, info_span, span_enabled};
+
+use crate::app::job::contain;
+use crate::app::peer::Peer;
+use crate::app::server::Server;
+
+const TARGET: &str = "mcp_sansio::call";
+/// These codes say that the client sent what cannot be served, which is no error of the server.
+/// The conventions list the first five, and 2026-07-28 gives the others a 400.
+const CLIENT_MISTAKES: [i64; 8] = [-32700, -32600, -32601, -32602, -32002, -32020, -32021, -32022];
+/// The longest value of a trace context that is passed on. W3C Baggage allows this much.
+const CONTEXT_BYTES: usize = 8192;
+
+/// What a span says of its request.
+struct Subject<'a> {
+    method: &'a str,
+    target: Option<&'a str>,
+    id: Option<Json>,
+    revision: Option<Revision>,
+    session: Option<SessionId>,
+    head: &'a RequestHead,
+    meta: &'a dyn Fn(&str) -> Option<Json>,
+}
+
+#[inline(always)]
+pub(crate) fn has_spans() -> bool {
+    span_enabled!(target: TARGET, Level::INFO)
+}
+
+/// The span in which a handler runs.
+#[inline(always)]
+pub(crate) fn span(server: &Server, request: &Request) -> Span {
+    if has_spans() { span_of_call(server, request) } else { Span::none() }
+}
+
+#[inline(never)]
+fn span_of_call(server: &Server, request: &Request) -> Span {
+    let subject = Subject {
+        method: request.method(),
+        target: request.target(),
+        id: request.id(),
+        revision: Some(request.revision()),
+        session: request.session(),
+        head: request.head(),
+        meta: &|key| request.meta(key),
+    };
+    subject.span(server)
+}
+
+/// Gives a span to a message that reached no handler. It is made afterwards, and has no length.
+pub(super) fn finished(server: &Server, outcome: &Outcome) {
+    let Some(method) = outcome.method().filter(|_| !outcome.was_offered() && has_spans()) else {
+        return;
+    };
+    let subject = Subject {
+        method,
+        target: outcome.target(),
+        id: outcome.id(),
+        revision: outcome.revision(),
+        session: outcome.session(),
+        head: outcome.head(),
+        meta: &|key| outcome.meta(key),
+    };
+    let span = subject.span(server);
+    match (outcome.error_code(), outcome.status()) {
+        (_, Some(status @ 500..)) => fail(&span, &status.to_string()),
+        (Some(code), _) => record_code(&span, code),
+        (None, _) => {}
+    }
+}
+
+#[inline(always)]
+pub(crate) fn answered(span: &Span, outcome: Result<&Json, &Error>) {
+    if span.is_disabled() {
+        return;
+    }
+    match outcome {
+        Ok(result) if result.get("isError").is_some_and(|it| it.as_bytes() == b"true") => {
+            fail(span, "tool_error")
+        }
+        Ok(_) => {}
+        Err(error) => record_code(span, error.code()),
+    }
+}
+
+pub(crate) fn cancelled(span: &Span) {
+    fail(span, "cancelled");
+}
+
+fn record_code(span: &Span, code: i64) {
+    let text = code.to_string();
+    span.record("rpc.status_code", &text).record("rpc.response.status_code", &text);
+    if !CLIENT_MISTAKES.contains(&code) {
+        fail(span, &text);
+    }
+}
+
+fn fail(span: &Span, kind: &str) {
+    span.record("error.type", kind).record("otel.status_code", "error");
+}
+
+impl Subject<'_> {
+    fn span(&self, server: &Server) -> Span {
+        let method = short(self.method);
+        let target = |of: &str| self.target.filter(|_| method == of).map(short);
+        let peer = Peer::of(self.head).address();
+        let id: Option<String> = self.id.as_ref().map(|id| id.parse().unwrap_or(id.to_string()));
+        let span = info_span!(
+            target: TARGET,
+            "mcp",
+            otel.name = match target("tools/call").or(target("prompts/get")) {
+                Some(name) => format!("{method} {name}"),
+                None => method.to_owned(),
+            },
+            otel.kind = "server",
+            otel.status_code = Empty,
+            mcp.method.name = method,
+            mcp.protocol.version = self.revision.map(Revision::as_str),
+            mcp.session.id = self.session.map(debug),
+            mcp.resource.uri = target("resources/read"),
+            gen_ai.operation.name = target("tools/call").map(|_| "execute_tool"),
+            gen_ai.tool.name = target("tools/call"),
+            gen_ai.prompt.name = target("prompts/get"),
+            jsonrpc.request.id = id.as_deref().map(short),
+            network.transport = peer.map(|_| "tcp"),
+            network.protocol.name = "http",
+            client.address = peer.map(|address| display(address.ip())),
+            client.port = peer.map(|address| address.port()),
+            "error.type" = Empty,
+            rpc.status_code = Empty,
+            rpc.response.status_code = Empty,
+        );
+        if let Some(adopt) = &server.0.hooks.trace_parent
+            && let Some(context) = self.trace_context()
+        {
+            contain(|| adopt(&span, &context));
+        }
+        span
+    }
+
+    /// The header belongs to the HTTP request, which can carry several messages, so `_meta` wins.
+    fn trace_context(&self) -> Option<HashMap<String, String>> {
+        let in_meta = |key: &str| (self.meta)(key)?.parse::<String>().ok();
+        let in_head = |key: &str| String::from_utf8(self.head.header(key)?.to_vec()).ok();
+        let sources: [&dyn Fn(&str) -> Option<String>; 2] = [&in_meta, &in_head];
+        let read = sources.into_iter().find(|read| read("traceparent").is_some())?;
+        let entry =
+            |key: &str| Some((key.into(), read(key).filter(|it| it.len() <= CONTEXT_BYTES)?));
+        Some(["traceparent", "tracestate", "baggage"].into_iter().filter_map(entry).collect())
+    }
+}
+
+fn short(text: &str) -> &str {
+    text.char_indices().nth(128).map_or(text, |(end, _)| &text[..end])
+}
