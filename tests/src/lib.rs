@@ -4,6 +4,8 @@
 mod pages {
     #[doc = include_str!("../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../docs/access.md")]
+    struct Access;
     #[doc = include_str!("../../docs/architecture.md")]
     struct Architecture;
     #[doc = include_str!("../../docs/configuration.md")]
@@ -20,6 +22,8 @@ mod pages {
     struct Performance;
     #[doc = include_str!("../../docs/scaling.md")]
     struct Scaling;
+    #[doc = include_str!("../../docs/signals.md")]
+    struct Signals;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/tools.md")]

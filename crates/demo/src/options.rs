@@ -41,6 +41,9 @@ pub(crate) struct Options {
     /// The sessions that are kept before one has to make room [default: 100000].
     #[arg(long, value_name = "N")]
     max_sessions: Option<NonZeroUsize>,
+    /// The connections that are open before new ones wait [default: 16384].
+    #[arg(long, value_name = "N")]
+    max_connections: Option<NonZeroUsize>,
     /// An origin that browsers may call from. Repeatable.
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<String>,
@@ -128,6 +131,9 @@ impl Options {
         limits.shutdown_time = Duration::from_millis(self.shutdown_ms);
         if let Some(mib) = self.memory_mib {
             limits.memory_bytes = mib.get().saturating_mul(1 << 20);
+        }
+        if let Some(connections) = self.max_connections {
+            limits.connections = connections.get();
         }
         if let Some(sessions) = self.max_sessions {
             limits.sessions = sessions.get();

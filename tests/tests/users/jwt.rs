@@ -1,4 +1,4 @@
-//! `examples/jwt.rs`, with an issuer of our own.
+//! The `jwt` example, with an issuer of our own.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

@@ -45,9 +45,36 @@ fn each_refusal_is_logged_once_with_its_reason() {
             let (log, told) = (server.log(), response.json()["error"]["message"].clone());
             let [line] = log.lines().skip(before).collect::<Vec<_>>()[..] else { panic!("{log}") };
             assert!(line.ends_with(&format!("status={status} reason={reason}")), "{line}");
+            assert!(line.contains("peer=127.0.0.1:"), "{line}");
             assert!(line.contains(told.as_str().unwrap()), "{line}");
         }
     }
+}
+
+#[test]
+fn a_flood_of_refusals_is_counted_and_hides_no_other_kind() {
+    let server = Program::fixture(&[&format!("--token=ada={GOOD}")]);
+    let mut client = server.connect();
+    for _ in 0..10_000 {
+        assert_eq!(exchange(&mut client, &echo()).status(), 401);
+    }
+    server.send(&bearing(echo()).header("Accept", "text/html"));
+
+    let told = |log: &str| {
+        let left_out =
+            log.lines().filter_map(|line| line.split_once(" lines=")?.1.parse::<usize>().ok());
+        log.matches("reason=Unauthorized").count() + left_out.sum::<usize>()
+    };
+    until("each refusal to be logged or counted", || told(&server.log()) == 10_000);
+    let log = server.log();
+    assert!(log.contains("reason=Accept") && log.lines().count() < 100, "{log}");
+}
+
+#[test]
+fn reaching_the_limit_on_connections_is_logged() {
+    let server = Program::fixture(&["--max-connections=2"]);
+    let _held = [server.connect(), server.connect()];
+    until("the warning", || server.log().contains("limits.connections"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The product as its users meet it: whole programs, real sockets and another party's client.
 
+mod callers;
 mod jwt;
 mod live_tools;
 mod logs;
@@ -9,4 +10,5 @@ mod startup;
 mod state_key;
 mod streams;
 mod support;
+mod traces;
 mod typed_tools;

@@ -31,6 +31,8 @@ fn a_tool_call_has_the_conventional_name_and_attributes() {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": "greet",
         "jsonrpc.request.id": "1",
+        "network.transport": "tcp",
+        "network.protocol.name": "http",
         "client.address": "127.0.0.1",
         "client.port": port.to_string(),
     });
@@ -43,15 +45,21 @@ fn other_calls_name_their_target_and_their_failure() {
     let port = client.local_addr().unwrap().port();
     let prompt = HttpRequest::modern("seven", "prompts/get", json!({ "name": "review" }));
     let resource = HttpRequest::modern(1, "resources/read", json!({ "uri": "test://one" }));
-    let failed = |kind| json!({ "otel.status_code": "error", "error.type": kind });
+    let failed = |kind: Value| json!({ "otel.status_code": kind.as_str().and(Some("error")), "error.type": kind });
     let cases = [
         (prompt.clone(), json!({ "otel.name": "prompts/get review", "gen_ai.tool.name": null })),
         (prompt, json!({ "gen_ai.prompt.name": "review", "jsonrpc.request.id": "seven" })),
         (resource, json!({ "otel.name": "resources/read", "mcp.resource.uri": "test://one" })),
-        (call("invalid", json!({})), failed("-32602")),
+        (call("invalid", json!({})), failed(Value::Null)),
+        (call("invalid", json!({})), json!({ "rpc.status_code": "-32602" })),
         (call("invalid", json!({})), json!({ "rpc.response.status_code": "-32602" })),
-        (call("failing", json!({})), failed("tool_error")),
-        (call("panic", json!({})), failed("-32603")),
+        (call("failing", json!({})), failed("tool_error".into())),
+        (call("panic", json!({})), failed("-32603".into())),
+        (
+            HttpRequest::modern(1, "server/discover", json!({})),
+            json!({ "otel.name": "server/discover" }),
+        ),
+        (HttpRequest::modern(1, "ping", json!({})), json!({ "rpc.status_code": "-32601" })),
     ];
     for (before, (request, expected)) in cases.iter().enumerate() {
         exchange(&mut client, request);
@@ -80,7 +88,9 @@ fn a_call_in_a_session_shows_only_the_start_of_its_id() {
     let greet = HttpRequest::handshake(1, "tools/call", json!({ "name": "greet" }));
     exchange(&mut client, &greet.session(session));
 
-    let span = &spans(port, 1)[0];
+    let both = spans(port, 2);
+    let span = both.iter().find(|span| span["otel.name"] == "initialize").unwrap();
+    assert!(both.iter().all(|it| it["mcp.session.id"] == span["mcp.session.id"]));
     assert_eq!(span["mcp.protocol.version"], "2025-11-25");
     let shown = span["mcp.session.id"].as_str().unwrap();
     assert!(!shown.is_empty() && !shown.contains(session), "{shown} for {session}");
@@ -108,9 +118,14 @@ async fn handler(call: Call) -> Result<Json, Error> {
     }
 }
 
-fn connect() -> TcpStream {
+/// Turns spans on for the whole process.
+pub(crate) fn record() {
     static RECORD: Once = Once::new();
     RECORD.call_once(|| tracing_subscriber::registry().with(Recorder).init());
+}
+
+fn connect() -> TcpStream {
+    record();
     let config = Config::builder("spans", "1").handshake(Handshake::Sessions).build().unwrap();
     connect_to(Server::new(config, handler).unwrap())
 }

@@ -1,6 +1,7 @@
 //! The driver through its `Link`, on virtual time.
 
 mod deadlines;
+mod hooks;
 mod questions;
 mod rig;
 mod sessions;

@@ -50,7 +50,7 @@ impl Rig {
         ))
     }
 
-    fn around(builder: ServerBuilder) -> Self {
+    pub(crate) fn around(builder: ServerBuilder) -> Self {
         let world =
             World { origin: Instant::now(), elapsed: Arc::default(), tasks: Arc::default() };
         let clock = world.clone();

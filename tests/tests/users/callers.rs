@@ -1,0 +1,43 @@
+//! Public and protected tools, and a rate limit, on every adapter.
+
+use mcp_sansio_testkit::wire::HttpRequest;
+use serde_json::json;
+
+use crate::support::{Program, RUNTIMES, call, text};
+
+fn bearer(request: HttpRequest, token: &str) -> HttpRequest {
+    request.header("Authorization", &format!("Bearer {token}"))
+}
+
+#[test]
+fn a_slow_tool_in_a_session_gets_its_401_and_its_403() {
+    for runtime in RUNTIMES {
+        let tokens = ["--token=admin=a", "--token=guest=g", "--anonymous", "--handshake=sessions"];
+        let server = Program::fixture(&[&tokens[..], &["--runtime", runtime]].concat());
+        let admin = || {
+            let opened = server.send(&HttpRequest::initialize("2025-11-25", json!({})));
+            let params = json!({ "name": "admin", "arguments": { "delay_ms": 150 } });
+            HttpRequest::handshake(1, "tools/call", params)
+                .session(opened.header("mcp-session-id").unwrap())
+        };
+        assert_eq!(text(&server.send(&call("echo", json!({ "text": "hi" })))), "hi");
+        assert_eq!(server.send(&admin()).status(), 401);
+        let refused = server.send(&bearer(admin(), "g"));
+        assert_eq!(refused.status(), 403);
+        assert!(refused.header("www-authenticate").unwrap().contains(r#"scope="guest admin""#));
+        assert_eq!(text(&server.send(&bearer(admin(), "a"))), "administered");
+    }
+}
+
+#[test]
+fn a_principal_past_its_rate_gets_429_and_others_do_not() {
+    for runtime in RUNTIMES {
+        let server =
+            Program::fixture(&["--token=a=a", "--token=b=b", "--rate=2", "--runtime", runtime]);
+        let echo = |token| server.send(&bearer(call("echo", json!({ "text": "" })), token));
+        assert_eq!([echo("a").status(), echo("a").status()], [200; 2]);
+        let refused = (0..100).map(|_| echo("a")).find(|it| it.status() != 200).unwrap();
+        assert_eq!((refused.status(), refused.header("retry-after")), (429, Some("1")));
+        assert_eq!(echo("b").status(), 200);
+    }
+}
