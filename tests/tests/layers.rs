@@ -5,24 +5,25 @@ use std::path::{Path, PathBuf};
 
 /// Each directory, the path by which code names it, and its modules from first to last. Those that
 /// share a place, with `+` between, may use each other.
-const ORDERS: [(&str, &str, &str); 4] = [
+const ORDERS: [(&str, &str, &str); 5] = [
     (
         "core/src",
         "crate::",
         "json ordered time table revision text auth ids cluster http rpc refusal message seal seed budget config \
-         admission catalogue event stats session local replication replica transport http1",
+         admission catalogue event stats session local replication replica tasking tasks transport http1",
     ),
     (
         "core/src/local",
         "crate::local::",
         "exchanges outcomes tenants interests topics context streams calls \
-         intake+callers+login+output+dispatch+commands+publish+sessions+terms+room+relief",
+         intake+callers+login+output+dispatch+commands+publish+sessions+terms+room+relief+detached",
     ),
     (
         "core/src/replica",
         "crate::replica::",
         "messages stored window backend witness peers records searches relays guests welcomes routing+inbox+holding",
     ),
+    ("core/src/tasks", "crate::tasks::", "state held records life+requests+stored"),
     ("driver/src", "crate::", "env cell app link"),
 ];
 
@@ -96,8 +97,10 @@ fn a_module_that_is_listed_too_early_is_found() {
 }
 
 #[test]
-fn only_its_setter_leads_to_the_code_for_replicas() {
+fn only_their_setters_lead_to_the_code_for_replicas_and_tasks() {
     for file in files(&crates().join("core/src")) {
-        assert!(!code(&file).contains("replica::"), "{} names it", file.display());
+        for part in ["replica::", "tasks::"] {
+            assert!(!code(&file).contains(part), "{} names {part}", file.display());
+        }
     }
 }

@@ -91,6 +91,29 @@ impl fmt::Debug for QuestionId {
     }
 }
 
+/// Names a task: `1-`, then in hex the process that runs it and 128 random bits, with `-` between.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TaskId {
+    pub(crate) node: u64,
+    pub(crate) secret: [u8; 16],
+}
+
+impl TaskId {
+    pub(crate) fn read(text: &str) -> Option<Self> {
+        let (node, secret) = text.strip_prefix("1-")?.split_once('-')?;
+        Some(Self {
+            node: u64::from_be_bytes(hex(node.as_bytes())?),
+            secret: hex(secret.as_bytes())?,
+        })
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1-{:016x}-{:032x}", self.node, u128::from_be_bytes(self.secret))
+    }
+}
+
 /// Names a stream within a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StreamName {

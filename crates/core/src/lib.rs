@@ -96,6 +96,8 @@ mod seed;
 mod session;
 mod stats;
 mod table;
+mod tasking;
+mod tasks;
 mod text;
 mod time;
 mod transport;
@@ -119,7 +121,7 @@ pub use self::ids::{CallId, Exchange, QuestionId, SessionId, SubscriptionId};
 pub use self::json::{Json, JsonError};
 pub use self::message::{
     Answer, Audience, Change, Content, Filter, InputRequired, LogLevel, Notification, Request,
-    ToolFailure, Topic, structured_result, text_result,
+    TaskPolicy, ToolFailure, Topic, structured_result, text_result,
 };
 pub use self::refusal::{Reason, Refusal};
 pub use self::revision::Revision;

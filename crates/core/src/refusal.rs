@@ -149,6 +149,11 @@ impl Refusal {
         &self.0.error
     }
 
+    /// The error that ends a call with this 503.
+    pub(crate) fn into_unavailable(self) -> Error {
+        Error::unavailable(self.0.error.message().into())
+    }
+
     pub(crate) fn with_context(mut self, context: &HostContext) -> Self {
         self.0.context = context.clone();
         self

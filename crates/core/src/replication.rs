@@ -8,7 +8,8 @@ use crate::http::Action;
 use crate::ids::Exchange;
 use crate::local::Local;
 use crate::message::{Audience, Change};
-use crate::time::Instant;
+use crate::refusal::Refusal;
+use crate::time::{Instant, Now};
 
 /// What `Settings::replication` holds. It takes the node id.
 pub(crate) type Factory = fn(u64) -> Box<dyn Replication>;
@@ -50,6 +51,18 @@ pub(crate) trait Replication: Send + Sync {
 
     /// How many other replicas there are, or `None` while the backend cannot be reached.
     fn peers(&self) -> Option<usize>;
+
+    /// Whether the backend takes commands now. It fails once that has been down for a while.
+    fn check_backend(&self, now: Now) -> Result<bool, Refusal>;
+
+    /// Queues another part's command for the store, whose report does not come here.
+    fn push_command(&mut self, command: Command);
+
+    /// Whether `node` has left, or has certainly been silent for too long.
+    fn is_gone(&self, node: u64, now: Now) -> bool;
+
+    /// How often the store may have lost its records.
+    fn losses(&self) -> u64;
 
     /// Counts from scratch, and panics if a running count differs.
     fn audit(&self);

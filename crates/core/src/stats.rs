@@ -26,6 +26,8 @@ pub struct Stats {
     pub refusals: usize,
     /// What counts against [`Limits::memory_bytes`](crate::Limits::memory_bytes).
     pub memory: Memory,
+    /// Tasks, running or finished.
+    pub tasks: usize,
     /// Other replicas that this one hears.
     pub peers: usize,
     /// Whether it has a [backend](crate::cluster), and can reach it.
@@ -49,13 +51,15 @@ pub struct Memory {
     pub sessions: usize,
     /// The buffers of an adapter's connections that wait for a slow client.
     pub connections: usize,
+    /// Tasks, with their questions and results. The call of one that runs is among the requests.
+    pub tasks: usize,
 }
 
 impl Memory {
     /// All kinds together.
     pub fn total(&self) -> usize {
-        let Self { requests, output, replay, subscriptions, sessions, connections } = self;
-        requests + output + replay + subscriptions + sessions + connections
+        let Self { requests, output, replay, subscriptions, sessions, connections, tasks } = self;
+        requests + output + replay + subscriptions + sessions + connections + tasks
     }
 }
 

@@ -22,8 +22,8 @@ pub mod api {
         Answer, Audience, Authorization, CancelReason, Change, Config, ConfigBuilder, ConfigError,
         Content, Error, Filter, Handshake, HeaderBindings, InputRequired, Json, JsonError, Limits,
         LogLevel, Memory, Notification, Outcome, Principal, Reason, Request, RequestHead, Response,
-        Revision, SchemaError, SessionEnd, SessionId, StateKey, Stats, Token, TokenError, Tool,
-        ToolFailure, Topic, json, serde_json, structured_result, text_result,
+        Revision, SchemaError, SessionEnd, SessionId, StateKey, Stats, TaskPolicy, Token,
+        TokenError, Tool, ToolFailure, Topic, json, serde_json, structured_result, text_result,
     };
 
     pub use crate::app::{

@@ -6,10 +6,10 @@ use std::{fmt, io};
 
 use mcp_sansio_driver::api::{
     Call, Error, Filter, Handler, HeaderBindings, Json, Request, SessionEnd, SessionId,
-    Subscription, Topic, WeakServer,
+    Subscription, TaskPolicy, Topic, WeakServer,
 };
 use rmcp::ServerHandler;
-use rmcp::model::ClientRequest;
+use rmcp::model::{ClientRequest, SubscriptionFilter};
 use tokio::sync::OnceCell;
 
 use crate::conversation::Conversation;
@@ -31,6 +31,7 @@ pub struct Bridge<H> {
     make: Box<dyn Fn() -> io::Result<H> + Send + Sync>,
     server: OnceLock<WeakServer>,
     sessions: Mutex<HashMap<SessionId, Slot<H>>>,
+    tasks: HashMap<String, TaskPolicy>,
 }
 
 /// It is filled at a session's first message, which is the first to tell of the client.
@@ -42,7 +43,20 @@ impl<H: ServerHandler> Bridge<H> {
     /// It makes a handler for each session, and for each request that has none. So it should be
     /// cheap, and what all clients share belongs behind an `Arc`.
     pub fn new(make: impl Fn() -> io::Result<H> + Send + Sync + 'static) -> Self {
-        Self { make: Box::new(make), server: OnceLock::new(), sessions: Mutex::default() }
+        Self {
+            make: Box::new(make),
+            server: OnceLock::new(),
+            sessions: Mutex::default(),
+            tasks: HashMap::new(),
+        }
+    }
+
+    /// Says when a call to the tool `name` becomes a task of the transport's, once
+    /// [tasks are on](mcp_sansio_driver::api::ConfigBuilder::tasks). The tool stays as it is.
+    #[must_use]
+    pub fn task(mut self, name: &str, policy: TaskPolicy) -> Self {
+        self.tasks.insert(name.into(), policy);
+        self
     }
 
     async fn conversation(&self, request: &Request) -> Result<Arc<Conversation<H>>, Error> {
@@ -70,6 +84,10 @@ impl<H: ServerHandler> Handler for Bridge<H> {
     async fn call(&self, call: Call) -> Result<Json, Error> {
         let conversation = self.conversation(&call).await?;
         check_headers(conversation.handler(), &call)?;
+        let tool = call.target().filter(|_| call.method() == "tools/call");
+        if let Some(policy) = tool.and_then(|name| self.tasks.get(name)) {
+            call.detach(policy)?;
+        }
         conversation.request(convert::message(&call)?, Caller::Call(call)).await
     }
 
@@ -85,6 +103,8 @@ impl<H: ServerHandler> Handler for Bridge<H> {
             return subscribe(&conversation, &request, filter).await;
         }
         let accepted = self.make()?.accepted_subscription_filter(&convert::filter(&filter));
+        let has_tasks = filter.topics().any(|topic| matches!(topic, Topic::Keyed(..)));
+        let accepted = accepted.or_else(|| has_tasks.then(SubscriptionFilter::new));
         let accepted = accepted.ok_or_else(|| Error::method_not_found(request.method()))?;
         filter.retain(convert::is_among(&accepted));
         Ok(filter)
@@ -103,8 +123,10 @@ impl<H: ServerHandler> Handler for Bridge<H> {
         let subscription = Arc::new(subscription);
         tokio::spawn(async move {
             let caller = Caller::Subscription(subscription.clone());
+            // Tasks are not the handler's, so their subscription outlasts its `listen`.
+            let has_tasks = subscription.filter().topics().any(|it| matches!(it, Topic::Keyed(..)));
             tokio::select! {
-                _ = conversation.request(listen, caller) => subscription.end(),
+                _ = conversation.request(listen, caller) => if !has_tasks { subscription.end() },
                 () = subscription.ended() => {}
             }
         });

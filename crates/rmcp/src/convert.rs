@@ -130,6 +130,7 @@ pub(crate) fn is_among(filter: &SubscriptionFilter) -> impl Fn(&Topic) -> bool {
         Topic::Prompts => filter.prompts_list_changed == Some(true),
         Topic::Resources => filter.resources_list_changed == Some(true),
         Topic::Resource(uri) => uris.contains(&**uri),
+        Topic::Keyed(..) => true,
         _ => false,
     }
 }

@@ -44,9 +44,9 @@ impl Names {
     }
 
     fn record(&self, key: &str) -> String {
-        match key.strip_prefix("replica-") {
-            Some(node) => format!("{}:replica:{node}", self.prefix),
-            None => format!("{}:session:{key}", self.prefix),
+        match key.split_once('-') {
+            Some((kind @ ("replica" | "task"), name)) => format!("{}:{kind}:{name}", self.prefix),
+            _ => format!("{}:session:{key}", self.prefix),
         }
     }
 }

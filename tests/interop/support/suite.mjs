@@ -12,10 +12,25 @@ const SUITE = join(ROOT, "tests/interop/node_modules/@modelcontextprotocol/confo
 const DEMANDS = {
   "2026-07-28": {
     required: 37,
-    also: ["http-header-validation", "http-custom-header-server-validation"],
+    also: [
+      "http-header-validation",
+      "http-custom-header-server-validation",
+      "tasks-capability-negotiation",
+      "tasks-dispatch-and-envelope",
+      "tasks-lifecycle",
+      "tasks-mrtr-composition",
+      "tasks-mrtr-input",
+      "tasks-request-headers",
+      "tasks-request-state-removal",
+      "tasks-required-task-error",
+      "tasks-wire-fields",
+    ],
   },
   "2025-11-25": { required: 30, also: ["server-session-lifecycle", "server-sse-polling"] },
 };
+
+/** The suite has no checks for it yet. */
+const SKIPPED = "tasks-status-notifications";
 
 /** The scenarios of 2025-11-25 that warn or check nothing when there is no session. */
 export const NEED_A_SESSION = [
@@ -25,8 +40,8 @@ export const NEED_A_SESSION = [
 ];
 
 /**
- * Asserts that every scenario passes with no warning, but for `except`, which must not. The
- * `tasks-*` scenarios test an extension that a handler implements, and are left out.
+ * Asserts that every scenario passes with no warning, but for `except`, which must not.  One that
+ * the suite itself skips is left out.
  * @param {import("node:test").TestContext} t
  * @param {string} url
  * @param {keyof DEMANDS} revision
@@ -41,8 +56,9 @@ export async function assertConforms(t, url, revision, except = []) {
   assert.deepEqual(missing, [], "scenarios that did not run");
 
   const faulty = [...results]
+    .filter(([name, checks]) => name !== SKIPPED || checks.some((it) => it.status !== "SKIPPED"))
     .map(([name, checks]) => [name, faults(checks)])
-    .filter(([name, found]) => found.length > 0 && !name.startsWith("tasks-"));
+    .filter(([, found]) => found.length > 0);
   const report = JSON.stringify(Object.fromEntries(faulty), null, 2);
   assert.deepEqual(faulty.map(([name]) => name).sort(), except.toSorted(), report);
 }

@@ -42,7 +42,7 @@ pub(crate) fn token_refusal(error: TokenError, resource: &ProtectedResource) -> 
     }
 }
 
-/// The HTTP error for an application's `error` that is about who calls, or how often.
+/// The HTTP error for an application's `error` that is about who calls, how often, or when.
 pub(crate) fn caller_refusal(
     error: &Error,
     client: Option<&Client>,
@@ -51,6 +51,7 @@ pub(crate) fn caller_refusal(
     let refusal = |reason: Reason| reason.with_error(error.clone());
     let needed = match error.cause() {
         Cause::Plain | Cause::InvalidMessage => return None,
+        Cause::Unavailable => return Some(refusal(Reason::Unavailable)),
         Cause::Rate(seconds) => {
             let refusal = refusal(Reason::TooManyRequests);
             return Some(refusal.with_header("retry-after", seconds.to_string()));

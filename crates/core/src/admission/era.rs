@@ -31,8 +31,9 @@ pub(super) fn read_post(
         return batch(head, body, settings);
     }
     let Limits { json_depth: depth, id_bytes, .. } = settings.limits;
-    let message =
+    let mut message =
         Envelope::read(body, depth, id_bytes).map_err(|fault| unreadable(fault, depth))?;
+    message.find_target(&settings.mirrors)?;
     let is_modern = message.get(Field::Version).is_some()
         || (header_is_modern(head) && !message.is_request(Method::Initialize));
     let checked = if is_modern {
@@ -173,7 +174,7 @@ fn check_mirrors(
     if is_due(Header::Method) && (known.is_none() || sent(Header::Method) != known) {
         Mirror::read(head, Header::Method)?.expect_equal(message.method_name().as_bytes())?;
     }
-    if message.target_field().is_some() && is_due(Header::Name) {
+    if message.is_mirrored && is_due(Header::Name) {
         let header = Mirror::read(head, Header::Name)?.decoded()?;
         match message.target_bytes() {
             Some(target) => header.expect_equal(target)?,
@@ -232,7 +233,10 @@ fn batch(head: &RequestHead, body: Bytes, settings: &Settings) -> Result<Post, R
         Err(Unreadable::Invalid(invalid)) => Err(Invalid { id: None, ..invalid }.into()),
         other => other.map_err(|fault| unreadable(fault, depth)),
     };
-    let messages = items.into_iter().map(read).collect::<Result<SmallVec<[_; 1]>, _>>()?;
+    let mut messages = items.into_iter().map(read).collect::<Result<SmallVec<[_; 1]>, _>>()?;
+    for message in &mut messages {
+        message.find_target(&settings.mirrors).map_err(|it| Invalid { id: None, ..it })?;
+    }
     if header_is_modern(head) || messages.iter().any(|it| it.get(Field::Version).is_some()) {
         return invalid("only protocol version 2025-03-26 has batches; send one message a POST");
     }

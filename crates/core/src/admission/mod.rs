@@ -31,10 +31,10 @@ use crate::auth::Principal;
 use crate::budget::{Class, cost};
 use crate::config::{Handshake, Settings};
 use crate::http::RequestHead;
-use crate::ids::{QuestionId, SessionId};
+use crate::ids::{QuestionId, SessionId, TaskId};
 use crate::refusal::Refusal;
 use crate::revision::Revision;
-use crate::rpc::{Envelope, Kind, Method};
+use crate::rpc::{Envelope, Field, Kind, Method, key};
 
 /// A request whose head or body is still being checked.
 #[derive(Debug)]
@@ -211,6 +211,14 @@ impl Admitted {
         QuestionId::read(messages.iter().find(|it| is_answer(it)).filter(|_| decides)?.id()?)
     }
 
+    /// The task that this request is about, if the transport answers for tasks.
+    pub(crate) fn task(&self, settings: &Settings) -> Option<TaskId> {
+        settings.tasks?;
+        let message =
+            self.only_message().filter(|it| it.method.is_about_task() && takes_tasks(it))?;
+        TaskId::read(message.target()?)
+    }
+
     pub(crate) fn session(&self) -> Option<SessionId> {
         match &self.operation {
             Operation::Post(post) => post.session,
@@ -250,7 +258,8 @@ impl Admitted {
             return true;
         };
         if post.revision.is_some_and(|revision| !revision.has_handshake()) {
-            return post.messages[0].is_request(Method::Listen);
+            return post.messages[0].is_request(Method::Listen)
+                || (settings.tasks.is_some() && concerns_tasks(&post.messages[0]));
         }
         settings.handshake == Handshake::Sessions
             // A call that outlives its connection cannot stay with that connection's transport.
@@ -276,6 +285,15 @@ impl Admitted {
             _ => None,
         }
     }
+}
+
+fn concerns_tasks(message: &Envelope) -> bool {
+    message.method.is_about_task() || (message.method == Method::CallTool && takes_tasks(message))
+}
+
+fn takes_tasks(message: &Envelope) -> bool {
+    let declared = || message.get(Field::Capabilities)?.get("extensions")?.get(key::TASKS);
+    message.kind == Kind::Request && declared().is_some_and(|it| it.is_object() || it.is_true())
 }
 
 /// Shows no body, since it can hold secrets.

@@ -16,6 +16,7 @@ pub(crate) const MESSAGE: usize = 256;
 /// One topic of a filter, or one URI of a session.
 const TOPIC: usize = 144;
 pub(crate) const SESSION: usize = 1024;
+pub(crate) const TASK: usize = 1536;
 /// What a session costs more if it has a principal, who may have no other.
 pub(crate) const OWNER: usize = 1024;
 

@@ -156,6 +156,13 @@ impl Budget {
         (overdraft > self.limit.kept / 8).then(|| overdraft - self.limit.kept / 16)
     }
 
+    /// Whether a task's result may be kept, which makes the load `after` and its holder's memory
+    /// `own`. It cannot be shed, so it stops short of where streams would be.
+    pub(crate) fn takes_result(&self, after: Load, own: Option<usize>) -> bool {
+        let is_little = own.is_some_and(|own| is_little(own, self.limit.kept));
+        self.overdraft(after) <= self.limit.kept / 16 || (is_little && !self.is_exhausted(after))
+    }
+
     /// Whether shedding has not kept up, so that output must not grow. A host that owns its
     /// connections frees what it has been given only when it likes.
     pub(crate) fn is_exhausted(&self, load: Load) -> bool {

@@ -13,7 +13,7 @@ use core::num::NonZeroUsize;
 use self::tool::Checked;
 pub use self::tool::{DefinitionError, Tool};
 use crate::json::Json;
-use crate::message::{Request, ToolFailure};
+use crate::message::{Request, TaskPolicy, ToolFailure};
 use crate::rpc::{Error, Method};
 
 /// Tools, each with a value of yours that says how to run it.
@@ -120,6 +120,12 @@ impl<T> Catalogue<T> {
         }
     }
 
+    /// What to give [`Transport::detach`](crate::Transport::detach) before the tool that `request`
+    /// calls is run, if anything.
+    pub fn task_policy(&self, request: &Request) -> Option<&TaskPolicy> {
+        self.called(request)?.task_policy()
+    }
+
     fn index(&self, name: &[u8]) -> Option<usize> {
         Some(self.by_name[self.position(name).ok()?])
     }
@@ -180,6 +186,10 @@ impl<T> Entry<T> {
 
     pub fn definition(&self) -> &Json {
         &self.tool.listed
+    }
+
+    pub fn task_policy(&self) -> Option<&TaskPolicy> {
+        self.tool.task.as_ref()
     }
 
     #[inline]

@@ -2,11 +2,13 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use super::shape::Shape;
 use crate::admission::{HeaderBindings, SchemaError, Subschema};
 use crate::config::is_quotable;
 use crate::json::{Json, Object, Raw};
+use crate::message::TaskPolicy;
 
 /// A tool's entry in `tools/list`. JSON of your own converts into one.
 ///
@@ -23,6 +25,7 @@ pub struct Tool {
     definition: Json,
     needs_login: bool,
     scopes: Vec<String>,
+    task: Option<TaskPolicy>,
 }
 
 /// A definition that cannot be listed.
@@ -73,11 +76,16 @@ impl Tool {
         self.scopes.extend(scopes.split_whitespace().map(String::from));
         self.login()
     }
+
+    /// Says when a call to it becomes a task. By default none does.
+    pub fn task(self, policy: TaskPolicy) -> Self {
+        Self { task: Some(policy), ..self }
+    }
 }
 
 impl<T: Into<Json>> From<T> for Tool {
     fn from(definition: T) -> Self {
-        Self { definition: definition.into(), needs_login: false, scopes: Vec::new() }
+        Self { definition: definition.into(), needs_login: false, scopes: Vec::new(), task: None }
     }
 }
 
@@ -90,11 +98,13 @@ pub(super) struct Checked {
     pub(super) shape: Shape,
     /// The scopes that a caller needs, with spaces between, if it needs a token.
     pub(super) access: Option<String>,
+    /// A tool with scopes always has one, since its handler may detach itself.
+    pub(super) task: Option<TaskPolicy>,
 }
 
 impl Checked {
     pub(super) fn new(tool: Tool) -> Result<Self, DefinitionError> {
-        let Tool { definition, needs_login, scopes } = tool;
+        let Tool { definition, needs_login, scopes, task } = tool;
         let name = definition.get("name").and_then(|name| name.parse::<String>().ok());
         let name = name.filter(|name| !name.is_empty()).ok_or(DefinitionError::Unnamed)?;
         let is_object = |it: &Json| it.raw().get("type").is_some_and(|it| it.is_text("object"));
@@ -107,8 +117,10 @@ impl Checked {
             return Err(DefinitionError::Scope(name, scope.clone()));
         }
         let access = needs_login.then(|| scopes.join(" "));
+        let never = (!scopes.is_empty()).then(|| TaskPolicy::after(Duration::MAX));
+        let task = task.or(never).map(|policy| policy.scopes(&scopes.join(" ")));
         let listed = without_boolean_properties(definition.raw());
-        Ok(Self { name, listed, bindings, shape: Shape::of(schema.raw()), access })
+        Ok(Self { name, listed, bindings, shape: Shape::of(schema.raw()), access, task })
     }
 }
 

@@ -12,6 +12,7 @@ use super::{Authorization, Config, ConfigError, Handshake, Limits, Part, Setting
 use crate::http::{host_of, normal_origin, normal_path};
 use crate::json::{Json, Raw};
 use crate::message::Description;
+use crate::rpc::key;
 use crate::seal::StateKey;
 
 /// Builds a [`Config`].
@@ -31,6 +32,8 @@ pub struct ConfigBuilder {
     state_keys: Vec<StateKey>,
     handshake: Handshake,
     replication: Option<Part>,
+    tasks: Option<Part>,
+    mirrors: Vec<(String, String)>,
     lenient_accept: bool,
     ask_sessionless: bool,
     cancel_sessionless: bool,
@@ -56,6 +59,8 @@ impl ConfigBuilder {
             state_keys: Vec::new(),
             handshake: Handshake::default(),
             replication: None,
+            tasks: None,
+            mirrors: Vec::new(),
             lenient_accept: false,
             ask_sessionless: false,
             cancel_sessionless: true,
@@ -64,6 +69,10 @@ impl ConfigBuilder {
             limits: Limits::default(),
             is_memory_set: false,
         }
+        // A program may answer these itself, with tasks off.
+        .mirror_name("tasks/get", "taskId")
+        .mirror_name("tasks/update", "taskId")
+        .mirror_name("tasks/cancel", "taskId")
     }
 
     /// Replaces the name and version with a whole `Implementation` object, to add a title or icons.
@@ -164,6 +173,18 @@ impl ConfigBuilder {
         self
     }
 
+    pub(crate) fn tasking(mut self, part: Option<Part>) -> Self {
+        self.tasks = part;
+        self
+    }
+
+    /// For a method of an extension, has `Mcp-Name` mirror the string `param`, which is then the
+    /// [target](crate::Request::target). It cannot change that of a tool, a prompt or a resource.
+    pub fn mirror_name(mut self, method: &str, param: &str) -> Self {
+        self.mirrors.push((method.into(), param.into()));
+        self
+    }
+
     /// Serves a client whose `Accept` covers only one of JSON and SSE, in the form that it takes,
     /// and one that sends no `Accept`, in JSON. Off by default.
     pub fn lenient_accept(mut self, lenient: bool) -> Self {
@@ -232,6 +253,7 @@ impl ConfigBuilder {
                 self.capabilities,
                 self.instructions.as_deref(),
                 self.handshake != Handshake::Refuse,
+                self.tasks.map(|_| key::TASKS),
             ),
             origins: check_all(&self.origins, check_origin)?,
             source,
@@ -244,6 +266,8 @@ impl ConfigBuilder {
             state_keys: self.state_keys,
             handshake: self.handshake,
             replication: self.replication,
+            tasks: self.tasks,
+            mirrors: self.mirrors,
             lenient_accept: self.lenient_accept,
             ask_sessionless: self.ask_sessionless,
             cancel_sessionless: self.cancel_sessionless,

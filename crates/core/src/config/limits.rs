@@ -12,8 +12,8 @@ macro_rules! limits {
         /// The bound on every buffer, queue and wait. None may be zero.
         ///
         /// One holder alone gets nine tenths of `memory_bytes`, `connections`, `calls`,
-        /// `gathering_bytes` and `subscriptions`. The rest is for small requests of those who hold
-        /// little. A holder is a principal, or without tokens a session, or else a connection.
+        /// `gathering_bytes`, `subscriptions` and `tasks`. The rest is for small requests of those who
+        /// hold little. A holder is a principal, or without tokens a session, or else a connection.
         ///
         /// Change them with [`ConfigBuilder::limits`](crate::ConfigBuilder::limits).
         #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +81,14 @@ limits! {
     decision_time: Duration = Duration::from_secs(30),
     /// Time for a whole call; past it, an error. One hour frees what a stuck handler holds.
     call_time: Duration = Duration::from_secs(3600),
+    /// Time for a task to finish; past it, it fails. 24 h.
+    task_time: Duration = Duration::from_secs(24 * 3600),
+    /// Time for which a finished task is kept. One hour lets a client come back after a break.
+    task_result_time: Duration = Duration::from_secs(3600),
+    /// Time between a client's polls of a task, and between its status messages. 1 s.
+    task_poll_time: Duration = Duration::from_secs(1),
+    /// Tasks, running or finished; past it, 503. 10,000. One that runs is also a call.
+    tasks: usize = 10_000,
     /// Time for running calls to finish at shutdown; past it, an error. 25 s ends within the 30 s
     /// that Kubernetes allows.
     shutdown_time: Duration = Duration::from_secs(25),
@@ -109,7 +117,7 @@ limits! {
     question_time: Duration = Duration::from_secs(600),
     /// Unanswered questions of one call, or of one session's listener; past it, an error. 64.
     questions: usize = 64,
-    /// Rounds of `input_required` in one call of a handshake-era client; past it, an error. 10.
+    /// Rounds of `input_required` in a task or a handshake-era client's call; past it, an error. 10.
     input_rounds: usize = 10,
 
     /// Sessions; past it, one that is idle or only listens makes room, and without one, 503. 100,000.
@@ -181,6 +189,7 @@ impl Limits {
                 it.sessions,
                 it.session_info_bytes,
                 it.total_replay_bytes,
+                it.tasks,
             ]
         };
         let usual = Self::default();

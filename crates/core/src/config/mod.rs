@@ -62,6 +62,12 @@ impl Config {
         self.0.resource.as_ref().is_some_and(|resource| !resource.is_optional)
     }
 
+    /// Whether calls can become tasks.
+    #[doc(hidden)]
+    pub fn has_tasks(&self) -> bool {
+        self.0.tasks.is_some()
+    }
+
     /// Whether bearer tokens are verified, be they required or optional.
     #[doc(hidden)]
     pub fn verifies_tokens(&self) -> bool {
@@ -103,6 +109,9 @@ pub(crate) struct Settings {
     pub(crate) state_keys: Vec<StateKey>,
     pub(crate) handshake: Handshake,
     pub(crate) replication: Option<Part>,
+    pub(crate) tasks: Option<Part>,
+    /// The methods of extensions, each with the param that `Mcp-Name` mirrors.
+    pub(crate) mirrors: Vec<(String, String)>,
     pub(crate) lenient_accept: bool,
     pub(crate) ask_sessionless: bool,
     pub(crate) cancel_sessionless: bool,

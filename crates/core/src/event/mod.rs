@@ -169,12 +169,12 @@ pub enum CancelReason {
     /// The client disconnected, and did not or could not resume.
     #[error("the client disconnected")]
     Disconnected,
-    /// The client sent `notifications/cancelled`.
+    /// The client sent `notifications/cancelled` or `tasks/cancel`.
     #[error("the client cancelled the call")]
     Requested,
     /// The call ran out of time.
     #[error(
-        "the server gave up on the call, which took too long (limits.call_time, limits.decision_time)"
+        "the server gave up on the call, which took too long (limits.call_time, limits.task_time, limits.decision_time)"
     )]
     Deadline,
     /// The call's bearer token expired while its stream was open.
@@ -192,6 +192,9 @@ pub enum CancelReason {
     /// The call had no token, and its session has since been taken by a login.
     #[error("the session's client logged in during the call")]
     LoggedIn,
+    /// The call was a task, and another replica has failed it because this one was cut off.
+    #[error("the task's replica stopped, or was cut off from the others")]
+    CutOff,
 }
 
 /// Why a session ended.

@@ -27,6 +27,10 @@ impl<'a> Raw<'a> {
         self.0.starts_with(b"{")
     }
 
+    pub(crate) fn is_object_of_objects(self) -> bool {
+        self.is_object() && self.members().all(|(_, member)| member.is_object())
+    }
+
     /// `[]`, which is also how PHP writes an empty object.
     #[inline]
     pub(crate) fn is_empty_array(self) -> bool {

@@ -1,5 +1,7 @@
 //! The application's commands about calls and questions. `Transport` documents each.
 
+use core::time::Duration;
+
 use super::Local;
 use super::calls::{Answer, Asked};
 use crate::auth::Principal;
@@ -82,6 +84,15 @@ impl Local {
 
     pub(crate) fn keep_json(&mut self, call: CallId) -> Result<(), CommandError> {
         self.streams.keep_json(self.calls.expect(call, Answer::Response)?);
+        Ok(())
+    }
+
+    pub(crate) fn set_time_limit(
+        &mut self,
+        call: CallId,
+        allowed: Duration,
+    ) -> Result<(), CommandError> {
+        self.streams.set_time_limit(&self.cx, self.calls.expect(call, Answer::Response)?, allowed);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! What every part of a server may read, and the owners that depend on no other.
 
 use alloc::collections::VecDeque;
+use alloc::string::String;
 use core::time::Duration;
 
 use super::exchanges::{Exchanges, Phase};
@@ -8,11 +9,13 @@ use super::outcomes::Outcomes;
 use super::tenants::Tenants;
 use super::topics::Topics;
 use crate::auth::Principal;
-use crate::budget::{Budget, Holder, Load, cost};
+use crate::budget::{Budget, Holder, Ledger, Load, cost};
 use crate::config::{Config, Limits, Settings};
 use crate::event::{Event, Outcome, SessionEnd};
 use crate::http::Response;
-use crate::ids::{Exchange, SessionId};
+use crate::ids::{CallId, Exchange, SessionId, SubscriptionId};
+use crate::json::Json;
+use crate::message::Filter;
 use crate::refusal::Refusal;
 use crate::seal::StateKey;
 use crate::seed::Seed;
@@ -34,6 +37,9 @@ pub(super) struct Context {
     pub(super) topics: Topics,
     /// What the server's other transports hold.
     pub(super) outside: Load,
+    /// The memory of tasks, as output that waits for a client.
+    pub(super) tasks: Ledger,
+    pub(super) task_notices: VecDeque<TaskNotice>,
     life: Life,
     events: VecDeque<Event>,
     /// `None` while nobody reads them.
@@ -53,6 +59,23 @@ pub(crate) enum Notice {
     Overdue(Exchange),
     /// The server has stopped, so this admitted request must now be answered.
     Stopped(Exchange),
+}
+
+/// What has happened, for the part that keeps tasks.
+#[derive(Debug)]
+pub(crate) enum TaskNotice {
+    /// A request about a task, which the part is to answer.
+    Request(CallId),
+    /// A `subscriptions/listen` that names tasks, which the part is to pass on or answer.
+    Listen(CallId, Filter),
+    /// One that it has passed on has been accepted.
+    Subscribed(SubscriptionId, Filter),
+    /// A task's handler has reported progress with this message.
+    Progress(CallId, String),
+    /// A task's handler has given this `input_required` result.
+    Asked(CallId, Json),
+    /// A call that the part knows of is over, with this response.
+    Ended(CallId, Option<Json>),
 }
 
 /// ```text
@@ -77,6 +100,8 @@ impl Context {
             tenants: Tenants::default(),
             topics: Topics::default(),
             outside: Load::NONE,
+            tasks: Ledger::default(),
+            task_notices: VecDeque::new(),
             life: Life::Serving,
             events: VecDeque::new(),
             notices: keeps_notices.then(VecDeque::new),
@@ -104,8 +129,8 @@ impl Context {
     /// What this transport holds, but for its streams.
     #[inline(always)]
     pub(super) fn load(&self) -> Load {
-        let rest =
-            Load { kept: self.sessions.memory(), output: self.tenants.buffers(), ..Load::NONE };
+        let output = self.tenants.buffers() + self.tasks.total().output;
+        let rest = Load { kept: self.sessions.memory(), output, ..Load::NONE };
         self.exchanges.ledger().total() + rest
     }
 
@@ -153,6 +178,7 @@ impl Context {
     /// Gives back the memory of a burst of events.
     pub(super) fn tidy(&mut self) {
         cost::fit(&mut self.events);
+        cost::fit(&mut self.task_notices);
     }
 
     pub(super) fn notice(&mut self, notice: Notice) {

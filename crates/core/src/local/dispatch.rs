@@ -8,18 +8,18 @@ use smallvec::SmallVec;
 use super::calls::{Answer, Asked};
 use super::exchanges::Phase;
 use super::streams::Stream;
-use super::{Life, Local, Opening};
+use super::{Life, Local, Opening, TaskNotice};
 use crate::admission::{Admitted, Operation, Post};
 use crate::auth::Principal;
 use crate::budget::{Denial, Holder, cost};
 use crate::event::SessionEnd;
 use crate::http::{RequestHead, Response};
 use crate::ids::{CallId, Exchange, QuestionId, SessionKey, StreamId};
-use crate::json::{Json, Raw};
+use crate::json::Json;
 use crate::message::{Client, Filter, Parts, Request};
 use crate::refusal::{Reason, Refusal};
 use crate::revision::Revision;
-use crate::rpc::{Envelope, Error, Field, Kind, Method};
+use crate::rpc::{Envelope, Error, Field, Kind, Method, key};
 use crate::seal;
 
 impl Local {
@@ -269,6 +269,11 @@ impl Local {
                 return Ok(Some(self.cx.settings().description.discover_result()));
             }
             Method::Listen => self.propose_subscription(call, request)?,
+            Method::GetTask | Method::UpdateTask | Method::CancelTask
+                if self.config().has_tasks() =>
+            {
+                self.calls.keep_for_tasks(&mut self.cx, call, TaskNotice::Request(call));
+            }
             Method::Initialize
             | Method::Ping
             | Method::SetLevel
@@ -317,7 +322,11 @@ impl Local {
         let filter =
             Filter::read(asked, self.limits().filter_bytes, &self.cx.settings().description)?;
         self.streams.charge(self.calls[call].stream(), cost::topics(filter.size()));
-        self.calls.offer_listen(&mut self.cx, call, request, filter);
+        if self.config().has_tasks() && filter.extension(key::TASK_IDS).is_some() {
+            self.calls.keep_for_tasks(&mut self.cx, call, TaskNotice::Listen(call, filter));
+        } else {
+            self.calls.offer_listen(&mut self.cx, call, request, filter);
+        }
         Ok(())
     }
 
@@ -329,12 +338,8 @@ impl Local {
         if !envelope.method.takes_input() || (responses.is_none() && sealed.is_none()) {
             return Ok(request);
         }
-        let is_well_formed =
-            |all: Raw<'_>| all.is_object() && all.members().all(|(_, one)| one.is_object());
-        if responses.as_ref().is_some_and(|responses| !is_well_formed(responses.raw())) {
-            return Err(Error::invalid_params(
-                "inputResponses must be an object whose values are objects",
-            ));
+        if responses.as_ref().is_some_and(|it| !it.raw().is_object_of_objects()) {
+            return Err(Error::malformed_answers());
         }
         let now = self.cx.now.since_unix_epoch();
         let state = sealed.map(|sealed| seal::open(self.cx.state_keys(), &request, now, sealed));

@@ -12,6 +12,7 @@ mod callers;
 mod calls;
 mod commands;
 mod context;
+mod detached;
 mod dispatch;
 mod exchanges;
 mod intake;
@@ -30,7 +31,7 @@ mod topics;
 
 use self::calls::Calls;
 use self::context::Context;
-pub(crate) use self::context::{Life, Notice};
+pub(crate) use self::context::{Life, Notice, TaskNotice};
 pub(crate) use self::exchanges::Puller;
 use self::streams::Streams;
 pub(crate) use self::terms::{Opening, Welcome};
@@ -109,12 +110,14 @@ impl Local {
             refusals: self.cx.exchanges.refusals(),
             memory: Memory {
                 requests: load.kept - streams.listening - self.cx.sessions.memory(),
-                output: load.output - self.cx.tenants.buffers(),
+                output: load.output - self.cx.tenants.buffers() - self.cx.tasks.total().output,
+                tasks: self.cx.tasks.total().output,
                 replay: self.cx.sessions.backlog_memory(),
                 subscriptions: streams.listening,
                 sessions: self.cx.sessions.memory(),
                 connections: self.cx.tenants.buffers(),
             },
+            tasks: 0,
             peers: 0,
             is_connected: false,
         }

@@ -12,6 +12,7 @@ use crate::event::CommandError;
 use crate::http::Payload;
 use crate::ids::{SessionKey, SubscriptionId};
 use crate::message::{Audience, Change, Topic};
+use crate::rpc::key;
 
 impl Local {
     pub(crate) fn publish(&mut self, audience: &Audience, change: &Change) {
@@ -53,10 +54,19 @@ impl Local {
         self.streams.topics_of(id).is_some()
     }
 
+    pub(crate) fn has_subscribers(&self, topic: &Topic) -> bool {
+        !self.subscribers(&Audience::Everyone, topic).is_empty()
+    }
+
     /// Tells all who listen here, and may have missed a change, that everything has changed.
     pub(crate) fn resynchronise(&mut self) {
         for id in self.streams.all().into_iter().map(SubscriptionId) {
             for topic in self.streams.topics_of(id).map(Interests::to_vec).unwrap_or_default() {
+                // Tasks are read from the store, and miss nothing.
+                if matches!(&topic, Topic::Keyed(list, _) if **list == *key::TASK_IDS && self.config().has_tasks())
+                {
+                    continue;
+                }
                 // It has ended already if it has fallen too far behind.
                 let _ = match Change::of(&topic) {
                     Some(change) => self.publish_to_subscription(id, &change),

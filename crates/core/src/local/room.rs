@@ -108,9 +108,10 @@ impl Local {
         kept: usize,
     ) -> Result<(), Refusal> {
         let messages = admitted.messages();
-        let calls =
-            messages.iter().filter(|it| it.kind != Kind::Response && !it.is_cancellation()).count();
-        // Answers, cancellations and DELETE lighten the load, so only their size can be too much.
+        let calls = messages.iter().filter(|it| it.kind != Kind::Response && !it.is_cancellation());
+        let calls = if admitted.task(self.cx.settings()).is_some() { 0 } else { calls.count() };
+        // Answers, cancellations, DELETE and requests about a task lighten the load, so only their
+        // size can be too much.
         if calls == 0 && !matches!(admitted.operation, Operation::Listen(_)) {
             let kept = if admitted.size > cost::SMALL { kept } else { 0 };
             return self.check_claim(exchange, Load { kept, ..Load::NONE }, Class::Large);
@@ -187,7 +188,7 @@ impl Local {
         }
     }
 
-    fn share(&self, holder: &Holder) -> Load {
+    pub(super) fn share(&self, holder: &Holder) -> Load {
         let sessions = match holder {
             Holder::Principal(owner) => self.cx.sessions.memory_of(owner),
             Holder::Session(key) => self.cx.sessions[*key].memory(),
@@ -195,6 +196,7 @@ impl Local {
         self.cx.exchanges.ledger().share(holder)
             + self.streams.ledger().share(holder)
             + self.cx.tenants.fronts().share(holder)
+            + self.cx.tasks.share(holder)
             + Load { kept: sessions, ..Load::NONE }
     }
 }

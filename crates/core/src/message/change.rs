@@ -24,6 +24,9 @@ pub enum Topic {
     Resource(Arc<str>),
     /// The notifications of an extension, by its key in a subscription's filter.
     Extension(Arc<str>),
+    /// An extension's notifications about one thing: its key in a filter, and one of the strings
+    /// that the client has listed there.
+    Keyed(Arc<str>, Arc<str>),
 }
 
 impl Topic {
@@ -37,6 +40,7 @@ impl Topic {
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Resource(text) | Self::Extension(text) => text.len(),
+            Self::Keyed(filter_key, key) => filter_key.len() + key.len(),
             Self::Tools | Self::Prompts | Self::Resources => 0,
         }
     }
@@ -48,7 +52,7 @@ impl Topic {
             Self::Prompts => server.offers.prompts,
             Self::Resources => server.offers.resources,
             Self::Resource(_) => server.offers.updates,
-            Self::Extension(_) => true,
+            Self::Extension(_) | Self::Keyed(..) => true,
         }
     }
 }
@@ -117,6 +121,22 @@ impl Change {
         Ok(Self { topic, method: method.into(), params: Some(params) })
     }
 
+    /// The same for subscriptions that have listed `key` under `filter_key`, where it was
+    /// [accepted](crate::Filter::accept_keys).
+    ///
+    /// # Errors
+    ///
+    /// -32603 if `params` is not an object.
+    pub fn keyed(
+        filter_key: &str,
+        key: &str,
+        method: &str,
+        params: impl Into<Json>,
+    ) -> Result<Self, Error> {
+        let topic = Topic::Keyed(filter_key.into(), key.into());
+        Ok(Self { topic, ..Self::extension(filter_key, method, params)? })
+    }
+
     /// The change that stands for any change to `topic`.
     pub(crate) fn of(topic: &Topic) -> Option<Self> {
         match topic {
@@ -124,7 +144,7 @@ impl Change {
             Topic::Prompts => Some(Self::prompts()),
             Topic::Resources => Some(Self::resources()),
             Topic::Resource(uri) => Some(Self::resource(uri)),
-            Topic::Extension(_) => None,
+            Topic::Extension(_) | Topic::Keyed(..) => None,
         }
     }
 
@@ -134,7 +154,7 @@ impl Change {
 
     /// Whether it says only that something has changed, so that two in a row say no more than one.
     pub(crate) fn can_merge(&self) -> bool {
-        !matches!(self.topic, Topic::Extension(_))
+        !matches!(self.topic, Topic::Extension(_) | Topic::Keyed(..))
     }
 
     /// The notification as a session gets it.

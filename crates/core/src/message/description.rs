@@ -10,6 +10,8 @@ use crate::rpc::key;
 pub(crate) struct Description {
     info: Json,
     capabilities: Json,
+    /// The same with the transport's own extension, which only 2026-07-28 has.
+    extended: Json,
     instructions: Option<Json>,
     /// The revisions served, newest first.
     pub(crate) versions: Json,
@@ -33,6 +35,7 @@ impl Description {
         capabilities: Json,
         instructions: Option<&str>,
         serves_handshakes: bool,
+        extension: Option<&'static str>,
     ) -> Self {
         let versions: Vec<&str> = Revision::NEWEST_FIRST
             .into_iter()
@@ -52,6 +55,7 @@ impl Description {
             ending: ending(Raw::EMPTY_OBJECT, &info),
             versions: Json::encode(&versions).expect("strings always serialise"),
             instructions: instructions.map(Json::string),
+            extended: extension.map_or(capabilities.clone(), |it| extend(capabilities.raw(), it)),
             info,
             capabilities,
         }
@@ -63,20 +67,26 @@ impl Description {
     }
 
     pub(crate) fn discover_result(&self) -> Json {
-        self.describe(Object::new().raw("supportedVersions", self.versions.raw()))
+        self.describe(Object::new().raw("supportedVersions", self.versions.raw()), &self.extended)
     }
 
     pub(crate) fn initialize_result(&self, revision: Revision) -> Json {
         let result = Object::new().plain("protocolVersion", revision.as_str());
-        self.describe(result.raw("serverInfo", self.info.raw()))
+        self.describe(result.raw("serverInfo", self.info.raw()), &self.capabilities)
     }
 
-    fn describe(&self, result: Object) -> Json {
+    fn describe(&self, result: Object, capabilities: &Json) -> Json {
         result
-            .raw("capabilities", self.capabilities.raw())
+            .raw("capabilities", capabilities.raw())
             .optional("instructions", self.instructions.as_ref().map(Json::raw))
             .finish()
     }
+}
+
+fn extend(capabilities: Raw<'_>, extension: &'static str) -> Json {
+    let others = capabilities.get("extensions").unwrap_or(Raw::EMPTY_OBJECT);
+    let all = Object::copy(others, &[extension]).raw(extension, Raw::EMPTY_OBJECT).finish();
+    Object::copy(capabilities, &["extensions"]).raw("extensions", all.raw()).finish()
 }
 
 fn ending(meta: Raw<'_>, server: &Json) -> Vec<u8> {

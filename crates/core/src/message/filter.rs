@@ -49,6 +49,16 @@ impl Filter {
         }
     }
 
+    /// Honours those of the strings that the client has listed under an extension's key for which
+    /// `allowed` holds. Each becomes a [`Topic::Keyed`].
+    pub fn accept_keys(&mut self, filter_key: &str, mut allowed: impl FnMut(&str) -> bool) {
+        if let Some((filter_key, list)) = self.extensions.get_key_value(filter_key) {
+            let keys = list.raw().items().filter_map(|key| key.parse::<String>().ok());
+            let keys = keys.filter(|key| allowed(key));
+            self.topics.extend(keys.map(|key| Topic::Keyed(filter_key.clone(), key.into())));
+        }
+    }
+
     /// Reads the `notifications` param of `subscriptions/listen`.
     pub(crate) fn read(
         filter: Option<Raw<'_>>,
@@ -100,10 +110,12 @@ impl Filter {
     /// The honoured part, as the acknowledgement states it.
     pub(crate) fn to_json(&self) -> Json {
         let mut filter = Object::new();
-        let mut uris = Vec::new();
+        let mut lists = BTreeMap::<&str, Vec<&str>>::new();
         for topic in &self.topics {
             match topic {
-                Topic::Resource(uri) => uris.push(&**uri),
+                Topic::Resource(uri) => lists.entry(URIS).or_default().push(uri),
+                Topic::Keyed(list, _) if self.topics.contains(&Topic::Extension(list.clone())) => {}
+                Topic::Keyed(list, key) => lists.entry(list).or_default().push(key),
                 Topic::Extension(key) => filter.insert(key, self.extensions[key].raw()),
                 list => {
                     let names = Topic::LISTS.into_iter().filter(|(topic, _)| topic == list);
@@ -111,6 +123,9 @@ impl Filter {
                 }
             }
         }
-        if uris.is_empty() { filter.finish() } else { filter.plain(URIS, uris).finish() }
+        for (key, list) in lists {
+            filter.insert(key, Json::encode(&list).expect("strings always serialise").raw());
+        }
+        filter.finish()
     }
 }

@@ -11,6 +11,7 @@ mod input;
 mod notification;
 mod request;
 pub(crate) mod result;
+mod task;
 
 pub use self::answer::Answer;
 pub use self::change::{Audience, Change, Topic};
@@ -24,3 +25,4 @@ pub use self::notification::{LogLevel, Notification};
 pub(crate) use self::notification::{NotificationKind, ProgressWriter};
 pub use self::request::Request;
 pub(crate) use self::request::{Client, Parts};
+pub use self::task::TaskPolicy;

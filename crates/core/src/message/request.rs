@@ -14,7 +14,7 @@ use crate::http::RequestHead;
 use crate::ids::SessionId;
 use crate::json::{Json, Object, Raw};
 use crate::revision::Revision;
-use crate::rpc::{Envelope, Error, Field};
+use crate::rpc::{Envelope, Error, Field, key};
 
 /// A request or notification that passed every check. It reads the same in every revision.
 ///
@@ -187,6 +187,14 @@ impl Request {
             return Err(Error::insufficient_scope(scope));
         }
         Ok(())
+    }
+
+    /// Fails with -32021 unless the client takes tasks, which none of the handshake era does.
+    pub(crate) fn require_tasks(&self) -> Result<(), Error> {
+        let client = &self.0.client;
+        let declared = client.capabilities.clone().filter(|_| !client.revision.has_handshake());
+        let capabilities = Some(declared.unwrap_or(Json::empty_object()));
+        Client { capabilities, ..client.clone() }.require(&["extensions", key::TASKS])
     }
 
     pub(crate) fn envelope(&self) -> &Envelope {

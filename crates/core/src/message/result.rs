@@ -23,6 +23,7 @@ pub(crate) struct Outline {
 enum ResultType {
     Complete,
     InputRequired,
+    Task,
     Other,
 }
 
@@ -56,6 +57,7 @@ impl Outline {
                 b"resultType" if value.is_text("input_required") => {
                     self.result_type = Some(ResultType::InputRequired)
                 }
+                b"resultType" if value.is_text("task") => self.result_type = Some(ResultType::Task),
                 b"resultType" => self.result_type = Some(ResultType::Other),
                 b"_meta" => self.meta = Some(value.to_json()),
                 b"ttlMs" => self.has_ttl = true,
@@ -68,6 +70,10 @@ impl Outline {
 
     pub(crate) fn asks_for_input(&self) -> bool {
         self.result_type == Some(ResultType::InputRequired)
+    }
+
+    pub(crate) fn is_task(&self) -> bool {
+        self.result_type == Some(ResultType::Task)
     }
 
     /// The JSON-RPC response to `request`, whose id is `id`.

@@ -162,6 +162,7 @@ pub(super) enum WireTopic {
     Prompts,
     Resources,
     Resource(String),
+    /// A keyed topic has a NUL before its key, so a replica that knows of none finds no listener.
     Extension(String),
 }
 
@@ -189,6 +190,7 @@ impl Body {
             Topic::Resources => WireTopic::Resources,
             Topic::Resource(uri) => WireTopic::Resource(uri.to_string()),
             Topic::Extension(key) => WireTopic::Extension(key.to_string()),
+            Topic::Keyed(list, key) => WireTopic::Extension([&**list, "\0", key].concat()),
         };
         Self::Change { audience, topic, method: change.method.clone() }
     }
@@ -210,7 +212,10 @@ pub(super) fn read_change(
         WireTopic::Prompts => Topic::Prompts,
         WireTopic::Resources => Topic::Resources,
         WireTopic::Resource(uri) => Topic::Resource(uri.into()),
-        WireTopic::Extension(key) => Topic::Extension(key.into()),
+        WireTopic::Extension(name) => match name.split_once('\0') {
+            Some((list, key)) => Topic::Keyed(list.into(), key.into()),
+            None => Topic::Extension(name.into()),
+        },
     };
     let params = (!params.is_empty()).then(|| Json::from_text(params)).transpose().ok()?;
     Some((audience, Change { topic, method, params }))

@@ -45,7 +45,7 @@ use crate::local::{Life, Local, Notice, Puller};
 use crate::message::{Audience, Change};
 use crate::refusal::{Reason, Refusal};
 use crate::replication::{Factory, Replication};
-use crate::time::Instant;
+use crate::time::{Instant, Now};
 
 /// How often searches are repeated and silent peers are looked for.
 const TICK: Duration = Duration::from_millis(250);
@@ -72,6 +72,7 @@ struct Replica {
     next_second: Instant,
     /// The sessions that have been taken over since the application was last told.
     taken_over: usize,
+    losses: u64,
 }
 
 impl Replication for Replica {
@@ -178,6 +179,22 @@ impl Replication for Replica {
         self.peers.backend.is_up().then(|| self.peers.len())
     }
 
+    fn check_backend(&self, now: Now) -> Result<bool, Refusal> {
+        self.peers.backend.check(now).map(|()| self.peers.backend.is_up())
+    }
+
+    fn push_command(&mut self, command: Command) {
+        self.peers.backend.push(command);
+    }
+
+    fn is_gone(&self, node: u64, now: Now) -> bool {
+        self.peers.is_gone(node, now)
+    }
+
+    fn losses(&self) -> u64 {
+        self.losses
+    }
+
     fn audit(&self) {
         self.peers.audit();
         self.relays.audit();
@@ -196,6 +213,7 @@ impl Replica {
             next_tick: None,
             next_second: Instant::ORIGIN,
             taken_over: 0,
+            losses: 0,
         }
     }
 
@@ -245,6 +263,7 @@ impl Replica {
         self.peers.doubt(local.now());
         self.records.start_routine(local, &mut self.peers.backend);
         self.records.restore(local);
+        self.losses += 1;
         self.beat();
     }
 

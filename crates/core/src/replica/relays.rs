@@ -222,7 +222,7 @@ impl Relays {
     }
 
     /// Ends a relay early, and returns its request if that can be sent again. A POST that was sent
-    /// may have run, so it can only if its replica has said otherwise.
+    /// may have run, so it can only if its replica has said otherwise, or if it is about a task.
     #[must_use]
     pub(super) fn lose(
         &mut self,
@@ -234,8 +234,9 @@ impl Relays {
         let relay = self.open.get_mut(&exchange).filter(|relay| !relay.is_complete)?;
         if let Some(waiting) = relay.request.take() {
             self.close(peers, exchange);
-            if loss == Loss::Departure || !matches!(waiting.admitted.operation, Operation::Post(_))
-            {
+            let can_repeat = !matches!(waiting.admitted.operation, Operation::Post(_))
+                || waiting.admitted.task(&local.config().0).is_some();
+            if loss == Loss::Departure || can_repeat {
                 return Some(waiting);
             }
             local.refuse(exchange, waiting.admitted.refuse(Reason::Unavailable.because(LOST)));

@@ -63,7 +63,12 @@ impl Replica {
     /// request is served between a login and its record.
     fn awaited_by(&self, local: &Local, admitted: &Admitted) -> Option<Subject> {
         let login = || admitted.session().filter(|&id| self.records.awaits_login(id));
-        subject_of(local, admitted).or_else(|| login().map(Subject::Login))
+        let is_elsewhere =
+            |&node: &u64| node != local.node() && !self.peers.is_gone(node, local.now());
+        let holder = || admitted.task(&local.config().0).map(|id| id.node).filter(is_elsewhere);
+        subject_of(local, admitted)
+            .or_else(|| login().map(Subject::Login))
+            .or_else(|| holder().map(Subject::Holder))
     }
 
     /// The session's record shows its login, or the session has left.
@@ -114,9 +119,13 @@ impl Replica {
         }
         match subject {
             Subject::Login(_) => {}
-            Subject::Asker(node) if self.peers.contains(node) => {
+            Subject::Asker(node) | Subject::Holder(node) if self.peers.contains(node) => {
                 self.relay_waiters(local, subject, node)
             }
+            Subject::Holder(node) if self.peers.is_gone(node, local.now()) => {
+                self.resume(local, subject)
+            }
+            Subject::Holder(_) => {}
             Subject::Asker(node) => {
                 if self.peers.is_gone(node, local.now()) {
                     let message = "the process that sent the request with this id has stopped";

@@ -22,6 +22,8 @@ pub(super) enum Subject {
     Session(SessionId),
     /// The replica that asked the question which the request answers.
     Asker(u64),
+    /// The replica that runs the task which the request is about. Once it is gone, any can answer.
+    Holder(u64),
     /// The record that must show a login, for a session that is here.
     Login(SessionId),
 }

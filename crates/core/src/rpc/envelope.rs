@@ -20,6 +20,8 @@ pub(crate) struct Envelope {
     /// The name of a method that has no variant.
     method_name: Option<Text>,
     target: Option<Text>,
+    /// Whether the method has a param that `Mcp-Name` mirrors.
+    pub(crate) is_mirrored: bool,
     /// Whether the arguments may have a whole number that is not written as an integer.
     pub(crate) has_odd_numbers: bool,
 }
@@ -58,7 +60,6 @@ pub(crate) enum Field {
     // In `params`.
     Name,
     Uri,
-    TaskId,
     Arguments,
     InputResponses,
     RequestState,
@@ -95,6 +96,7 @@ impl Envelope {
             method: Method::Other,
             method_name: None,
             target: None,
+            is_mirrored: false,
             has_odd_numbers: false,
         });
         let text = Json::scan(text, depth, |scanner| {
@@ -123,6 +125,27 @@ impl Envelope {
                 Err(Unreadable::Invalid(Invalid { fault: fault.into(), id: envelope.reply_id() }))
             }
         }
+    }
+
+    /// Finds the target of an extension's method. `mirrors` has each such method, and its param.
+    #[inline]
+    pub(crate) fn find_target(&mut self, mirrors: &[(String, String)]) -> Result<(), Invalid> {
+        if self.is_mirrored { Ok(()) } else { self.search_mirrors(mirrors) }
+    }
+
+    fn search_mirrors(&mut self, mirrors: &[(String, String)]) -> Result<(), Invalid> {
+        let Some((_, param)) = mirrors.iter().rfind(|(method, _)| method == self.method_name())
+        else {
+            return Ok(());
+        };
+        let params = self.get(Field::Params).unwrap_or(Raw::EMPTY_OBJECT);
+        if params.all(param).nth(1).is_some() {
+            let fault = format!("the key '{param}' is repeated");
+            return Err(Invalid { fault, id: self.reply_id() });
+        }
+        self.target = params.get(param).and_then(Raw::string).map(|it| Text::Decoded(it.into()));
+        self.is_mirrored = true;
+        Ok(())
     }
 
     /// The bytes of its text.
@@ -180,16 +203,6 @@ impl Envelope {
 
     pub(crate) fn is_cancellation(&self) -> bool {
         self.kind == Kind::Notification && self.method == Method::Cancelled
-    }
-
-    /// The param that `Mcp-Name` mirrors for this method.
-    pub(crate) fn target_field(&self) -> Option<Field> {
-        match self.method {
-            Method::CallTool | Method::GetPrompt => Some(Field::Name),
-            Method::ReadResource => Some(Field::Uri),
-            Method::GetTask | Method::UpdateTask | Method::CancelTask => Some(Field::TaskId),
-            _ => None,
-        }
     }
 
     /// What a response says. It shares no memory with the body.
@@ -254,8 +267,13 @@ impl Envelope {
             self.fields.spans[Field::Params as usize] = None;
         }
         self.kind = if self.get(Field::Id).is_some() { Kind::Request } else { Kind::Notification };
-        self.target =
-            self.target_field().and_then(|it| self.text.text(self.fields.spans[it as usize]?));
+        let field = match self.method {
+            Method::CallTool | Method::GetPrompt => Field::Name,
+            Method::ReadResource => Field::Uri,
+            _ => return Ok(()),
+        };
+        self.is_mirrored = true;
+        self.target = self.fields.spans[field as usize].and_then(|span| self.text.text(span));
         Ok(())
     }
 
@@ -317,7 +335,7 @@ impl Fields {
                 name,
                 "name" => Name,
                 "uri" => Uri,
-                "taskId" => TaskId,
+
                 "arguments" => Arguments,
                 "inputResponses" => InputResponses,
                 "requestState" => RequestState,

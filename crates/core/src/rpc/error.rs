@@ -41,6 +41,8 @@ pub(crate) enum Cause {
     Scopes(String),
     /// The seconds to wait.
     Rate(u64),
+    /// A limit on load is reached, or the backend is down.
+    Unavailable,
 }
 
 impl Error {
@@ -126,6 +128,14 @@ impl Error {
 
     pub(crate) fn invalid_message(message: String) -> Self {
         Self::caused(Cause::InvalidMessage, message)
+    }
+
+    pub(crate) fn malformed_answers() -> Self {
+        Self::invalid_params("inputResponses must be an object whose values are objects")
+    }
+
+    pub(crate) fn unavailable(message: String) -> Self {
+        Self::caused(Cause::Unavailable, message)
     }
 
     fn caused(cause: Cause, message: String) -> Self {

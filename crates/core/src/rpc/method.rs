@@ -67,6 +67,10 @@ impl Method {
         matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)
     }
 
+    pub(crate) fn is_about_task(self) -> bool {
+        matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask)
+    }
+
     /// Whether its result says how it may be cached.
     pub(crate) fn is_cacheable(self) -> bool {
         matches!(

@@ -10,12 +10,15 @@ pub(crate) use self::error::Cause;
 pub use self::error::Error;
 pub(crate) use self::method::Method;
 
-/// The keys of `_meta` that the protocol reserves.
+/// The keys that the protocol reserves.
 pub(crate) mod key {
     pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
     pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
     pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
     pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub(crate) const TASKS: &str = "io.modelcontextprotocol/tasks";
+    /// In a subscription's filter.
+    pub(crate) const TASK_IDS: &str = "taskIds";
     pub(crate) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
     pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 }

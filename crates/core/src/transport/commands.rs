@@ -1,11 +1,15 @@
 //! What the application can tell a transport about calls, questions, changes and sessions.
 
+use alloc::string::ToString;
+use core::time::Duration;
+
 use super::Transport;
+use super::parts::{Parts, replica};
 use crate::event::{CommandError, NotifyError};
 use crate::ids::{CallId, QuestionId, SessionId, SubscriptionId};
 use crate::json::Json;
-use crate::message::{Audience, Change, Filter, Notification};
-use crate::rpc::Error;
+use crate::message::{Audience, Change, Filter, Notification, TaskPolicy};
+use crate::rpc::{Error, Method};
 use crate::time::Now;
 
 impl Transport {
@@ -75,6 +79,40 @@ impl Transport {
         self.at(now).close_connection(call)
     }
 
+    /// Gives a call this long from now, in place of [`call_time`](crate::Limits::call_time) or
+    /// [`task_time`](crate::Limits::task_time). The calls of a batch share one limit.
+    pub fn set_time_limit(
+        &mut self,
+        now: Now,
+        call: CallId,
+        allowed: Duration,
+    ) -> Result<(), CommandError> {
+        self.at(now).set_time_limit(call, allowed)
+    }
+
+    /// Makes a task of a `tools/call`, when and if `policy` says so. The application goes on with
+    /// the call as before. For one that is a task already, it only adds the policy's scopes.
+    ///
+    /// The error is fit to end the call with.
+    pub fn detach(&mut self, now: Now, call: CallId, policy: &TaskPolicy) -> Result<(), Error> {
+        let Some(request) = self.at(now).running(call) else {
+            return Err(Error::internal(CommandError::Ended.to_string()));
+        };
+        let is_tool = request.envelope().method == Method::CallTool;
+        let refusal = match (request.require_tasks(), self.parts.as_deref_mut()) {
+            (Ok(()), Some(Parts { replica, tasks: Some(tasks) })) if is_tool => {
+                let detached = tasks.detach(&mut self.local, replica.as_deref(), call, policy);
+                self.catch_up();
+                return detached;
+            }
+            (Err(error), _) if self.local.config().has_tasks() => error,
+            _ => Error::internal(
+                "the call must be a task, which takes a tools/call and the server's tasks setting",
+            ),
+        };
+        if policy.is_required { Err(refusal) } else { Ok(()) }
+    }
+
     /// Whether `call` still waits for the application's answer.
     pub fn is_pending(&self, call: CallId) -> bool {
         self.local.is_pending(call)
@@ -122,7 +160,7 @@ impl Transport {
     /// listener keeps the message for a while.
     pub fn publish(&mut self, now: Now, audience: &Audience, change: &Change) {
         self.command(now, |local| local.publish(audience, change));
-        if let Some(replica) = &mut self.replica {
+        if let Some(replica) = replica(&mut self.parts) {
             replica.publish(audience, change);
         }
     }

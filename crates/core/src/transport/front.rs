@@ -24,7 +24,7 @@ impl Transport {
     /// with `new`. Their seeds are forks of one.
     #[doc(hidden)]
     pub fn front(config: Config, seed: Seed) -> Self {
-        Self { local: Local::new(config, seed, false), replica: None, is_front: true }
+        Self { local: Local::new(config, seed, false), parts: None, is_front: true }
     }
 
     /// The request of an exchange that a front cannot serve, which it then forgets. Such an

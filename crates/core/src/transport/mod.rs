@@ -3,10 +3,12 @@
 mod backend;
 mod commands;
 mod front;
+mod parts;
 
 use alloc::boxed::Box;
 use core::fmt;
 
+use self::parts::{Parts, replica};
 use crate::admission::Admitted;
 use crate::auth::{Principal, TokenError};
 use crate::config::Config;
@@ -14,7 +16,7 @@ use crate::event::{CommandError, Event};
 use crate::http::{Action, HttpEvent, RequestHead, Response};
 use crate::ids::Exchange;
 use crate::local::{Local, Puller};
-use crate::replication::{Factory, Replication};
+
 use crate::rpc::Error;
 use crate::seed::Seed;
 use crate::stats::Stats;
@@ -38,7 +40,7 @@ use crate::time::{Instant, Now, earliest};
 /// `poll_action` for a socket that is full. The [crate's documentation](crate) shows the loop.
 pub struct Transport {
     local: Local,
-    replica: Option<Box<dyn Replication>>,
+    parts: Option<Box<Parts>>,
     /// Whether it hands off the requests that need shared state.
     is_front: bool,
 }
@@ -46,8 +48,9 @@ pub struct Transport {
 impl Transport {
     /// A transport that serves everything itself. It allocates nothing until it is used.
     pub fn new(config: Config, seed: Seed) -> Self {
-        let replica = config.0.replication.map(|part| part.get::<Factory>()(seed.node()));
-        Self { local: Local::new(config, seed, replica.is_some()), replica, is_front: false }
+        let parts = Parts::new(&config, seed.node());
+        let keeps_notices = config.0.replication.is_some();
+        Self { local: Local::new(config, seed, keeps_notices), parts, is_front: false }
     }
 
     /// Starts an exchange. Follow with its body and [`HttpEvent::End`].
@@ -108,8 +111,8 @@ impl Transport {
     /// Acts on every deadline that has passed. It does no harm to call it early.
     pub fn handle_timeout(&mut self, now: Now) {
         self.at(now).handle_timeout();
-        if let Some(replica) = &mut self.replica {
-            replica.handle_timeout(&mut self.local);
+        if let Some(parts) = &mut self.parts {
+            parts.handle_timeout(&mut self.local);
         }
     }
 
@@ -124,7 +127,7 @@ impl Transport {
         // A front learns of its server's shutdown late, when its own clock may be further on.
         let since = if self.is_front { now } else { self.local.now() };
         if self.local.shutdown(since.instant())
-            && let Some(replica) = &mut self.replica
+            && let Some(replica) = replica(&mut self.parts)
         {
             replica.shutdown(&mut self.local);
         }
@@ -154,7 +157,7 @@ impl Transport {
     /// The next step of `exchange`'s response.
     #[inline(always)]
     pub fn poll_action(&mut self, exchange: Exchange) -> Option<Action> {
-        if let Some(replica) = &mut self.replica
+        if let Some(replica) = replica(&mut self.parts)
             && let Some(action) = replica.poll_action(&mut self.local, exchange)
         {
             return Some(action);
@@ -167,7 +170,7 @@ impl Transport {
     pub fn poll_timeout(&self) -> Option<Instant> {
         earliest([
             self.local.next_deadline(),
-            self.replica.as_ref().and_then(|it| it.next_deadline()),
+            self.parts.as_ref().and_then(|it| it.next_deadline()),
         ])
     }
 
@@ -180,27 +183,23 @@ impl Transport {
     #[inline]
     pub fn stats(&self) -> Stats {
         let mut stats = self.local.stats();
-        if let Some(replica) = &self.replica {
-            let peers = replica.peers();
-            stats.unsent_bytes += replica.unsent_bytes();
-            stats.peers = peers.unwrap_or(0);
-            stats.is_connected = peers.is_some();
+        if let Some(parts) = &self.parts {
+            parts.add_to(&mut stats);
         }
         stats
     }
 
-    /// Whether no exchange and no call is under way, and no session is being handed over.
+    /// Whether no exchange and no call is under way, and no session or task is being stored.
     pub fn is_idle(&self) -> bool {
-        self.local.is_idle()
-            && !self.replica.as_ref().is_some_and(|it| it.is_handing_over(&self.local))
+        self.local.is_idle() && !self.parts.as_ref().is_some_and(|it| it.is_busy(&self.local))
     }
 
     /// Counts all that it holds from scratch, and panics if a running count differs. For tests.
     #[doc(hidden)]
     pub fn audit(&self) {
         self.local.audit();
-        if let Some(replica) = &self.replica {
-            replica.audit();
+        if let Some(parts) = &self.parts {
+            parts.audit(&self.local);
         }
     }
 
@@ -222,7 +221,7 @@ impl Transport {
     }
 
     fn serve_here(&mut self, exchange: Exchange, admitted: Admitted) {
-        match &mut self.replica {
+        match replica(&mut self.parts) {
             Some(replica) => replica.serve(&mut self.local, exchange, admitted),
             None => self.local.serve(exchange, admitted),
         }
@@ -243,8 +242,8 @@ impl Transport {
         if !self.is_front {
             self.local.relieve();
         }
-        if let Some(replica) = &mut self.replica {
-            replica.catch_up(&mut self.local);
+        if let Some(parts) = &mut self.parts {
+            parts.catch_up(&mut self.local);
         }
     }
 }

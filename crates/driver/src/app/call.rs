@@ -8,7 +8,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use mcp_sansio::{
-    CallId, CommandError, Error, Json, LogLevel, Notification, NotifyError, Now, Request, Transport,
+    CallId, CommandError, Error, Json, LogLevel, Notification, NotifyError, Now, Request,
+    TaskPolicy, Transport,
 };
 
 use super::peer::Peer;
@@ -129,6 +130,19 @@ impl Call {
     /// Closes the connection while the call goes on, if this client will come back for the rest.
     pub fn close_connection(&self) -> Result<(), Ended> {
         self.command(Transport::close_connection)
+    }
+
+    /// Makes the call a task, when and if `policy` says so. The handler goes on as before.
+    ///
+    /// For a handler that decides itself, say once its questions are answered. Most need only
+    /// [`Tool::task`](mcp_sansio::Tool::task).
+    pub fn detach(&self, policy: &TaskPolicy) -> Result<(), Error> {
+        self.place.command(|transport, now| transport.detach(now, self.id, policy))
+    }
+
+    /// Gives the call this long from now, in place of the limit on calls or on tasks.
+    pub fn set_time_limit(&self, allowed: Duration) -> Result<(), Ended> {
+        self.place.command(|it, now| it.set_time_limit(now, self.id, allowed)).map_err(|_| Ended)
     }
 
     /// Sleeps on whichever runtime serves the call.

@@ -83,4 +83,4 @@ fn counts(stats: &mut Stats) -> [&mut usize; 9] {
 }
 
 // A count that is added to `Stats` must be added above, if a front can have it.
-const _: () = assert!(size_of::<Stats>() == 18 * size_of::<usize>());
+const _: () = assert!(size_of::<Stats>() == 20 * size_of::<usize>());

@@ -4,6 +4,7 @@ mod content;
 mod input;
 mod prompts;
 mod resources;
+mod tasks;
 mod tools;
 mod typed;
 
@@ -29,7 +30,10 @@ fn serve() -> Result<(), Failure> {
         "completions": {},
     }));
     let tools = input::add_to(mcp_sansio_demo::tools::add_to(tools::add_to(Tools::new())?)?)?;
-    run(config, typed::add_to(tools)?.otherwise(other_methods).around(watch_counting))
+    run(
+        config.tasks(true),
+        tasks::add_to(typed::add_to(tools)?)?.otherwise(other_methods).around(watch_counting),
+    )
 }
 
 async fn other_methods(call: Call) -> Result<Json, Error> {

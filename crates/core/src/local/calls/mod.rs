@@ -1,6 +1,7 @@
 //! Messages that the application has yet to answer, their questions and their rounds of input.
 
 mod asking;
+mod detached;
 mod names;
 mod notify;
 mod outcome;
@@ -16,10 +17,11 @@ use self::notify::Progress;
 pub(super) use self::questions::Asked;
 use self::questions::Questions;
 use self::rounds::Round;
-use super::context::Context;
+use super::context::{Context, TaskNotice};
 use super::streams::Streams;
 use crate::event::{CancelReason, CommandError, Event, Outcome};
 use crate::ids::{CallId, QuestionId, StreamId, SubscriptionId};
+use crate::json::Json;
 use crate::message::{Filter, Request};
 use crate::table::Table;
 
@@ -35,24 +37,39 @@ pub(super) struct Call {
     stream: StreamId,
     request: Request,
     awaiting: Awaiting,
+    role: Role,
     questions: Vec<QuestionId>,
     rounds: usize,
     progress: Progress,
     cancelled: Option<CancelReason>,
 }
 
+/// What a call is to the part that keeps tasks, which hears of the end of all but plain ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Plain,
+    Watched,
+    /// It has left its stream.
+    Task,
+    /// It has taken a task's place on that stream, until the reply can name the task.
+    StandIn,
+}
+
 /// What a call waits for. It ends from any of these, and its next round is a new call.
 ///
 /// ```text
-/// Start ──▶ Answer(Response) ──input_required, in the handshake era──▶ Input
+/// Start ──▶ Answer(Response) ──input_required, in a task or the handshake era──▶ Input
 ///   ├─────▶ Answer(Notification)
-///   └─────▶ Answer(Listen)
+///   ├─────▶ Answer(Listen)
+///   └─────▶ Tasks ──▶ Answer(Listen)
 /// ```
 #[derive(Debug)]
 enum Awaiting {
     /// Its turn among the messages of its POST.
     Start,
     Answer(Answer),
+    /// The part that keeps tasks.
+    Tasks,
     /// The client's answers.
     Input(Box<Round>),
 }
@@ -78,7 +95,7 @@ impl Calls {
     pub(super) fn owed(&self, call: CallId) -> Option<Answer> {
         match self.table.get(call)?.awaiting {
             Awaiting::Answer(answer) => Some(answer),
-            Awaiting::Start | Awaiting::Input(_) => None,
+            Awaiting::Start | Awaiting::Tasks | Awaiting::Input(_) => None,
         }
     }
 
@@ -100,6 +117,7 @@ impl Calls {
             stream,
             request,
             awaiting: Awaiting::Start,
+            role: Role::Plain,
             questions: Vec::new(),
             rounds: 0,
             progress: Progress::NONE,
@@ -144,6 +162,10 @@ impl Calls {
         let call = self.remove(cx, streams, call);
         call.report(cx, |outcome| outcome.set_status(200));
         streams.subscribe(cx, call.stream, &call.request, filter);
+        if call.role == Role::Watched {
+            let notice = TaskNotice::Subscribed(SubscriptionId(call.stream), filter.clone());
+            cx.task_notices.push_back(notice);
+        }
     }
 
     #[inline(always)]
@@ -185,11 +207,19 @@ impl Call {
         &self.request
     }
 
+    /// Tells the part that keeps tasks of its end, if that knows of it.
+    #[inline(always)]
+    fn notice_end(&self, cx: &mut Context, id: CallId, response: Option<&Json>) {
+        if self.role != Role::Plain {
+            cx.task_notices.push_back(TaskNotice::Ended(id, response.cloned()));
+        }
+    }
+
     /// Reports how the call has ended, if that is wanted.
     #[inline(always)]
     fn report(&self, cx: &mut Context, amend: impl FnOnce(&mut Outcome)) {
-        if self.request.head().arrival().is_some() {
-            let was_offered = !matches!(self.awaiting, Awaiting::Start);
+        if self.request.head().arrival().is_some() && self.role != Role::StandIn {
+            let was_offered = !matches!(self.awaiting, Awaiting::Start | Awaiting::Tasks);
             let mut outcome = Outcome::of_call(&self.request, was_offered);
             outcome.set_cancelled(self.cancelled);
             amend(&mut outcome);
@@ -201,7 +231,8 @@ impl Call {
     fn wait_for(&mut self, next: Awaiting) {
         debug_assert!(matches!(
             (&self.awaiting, &next),
-            (Awaiting::Start, Awaiting::Answer(_))
+            (Awaiting::Start, Awaiting::Answer(_) | Awaiting::Tasks)
+                | (Awaiting::Tasks, Awaiting::Answer(Answer::Listen))
                 | (Awaiting::Answer(Answer::Response), Awaiting::Input(_))
         ));
         self.awaiting = next;

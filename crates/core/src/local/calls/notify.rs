@@ -2,10 +2,10 @@
 
 use alloc::boxed::Box;
 
-use super::{Answer, Call, Calls};
+use super::{Answer, Call, Calls, Role};
 use crate::event::NotifyError;
 use crate::ids::CallId;
-use crate::local::context::Context;
+use crate::local::context::{Context, TaskNotice};
 use crate::local::streams::{Stream, Streams};
 use crate::message::{LogLevel, Notification, NotificationKind, ProgressWriter};
 use crate::rpc::Field;
@@ -45,6 +45,11 @@ impl Calls {
         let call = &mut self.table[id];
         if !call.wants(cx, &streams[stream], &notification.0)? || !streams[stream].carries_events()
         {
+            if call.role == Role::Task
+                && let NotificationKind::Progress { message: Some(message), .. } = notification.0
+            {
+                cx.task_notices.push_back(TaskNotice::Progress(id, message));
+            }
             return Ok(());
         }
         if !streams.ask_for_room(cx, stream, id) {

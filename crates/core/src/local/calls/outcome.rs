@@ -2,7 +2,7 @@
 
 use alloc::string::ToString;
 
-use super::{Answer, Awaiting, Call, Calls};
+use super::{Answer, Awaiting, Call, Calls, Role};
 use crate::admission::bearer;
 use crate::event::{CancelReason, Event, Outcome};
 use crate::ids::{CallId, SessionId, StreamId};
@@ -37,7 +37,7 @@ impl Calls {
         call: CallId,
         result: Json,
     ) -> Result<(), Error> {
-        let request = &self.table[call].request;
+        let Call { ref request, role, .. } = self.table[call];
         let mut outline = Outline::of(result)?;
         if outline.asks_for_input() {
             if !request.envelope().method.takes_input() {
@@ -49,7 +49,14 @@ impl Calls {
             if request.revision().has_handshake() {
                 return self.begin_round(cx, streams, call, &outline.result, questions);
             }
+            if role == Role::Task {
+                return self.ask_through_task(cx, call, outline.result);
+            }
             outline = Outline::of(seal_state(cx, request, &outline.result))?;
+        } else if outline.is_task() && (request.revision().has_handshake() || role == Role::Task) {
+            return Err(Error::internal(
+                "the server answered with a task, which neither a handshake-era call nor a task can have",
+            ));
         }
         let id = request.envelope().get(Field::Id).expect("a request has an id");
         let response = outline.response(id, request, &cx.settings().description);
@@ -96,6 +103,7 @@ impl Calls {
         call: CallId,
         refusal: Refusal,
     ) {
+        self.table[call].notice_end(cx, call, None);
         let call = self.remove(cx, streams, call);
         let refusal = refusal.addressed_to(call.request.envelope());
         call.report(cx, |outcome| outcome.set_refusal(&refusal));
@@ -136,8 +144,7 @@ impl Calls {
         for call in self.names.find(&self.table, session, id) {
             // The calls of the same batch have not begun.
             if !matches!(self.table[call].awaiting, Awaiting::Start) {
-                self.announce_cancel(cx, call, CancelReason::Requested);
-                self.end(cx, streams, call, None);
+                self.stop(cx, streams, call, CancelReason::Requested);
             }
         }
     }
@@ -146,17 +153,18 @@ impl Calls {
         &mut self,
         cx: &mut Context,
         streams: &mut Streams,
-        call: CallId,
+        id: CallId,
         response: Option<Json>,
     ) {
-        let call = self.remove(cx, streams, call);
+        let call = self.remove(cx, streams, id);
+        call.notice_end(cx, id, response.as_ref());
         call.report(cx, |outcome| {
             describe(outcome, &call, &streams[call.stream], response.as_ref())
         });
         streams.call_ended(cx, call.stream, response);
     }
 
-    fn announce_cancel(&mut self, cx: &mut Context, call: CallId, reason: CancelReason) {
+    pub(super) fn announce_cancel(&mut self, cx: &mut Context, call: CallId, reason: CancelReason) {
         self.table[call].cancelled = Some(reason);
         if self.owed(call).is_some() {
             cx.emit(Event::Cancelled { call, reason });
@@ -189,7 +197,7 @@ fn modern_reason(error: &Error) -> Option<Reason> {
 
 #[cold]
 fn describe(outcome: &mut Outcome, call: &Call, stream: &Stream, response: Option<&Json>) {
-    if !stream.has_status() {
+    if !stream.has_status() && call.role != Role::Task {
         return;
     }
     match (call.request.envelope().kind, stream.refusal()) {

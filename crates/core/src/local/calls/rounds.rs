@@ -1,6 +1,6 @@
-//! Plays the modern client's part in `input_required` for a handshake-era client.
+//! Plays the modern client's part in `input_required`, for a handshake-era client or a task.
 //!
-//! Each input request goes out as a request on the call's stream. When all are answered, the
+//! Each input request goes out on the call's stream, or in the task. When all are answered, the
 //! application is called again with the answers and its state, which never leaves the process.
 
 use alloc::boxed::Box;
@@ -13,7 +13,7 @@ use super::{Awaiting, Call, Calls};
 use crate::budget::cost;
 use crate::ids::CallId;
 use crate::json::{Json, Object, Raw};
-use crate::local::context::Context;
+use crate::local::context::{Context, TaskNotice};
 use crate::local::streams::Streams;
 use crate::message::InputRequest;
 use crate::rpc::Error;
@@ -34,22 +34,42 @@ impl Calls {
         result: &Json,
         requests: Vec<InputRequest<'_>>,
     ) -> Result<(), Error> {
-        let limit = cx.limits().input_rounds;
-        if self.table[call].rounds >= limit {
-            return Err(Error::internal(format!(
-                "the server asked for input more than {limit} times (limits.input_rounds)"
-            )));
-        }
+        self.check_rounds(cx, call)?;
         self.withdraw_questions(cx, streams, call);
         for InputRequest { key, method, params } in requests {
             let named = name_elicitation(cx, &method, params);
             let params = named.as_ref().map(Json::raw).or(params);
             self.ask_on_stream(cx, streams, call, Asker::Round(call, key), &method, params)?;
         }
-        let state = result.get("requestState").filter(|state| !state.raw().is_null());
-        self.table[call].wait_for(Awaiting::Input(Box::new(Round { state, answers: Vec::new() })));
+        self.await_input(call, result);
         self.end_round_if_answered(cx, streams, call);
         Ok(())
+    }
+
+    pub(super) fn ask_through_task(
+        &mut self,
+        cx: &mut Context,
+        call: CallId,
+        result: Json,
+    ) -> Result<(), Error> {
+        self.check_rounds(cx, call)?;
+        self.await_input(call, &result);
+        cx.task_notices.push_back(TaskNotice::Asked(call, result));
+        Ok(())
+    }
+
+    /// Takes all the answers for a task, and gives the call of its next round.
+    pub(in crate::local) fn resume_task(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        answers: Vec<(String, Json)>,
+    ) -> CallId {
+        for (key, answer) in answers {
+            self.add_answer(streams, call, key, answer);
+        }
+        self.end_round(cx, streams, call)
     }
 
     pub(super) fn continue_round(
@@ -60,14 +80,9 @@ impl Calls {
         key: String,
         outcome: Result<Json, Error>,
     ) {
-        let Awaiting::Input(round) = &mut self.table[call].awaiting else {
-            unreachable!("a round's questions are withdrawn when it ends");
-        };
         match outcome {
             Ok(answer) => {
-                let bytes = cost::MESSAGE + cost::input(answer.as_bytes().len());
-                round.answers.push((key, answer));
-                streams.charge(self.table[call].stream, bytes);
+                self.add_answer(streams, call, key, answer);
                 self.end_round_if_answered(cx, streams, call);
             }
             Err(error) => {
@@ -77,11 +92,37 @@ impl Calls {
         }
     }
 
-    /// The next round is a new call, so that what is left of the last one cannot act on it.
-    fn end_round_if_answered(&mut self, cx: &mut Context, streams: &mut Streams, call: CallId) {
-        if !self.table[call].questions.is_empty() {
-            return;
+    fn check_rounds(&self, cx: &Context, call: CallId) -> Result<(), Error> {
+        let limit = cx.limits().input_rounds;
+        if self.table[call].rounds >= limit {
+            return Err(Error::internal(format!(
+                "the server asked for input more than {limit} times (limits.input_rounds)"
+            )));
         }
+        Ok(())
+    }
+
+    fn await_input(&mut self, call: CallId, result: &Json) {
+        let state = result.get("requestState").filter(|state| !state.raw().is_null());
+        self.table[call].wait_for(Awaiting::Input(Box::new(Round { state, answers: Vec::new() })));
+    }
+
+    fn add_answer(&mut self, streams: &mut Streams, call: CallId, key: String, answer: Json) {
+        let Call { stream, awaiting: Awaiting::Input(round), .. } = &mut self.table[call] else {
+            unreachable!("a round's questions are withdrawn when it ends");
+        };
+        streams.charge(*stream, cost::MESSAGE + cost::input(answer.as_bytes().len()));
+        round.answers.push((key, answer));
+    }
+
+    fn end_round_if_answered(&mut self, cx: &mut Context, streams: &mut Streams, call: CallId) {
+        if self.table[call].questions.is_empty() {
+            self.end_round(cx, streams, call);
+        }
+    }
+
+    /// The next round is a new call, so that what is left of the last one cannot act on it.
+    fn end_round(&mut self, cx: &mut Context, streams: &mut Streams, call: CallId) -> CallId {
         let last = self.remove(cx, streams, call);
         let Awaiting::Input(round) = last.awaiting else {
             unreachable!("only a call that waits for input has a round to end");
@@ -101,6 +142,7 @@ impl Calls {
         };
         let next = self.add(streams, next);
         self.offer_request(cx, next, request);
+        next
     }
 }
 

@@ -35,6 +35,17 @@ impl Streams {
         self.arm(id);
     }
 
+    /// Gives the stream's calls this long from now.
+    pub(in crate::local) fn set_time_limit(
+        &mut self,
+        cx: &Context,
+        id: StreamId,
+        allowed: Duration,
+    ) {
+        self.table[id].deadlines.calls = Some(cx.now.after(allowed));
+        self.arm(id);
+    }
+
     pub(in crate::local) fn next_deadline(&self) -> Option<Instant> {
         self.timers.next_deadline()
     }

@@ -20,6 +20,7 @@ use super::context::Context;
 use crate::admission::Forms;
 use crate::auth::Principal;
 use crate::budget::{Ledger, Load};
+use crate::event::Event;
 use crate::http::Payload;
 use crate::ids::{CallId, SessionKey, StreamId};
 use crate::refusal::Refusal;
@@ -132,6 +133,25 @@ impl Streams {
         stream.calls.retain(|other| *other != call);
         stream.blocked.retain(|other| *other != call);
         self.ledger.replace(stream.holder.as_ref(), ONE_CALL, Load::NONE);
+    }
+
+    /// Moves the one call of `from`, with its memory, to a new stream that is unattended.
+    pub(super) fn detach(
+        &mut self,
+        cx: &mut Context,
+        from: StreamId,
+        call: CallId,
+        principal: Option<&Principal>,
+    ) -> StreamId {
+        if self.table[from].blocked.contains(&call) {
+            cx.emit(Event::Writable { call });
+        }
+        self.remove_call(from, call);
+        let (revision, kept) = self.update(from, |it| (it.revision, core::mem::take(&mut it.kept)));
+        let id = self.insert(cx, || Stream::unattended(revision, kept), None, principal);
+        self.add_call(id, call);
+        self.set_time_limit(cx, id, cx.limits().task_time);
+        id
     }
 
     /// Counts more memory for the stream's calls, until the last of them has ended.

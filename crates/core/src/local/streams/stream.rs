@@ -106,7 +106,7 @@ impl Stream {
         }
     }
 
-    /// The stream of a call that the server makes up, and whose messages go nowhere.
+    /// The stream of a task, or of a call that the server makes up. Its messages go nowhere.
     pub(in crate::local) fn unattended(revision: Revision, kept: usize) -> Self {
         Self { has_requests: false, kept, ..Self::new(Purpose::Calls, None, revision, Forms::Json) }
     }

@@ -148,7 +148,7 @@ impl Subject<'_> {
     fn trace_context(&self) -> Option<HashMap<String, String>> {
         let in_meta = |key: &str| (self.meta)(key)?.parse::<String>().ok();
         let in_head = |key: &str| String::from_utf8(self.head.header(key)?.to_vec()).ok();
-        let sources: [&dyn Fn(&str) -> Option<String>; 2] = [&in_meta, &in_head];
+        let sources = [&in_meta as &dyn Fn(&str) -> Option<String>, &in_head];
         let read = sources.into_iter().find(|read| read("traceparent").is_some())?;
         let entry =
             |key: &str| Some((key.into(), read(key).filter(|it| it.len() <= CONTEXT_BYTES)?));

@@ -53,7 +53,9 @@ impl Tools {
         handler: impl Handler,
     ) -> Result<Self, ToolError> {
         let entry = Entry::new(definition.into(), Runner::new(Arc::new(handler)));
-        self.0.insert(vec![entry.map_err(ToolError::of)?], OnRepeat::Fail)?;
+        let mut entry = entry.map_err(ToolError::of)?;
+        entry.value.task = entry.task_policy().cloned().map(Arc::new);
+        self.0.insert(vec![entry], OnRepeat::Fail)?;
         Ok(self)
     }
 

@@ -4,7 +4,9 @@ use std::future::ready;
 use std::sync::Arc;
 
 use mcp_sansio::serde_json::Value;
-use mcp_sansio::{Catalogue, CatalogueEntry, Error, Json, Principal, Request, Routed, ToolFailure};
+use mcp_sansio::{
+    Catalogue, CatalogueEntry, Error, Json, Principal, Request, Routed, TaskPolicy, ToolFailure,
+};
 
 use super::{ToolError, ToolsHandle};
 use crate::app::call::Call;
@@ -40,6 +42,7 @@ pub(super) struct Runner {
     pub(super) handler: Arc<dyn Erased>,
     visibility: Vec<Visibility>,
     validators: Vec<Validator>,
+    pub(super) task: Option<Arc<TaskPolicy>>,
 }
 
 impl Registry {
@@ -49,7 +52,7 @@ impl Registry {
         let is_visible = |name: &str, runner: &Runner| runner.is_visible(name, &call);
         let outcome = match (self.catalogue.route_visible(&call, is_visible), &self.otherwise) {
             (Routed::Call(runner), _) => match runner.validate(&call) {
-                Ok(()) => return runner.handler.clone().call(call),
+                Ok(()) => return runner.run(call),
                 Err(failure) => failure.into_outcome(),
             },
             (Routed::Answered(outcome), _) => outcome,
@@ -89,11 +92,26 @@ impl Rule {
 
 impl Runner {
     pub(super) fn new(handler: Arc<dyn Erased>) -> Self {
-        Self { handler, visibility: Vec::new(), validators: Vec::new() }
+        Self { handler, visibility: Vec::new(), validators: Vec::new(), task: None }
     }
 
     pub(super) fn has_rules(&self) -> bool {
         !self.visibility.is_empty() || !self.validators.is_empty()
+    }
+
+    #[inline]
+    fn run(&self, call: Call) -> Boxed<Result<Json, Error>> {
+        let handler = self.handler.clone();
+        match &self.task {
+            Some(policy) if policy.is_required() || call.server().config().has_tasks() => {
+                let policy = policy.clone();
+                Box::pin(async move {
+                    call.detach(&policy)?;
+                    handler.call(call).await
+                })
+            }
+            _ => handler.call(call),
+        }
     }
 
     #[inline]

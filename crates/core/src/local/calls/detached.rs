@@ -1,0 +1,59 @@
+//! Calls that the part which keeps tasks answers, watches, or takes off their streams.
+
+use super::{Awaiting, Calls, Role};
+use crate::event::CancelReason;
+use crate::ids::CallId;
+use crate::local::context::{Context, TaskNotice};
+use crate::local::streams::Streams;
+use crate::message::Request;
+
+impl Calls {
+    /// The request of a call that has not ended.
+    pub(in crate::local) fn request_of(&self, call: CallId) -> Option<&Request> {
+        Some(&self.table.get(call)?.request)
+    }
+
+    pub(in crate::local) fn keep_for_tasks(
+        &mut self,
+        cx: &mut Context,
+        call: CallId,
+        notice: TaskNotice,
+    ) {
+        self.watch(call);
+        self.table[call].wait_for(Awaiting::Tasks);
+        cx.task_notices.push_back(notice);
+    }
+
+    pub(in crate::local) fn watch(&mut self, call: CallId) {
+        self.table[call].role = Role::Watched;
+    }
+
+    /// Moves a call to a stream that leads nowhere, and gives the one that stands in for it.
+    pub(in crate::local) fn detach(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        id: CallId,
+    ) -> CallId {
+        let call = &mut self.table[id];
+        let (from, request) = (call.stream, call.request.clone());
+        call.role = Role::Task;
+        call.stream = streams.detach(cx, from, id, request.principal());
+        let stand_in = self.insert(streams, from, request);
+        self.table[stand_in].role = Role::StandIn;
+        self.table[stand_in].wait_for(Awaiting::Tasks);
+        stand_in
+    }
+
+    /// Ends a call with no response.
+    pub(in crate::local) fn stop(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        reason: CancelReason,
+    ) {
+        self.announce_cancel(cx, call, reason);
+        self.end(cx, streams, call, None);
+    }
+}

@@ -1,0 +1,165 @@
+//! The tasks that began here, with their memory and their deadlines.
+
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::state::State;
+use crate::auth::Owner;
+use crate::budget::{Claim, Class, cost};
+use crate::ids::{CallId, TaskId};
+use crate::json::Json;
+use crate::local::Local;
+use crate::rpc::Error;
+use crate::time::{Instant, Timers, earliest};
+
+pub(super) struct Held {
+    all: BTreeMap<TaskId, Entry>,
+    /// By their calls and their stand-ins.
+    by_call: BTreeMap<CallId, TaskId>,
+    per_owner: BTreeMap<Owner, usize>,
+    timers: Timers<TaskId>,
+}
+
+struct Entry {
+    task: Task,
+    armed: Option<Instant>,
+}
+
+/// Anyone may read it. It changes only in [`Held::update`].
+pub(super) struct Task {
+    pub(super) owner: Owner,
+    /// What its client is shown.
+    pub(super) state: State,
+    /// Its final state, until the store has taken that.
+    pub(super) ending: Option<State>,
+    /// Until its handler is done.
+    pub(super) call: Option<CallId>,
+    /// Until its client has been told of it.
+    pub(super) stand_in: Option<CallId>,
+
+    pub(super) round: usize,
+    /// Those of this round so far.
+    pub(super) answers: Vec<(String, Json)>,
+    /// When subscribers and the store were last told of it, and when they must next be.
+    pub(super) announced_at: Instant,
+    pub(super) announce_at: Option<Instant>,
+    pub(super) write_at: Option<Instant>,
+    pub(super) expires_at: Option<Instant>,
+}
+
+impl Held {
+    pub(super) fn new() -> Self {
+        Self {
+            all: BTreeMap::new(),
+            by_call: BTreeMap::new(),
+            per_owner: BTreeMap::new(),
+            timers: Timers::new(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = TaskId> {
+        self.all.keys().copied()
+    }
+
+    pub(super) fn get(&self, id: TaskId) -> Option<&Task> {
+        self.all.get(&id).map(|entry| &entry.task)
+    }
+
+    /// The task that has this call or this stand-in.
+    pub(super) fn find(&self, call: CallId) -> Option<(TaskId, &Task)> {
+        let id = *self.by_call.get(&call)?;
+        Some((id, &self.all[&id].task))
+    }
+
+    pub(super) fn check_room(&self, local: &Local, owner: &Owner) -> Result<(), Error> {
+        // Without tokens a holder is a connection, which has no other.
+        let own = self.per_owner.get(owner).filter(|_| local.config().verifies_tokens());
+        let (limit, used, own) = (local.limits().tasks, self.len(), own.copied().unwrap_or(0));
+        let checked = Claim { limit, used, own, asked: 1, class: Class::Small }.check();
+        checked.map_err(|denial| denial.refusal("tasks", "tasks").into_unavailable())
+    }
+
+    pub(super) fn insert(&mut self, local: &mut Local, id: TaskId, task: Task) {
+        *self.per_owner.entry(task.owner.clone()).or_default() += 1;
+        local.charge_task(&task.owner, 0, task.memory());
+        self.by_call.extend(task.calls().map(|call| (call, id)));
+        self.all.insert(id, Entry { task, armed: None });
+    }
+
+    /// The one place where a task changes. It does nothing if there is none.
+    pub(super) fn update<T>(
+        &mut self,
+        local: &mut Local,
+        id: TaskId,
+        change: impl FnOnce(&mut Local, &mut Task) -> T,
+    ) -> Option<T> {
+        let Entry { task, armed } = self.all.get_mut(&id)?;
+        let before = task.memory();
+        for call in task.calls() {
+            self.by_call.remove(&call);
+        }
+        let result = change(local, task);
+        self.by_call.extend(task.calls().map(|call| (call, id)));
+        local.charge_task(&task.owner, before, task.memory());
+        self.timers.set(id, armed, earliest([task.announce_at, task.write_at, task.expires_at]));
+        Some(result)
+    }
+
+    pub(super) fn remove(&mut self, local: &mut Local, id: TaskId) -> Option<Task> {
+        let Entry { task, mut armed } = self.all.remove(&id)?;
+        self.timers.set(id, &mut armed, None);
+        for call in task.calls() {
+            self.by_call.remove(&call);
+        }
+        local.charge_task(&task.owner, task.memory(), 0);
+        if let Some(count @ 2..) = self.per_owner.remove(&task.owner) {
+            self.per_owner.insert(task.owner.clone(), count - 1);
+        }
+        Some(task)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.timers.next_deadline()
+    }
+
+    /// A task with a deadline that has passed. The caller updates or removes it.
+    pub(super) fn pop_due(&mut self, now: Instant) -> Option<TaskId> {
+        let id = self.timers.pop_due(now)?;
+        self.all.get_mut(&id)?.armed = None;
+        Some(id)
+    }
+
+    pub(super) fn audit(&self, local: &Local) {
+        let tasks = || self.all.values().map(|entry| &entry.task);
+        assert_eq!(local.stats().memory.tasks, tasks().map(Task::memory).sum::<usize>());
+        assert_eq!(self.per_owner.values().sum::<usize>(), self.len());
+        assert_eq!(self.by_call.len(), tasks().flat_map(Task::calls).count());
+        assert!(self.by_call.keys().all(|&call| local.request_of(call).is_some()));
+        assert!(tasks().all(|task| task.call.is_some() != task.expires_at.is_some()));
+    }
+}
+
+impl Task {
+    /// The state that its record is to have.
+    pub(super) fn latest(&self) -> &State {
+        self.ending.as_ref().unwrap_or(&self.state)
+    }
+
+    fn calls(&self) -> impl Iterator<Item = CallId> {
+        self.call.into_iter().chain(self.stand_in)
+    }
+
+    fn memory(&self) -> usize {
+        let answers =
+            self.answers.iter().map(|(key, it)| cost::MESSAGE + key.len() + it.as_bytes().len());
+        cost::TASK
+            + self.state.len()
+            + self.ending.as_ref().map_or(0, State::len)
+            + answers.sum::<usize>()
+    }
+}

@@ -1,0 +1,284 @@
+//! A task from the call that it was, through its questions, to when it is forgotten.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::mem;
+use core::time::Duration;
+
+use super::Tasks;
+use super::held::Task;
+use super::state::{State, Status};
+use crate::auth::Principal;
+use crate::event::CancelReason;
+use crate::ids::{CallId, TaskId};
+use crate::json::{Json, Object, Raw};
+use crate::local::{Life, Local};
+use crate::message::{Audience, TaskPolicy};
+use crate::refusal::Refusal;
+use crate::replication::Replication;
+use crate::rpc::Error;
+use crate::time::Instant;
+
+#[derive(Default)]
+pub(super) struct Candidate {
+    scopes: String,
+    at: Option<Instant>,
+}
+
+impl Tasks {
+    pub(super) fn propose(
+        &mut self,
+        local: &mut Local,
+        replica: Option<&dyn Replication>,
+        call: CallId,
+        policy: &TaskPolicy,
+    ) -> Result<(), Error> {
+        if let Some((id, _)) = self.held.find(call) {
+            if self.held.update(local, id, |_, it| add_scopes(&mut it.state.scopes, policy))
+                == Some(true)
+            {
+                self.announce(local, id);
+            }
+            return Ok(());
+        }
+        local.watch(call);
+        let candidate = self.candidates.entry(call).or_default();
+        add_scopes(&mut candidate.scopes, policy);
+        if policy.delay != Duration::ZERO {
+            let at = local.now().after(policy.delay);
+            let at = candidate.at.map_or(at, |earlier| earlier.min(at));
+            self.delays.set(call, &mut candidate.at, Some(at));
+            return Ok(());
+        }
+        match check_outlook(local, replica) {
+            Ok(()) => self.begin(local, call),
+            Err(refusal) if policy.is_required => Err(refusal.into_unavailable()),
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// Its handler has run for a while, so a call that cannot become a task stays a call.
+    pub(super) fn delay_passed(
+        &mut self,
+        local: &mut Local,
+        replica: Option<&dyn Replication>,
+        call: CallId,
+    ) {
+        self.candidates.entry(call).and_modify(|candidate| candidate.at = None);
+        if check_outlook(local, replica).is_ok() {
+            let _ = self.begin(local, call);
+        }
+    }
+
+    fn begin(&mut self, local: &mut Local, call: CallId) -> Result<(), Error> {
+        let request = local.running(call).expect("a candidate is dropped when its call ends");
+        let owner = Principal::owner(request.principal());
+        self.held.check_room(local, &owner)?;
+        let scopes = self.drop_candidate(call);
+        let id = local.new_task_id();
+        let task = Task {
+            state: State::new(local, &owner, scopes),
+            owner,
+            ending: None,
+            call: Some(call),
+            stand_in: Some(local.detach(call)),
+
+            round: 0,
+            answers: Vec::new(),
+            announced_at: Instant::ORIGIN,
+            announce_at: None,
+            write_at: None,
+            expires_at: None,
+        };
+        self.held.insert(local, id, task);
+        self.save(local, id);
+        Ok(())
+    }
+
+    /// Gives its scopes.
+    fn drop_candidate(&mut self, call: CallId) -> String {
+        let mut candidate = self.candidates.remove(&call).unwrap_or_default();
+        self.delays.set(call, &mut candidate.at, None);
+        candidate.scopes
+    }
+
+    /// However fast they come, one message is announced in each poll interval.
+    pub(super) fn progress(&mut self, local: &mut Local, call: CallId, message: &str) {
+        if let Some((id, _)) = self.held.find(call) {
+            self.held.update(local, id, |local, task| {
+                task.state = task.state.with_message(local, Some(message));
+                task.announce_at = Some(task.announced_at + local.limits().task_poll_time);
+            });
+        }
+    }
+
+    /// A key must never be used twice, so each gets the number of its round in front.
+    pub(super) fn ask(&mut self, local: &mut Local, call: CallId, result: &Json) {
+        let Some((id, task)) = self.held.find(call) else {
+            return;
+        };
+        let round = task.round + 1;
+        let mut questions = Object::new();
+        for (key, question) in result.raw().get("inputRequests").into_iter().flat_map(Raw::members)
+        {
+            questions.insert(
+                &format!("{round}.{}", key.parse::<String>().unwrap_or_default()),
+                question,
+            );
+        }
+        self.held.update(local, id, |_, task| task.round = round);
+        self.await_answers(local, id, questions.finish());
+    }
+
+    /// What answers no open question is ignored.
+    pub(super) fn take_answers(&mut self, local: &mut Local, id: TaskId, given: Raw<'_>) {
+        let running = self.held.get(id).filter(|task| task.call.is_some());
+        let Some(questions) = running.and_then(|task| task.state.questions()) else {
+            return;
+        };
+        let (mut open, mut answers) = (Object::new(), Vec::new());
+        for (key, question) in questions.raw().members() {
+            let key = key.parse::<String>().unwrap_or_default();
+            match given.get(&key).zip(key.split_once('.')) {
+                Some((answer, (_, own_key))) => answers.push((own_key.into(), answer.to_json())),
+                None => open.insert(&key, question),
+            }
+        }
+        if !answers.is_empty() {
+            self.held.update(local, id, |_, task| task.answers.extend(answers));
+            self.await_answers(local, id, open.finish());
+        }
+    }
+
+    /// With no question left, the handler goes on.
+    fn await_answers(&mut self, local: &mut Local, id: TaskId, questions: Json) {
+        self.held.update(local, id, |local, task| {
+            if questions != Json::empty_object() {
+                task.state = task.state.with_status(local, Status::InputRequired, Some(questions));
+            } else if let Some(call) = task.call.filter(|&call| local.request_of(call).is_some()) {
+                task.state = task.state.with_status(local, Status::Working, None);
+                task.call = Some(local.resume(call, mem::take(&mut task.answers)));
+            }
+        });
+        self.announce(local, id);
+    }
+
+    pub(super) fn ended(&mut self, local: &mut Local, call: CallId, response: Option<Json>) {
+        self.drop_candidate(call);
+        self.listens.remove(&call);
+        let Some((id, task)) = self.held.find(call) else {
+            return;
+        };
+        if task.stand_in == Some(call) {
+            // Nobody has learnt its id.
+            if let Some(running) = self.held.remove(local, id).and_then(|task| task.call) {
+                local.cancel(running, CancelReason::Disconnected);
+            }
+            return;
+        }
+        let ending = final_state(local, task, response);
+        self.held.update(local, id, |local, task| {
+            task.ending = Some(ending);
+            task.stop(local);
+        });
+        self.save(local, id);
+    }
+
+    /// Shows a final state, which the store has if there is one.
+    pub(super) fn settle(&mut self, local: &mut Local, id: TaskId, state: State) {
+        let running = self.held.update(local, id, |local, task| {
+            task.state = state;
+            task.ending = None;
+            local.publish(&Audience::Everyone, &task.state.notification(local, id));
+            task.stop(local)
+        });
+        if let Some(Some(call)) = running {
+            local.cancel(call, CancelReason::CutOff);
+        }
+    }
+
+    /// Tells the client of the task, unless that has been done.
+    pub(super) fn introduce(&mut self, local: &mut Local, id: TaskId) {
+        self.held.update(local, id, |local, task| {
+            if let Some(stand_in) = task.stand_in.take() {
+                local.conclude(stand_in, Ok(task.state.creation(local, id)));
+            }
+        });
+    }
+
+    /// Tells subscribers and the store of a task that runs.
+    fn announce(&mut self, local: &mut Local, id: TaskId) {
+        self.held.update(local, id, |local, task| {
+            task.announced_at = local.now().instant();
+            task.announce_at = None;
+            local.publish(&Audience::Everyone, &task.state.notification(local, id));
+        });
+        self.save(local, id);
+    }
+
+    pub(super) fn time_out(&mut self, local: &mut Local, id: TaskId) {
+        let now = local.now();
+        let is_due = |at: Option<Instant>| at.is_some_and(|at| now.has_reached(at));
+        match self.held.get(id) {
+            Some(task) if is_due(task.expires_at) => self.forget(local, id),
+            Some(task) if is_due(task.announce_at) => self.announce(local, id),
+            _ => self.save(local, id),
+        }
+    }
+
+    /// Drops a task that has finished. A client that still waits to hear of it gets its outcome.
+    pub(super) fn forget(&mut self, local: &mut Local, id: TaskId) {
+        if let Some(task) = self.held.remove(local, id)
+            && let Some(stand_in) = task.stand_in
+        {
+            local.conclude(stand_in, task.latest().outcome());
+        }
+    }
+}
+
+impl Task {
+    /// Starts the time for which it is kept, and gives the call that it had.
+    fn stop(&mut self, local: &Local) -> Option<CallId> {
+        self.answers = Vec::new();
+        self.announce_at = None;
+        self.expires_at.get_or_insert(local.now().after(local.limits().task_result_time));
+        self.call.take()
+    }
+}
+
+/// Fails if a client could not come back for a task that began now.
+fn check_outlook(local: &Local, replica: Option<&dyn Replication>) -> Result<(), Refusal> {
+    match replica {
+        Some(replica) => replica.check_backend(local.now()).map(drop),
+        None if local.life() == Life::Serving => Ok(()),
+        None => Err(Refusal::shutting_down()),
+    }
+}
+
+/// Says whether there were any.
+fn add_scopes(scopes: &mut String, policy: &TaskPolicy) -> bool {
+    let Some(more) = policy.scopes.as_deref() else {
+        return false;
+    };
+    *scopes = [scopes.as_str(), more].join(" ").trim().into();
+    true
+}
+
+fn final_state(local: &Local, task: &Task, response: Option<Json>) -> State {
+    let member = |key: &str| response.as_ref()?.get(key);
+    let error = member("error").and_then(|error| Error::read(error.raw()));
+    let bytes = response.as_ref().map_or(0, |it| it.as_bytes().len());
+    match (member("result"), error) {
+        _ if !local.has_room_for_result(&task.owner, bytes) => {
+            let message =
+                "the server has no memory left for the task's result (limits.memory_bytes)";
+            task.state.failed(local, &Error::internal(message))
+        }
+        (Some(result), _) => {
+            task.state.with_status(local, Status::Completed, Some(result.detached()))
+        }
+        (None, Some(error)) => task.state.failed(local, &error),
+        (None, None) => task.state.with_status(local, Status::Cancelled, None),
+    }
+}

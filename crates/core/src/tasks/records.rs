@@ -1,0 +1,105 @@
+//! The commands for the store that wait to be sent, or to be answered.
+
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::vec::Vec;
+use core::mem;
+
+use super::state::State;
+use crate::cluster::Ticket;
+use crate::ids::{CallId, TaskId};
+
+/// Commands that may be unanswered at once. Each can hold a whole result.
+const WINDOW: usize = 64;
+/// Lookups that may wait; past it, 503.
+const LOOKUPS: usize = 16_384;
+/// Our tickets count down from the top, where those for sessions never get.
+const FIRST_TICKET: u64 = u64::MAX;
+
+#[derive(Default)]
+pub(super) struct Records {
+    /// Each is written as it stands when its turn comes.
+    unwritten: BTreeSet<TaskId>,
+    lookups: VecDeque<(TaskId, Option<CallId>)>,
+    unanswered: BTreeMap<Ticket, (TaskId, Operation)>,
+    tickets: u64,
+    /// Those for tasks whose holder is gone, which follow a read at once.
+    failures: Vec<(TaskId, Option<CallId>, State)>,
+    /// What `Replication::losses` gave last.
+    pub(super) losses: u64,
+}
+
+pub(super) enum Operation {
+    Write {
+        is_final: bool,
+    },
+    /// For this request, or else for the task's holder or its subscribers.
+    Read(Option<CallId>),
+    /// A lookup's write of this state, for a task whose holder is gone.
+    Fail(Option<CallId>, State),
+}
+
+impl Records {
+    pub(super) fn is_writing(&self) -> bool {
+        let is_write = |(_, it): &(TaskId, Operation)| matches!(it, Operation::Write { .. });
+        !self.unwritten.is_empty() || self.unanswered.values().any(is_write)
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.lookups.len() >= LOOKUPS
+    }
+
+    pub(super) fn queue_write(&mut self, id: TaskId) {
+        self.unwritten.insert(id);
+    }
+
+    pub(super) fn queue_lookup(&mut self, id: TaskId, call: Option<CallId>) {
+        self.lookups.push_back((id, call));
+    }
+
+    /// Writes go first, so that a lookup sees what was done before it.
+    pub(super) fn next_write(&mut self) -> Option<TaskId> {
+        self.has_room().then(|| self.unwritten.pop_first())?
+    }
+
+    pub(super) fn next_lookup(&mut self) -> Option<(TaskId, Option<CallId>)> {
+        self.has_room().then(|| self.lookups.pop_front())?
+    }
+
+    pub(super) fn queue_failure(&mut self, id: TaskId, call: Option<CallId>, failed: State) {
+        self.failures.push((id, call, failed));
+    }
+
+    pub(super) fn next_failure(&mut self) -> Option<(TaskId, Option<CallId>, State)> {
+        self.failures.pop()
+    }
+
+    /// Gives up on all that has not been sent.
+    pub(super) fn take_unsent(&mut self) -> (BTreeSet<TaskId>, Vec<(TaskId, Option<CallId>)>) {
+        (mem::take(&mut self.unwritten), mem::take(&mut self.lookups).into())
+    }
+
+    pub(super) fn start(&mut self, id: TaskId, operation: Operation) -> Ticket {
+        let ticket = Ticket(FIRST_TICKET - self.tickets);
+        self.tickets += 1;
+        self.unanswered.insert(ticket, (id, operation));
+        ticket
+    }
+
+    pub(super) fn finish(&mut self, ticket: Ticket) -> Option<(TaskId, Operation)> {
+        self.unanswered.remove(&ticket)
+    }
+
+    /// No answer will come, so all is queued again.
+    pub(super) fn abandon(&mut self) {
+        for (id, operation) in mem::take(&mut self.unanswered).into_values() {
+            match operation {
+                Operation::Write { .. } => self.queue_write(id),
+                Operation::Read(call) | Operation::Fail(call, _) => self.queue_lookup(id, call),
+            }
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.unanswered.len() < WINDOW
+    }
+}

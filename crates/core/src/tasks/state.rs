@@ -1,0 +1,195 @@
+//! What is known of a task: as its client sees it, and as its record has it, in format 1.
+//!
+//! A record is `1`, its holder's node id in 16 hex digits, `r` while it runs or `f` once it is
+//! final, one line of JSON, and then the payload if there is one. A reader skips fields that it does
+//! not know.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use core::time::Duration;
+
+use bytes::Bytes;
+use chrono::{DateTime, SecondsFormat};
+use serde::{Deserialize, Serialize};
+
+use crate::auth::{Owner, Principal};
+use crate::ids::TaskId;
+use crate::json::{Json, Object};
+use crate::local::Local;
+use crate::message::{Change, Request, Topic};
+use crate::rpc::{Error, key};
+use crate::text::abridged;
+
+const FORMAT: &str = "1";
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct State {
+    principal: Option<String>,
+    /// What each request about it needs, with spaces between.
+    pub(super) scopes: String,
+    /// Milliseconds since the Unix epoch.
+    created: u64,
+    updated: u64,
+    status: Status,
+    message: Option<String>,
+    /// The open questions, the result or the error.
+    #[serde(skip)]
+    payload: Option<Json>,
+}
+
+/// ```text
+/// Working ◀──▶ InputRequired          either ──▶ Completed, Failed or Cancelled
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Status {
+    Working,
+    InputRequired,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub(super) fn new(local: &Local, owner: &Owner, scopes: String) -> Self {
+        let (now, principal) = (unix_millis(local), owner.as_deref().map(String::from));
+        let status = Status::Working;
+        Self { principal, scopes, created: now, updated: now, status, message: None, payload: None }
+    }
+
+    /// The one place where the status changes.
+    pub(super) fn with_status(&self, local: &Local, status: Status, payload: Option<Json>) -> Self {
+        debug_assert!(!self.is_final());
+        Self { status, payload, ..self.with_message(local, None) }
+    }
+
+    pub(super) fn with_message(&self, local: &Local, message: Option<&str>) -> Self {
+        let updated = self.updated.max(unix_millis(local));
+        Self { message: message.map(abridged), updated, ..self.clone() }
+    }
+
+    pub(super) fn failed(&self, local: &Local, error: &Error) -> Self {
+        let failed = self.with_status(local, Status::Failed, Some(error.to_json()));
+        failed.with_message(local, Some(error.message()))
+    }
+
+    pub(super) fn is_final(&self) -> bool {
+        !matches!(self.status, Status::Working | Status::InputRequired)
+    }
+
+    pub(super) fn questions(&self) -> Option<&Json> {
+        self.payload.as_ref().filter(|_| self.status == Status::InputRequired)
+    }
+
+    /// What a call would have been answered with.
+    pub(super) fn outcome(&self) -> Result<Json, Error> {
+        match (self.status, &self.payload) {
+            (Status::Completed, Some(result)) => Ok(result.clone()),
+            (_, error) => {
+                let error = error.as_ref().and_then(|it| Error::read(it.raw()));
+                Err(error.unwrap_or_else(|| Error::internal("the call was cancelled")))
+            }
+        }
+    }
+
+    /// The bytes of its texts.
+    pub(super) fn len(&self) -> usize {
+        let texts = self.principal.iter().chain(&self.message).chain([&self.scopes]);
+        texts.map(String::len).sum::<usize>()
+            + self.payload.as_ref().map_or(0, |it| it.as_bytes().len())
+    }
+
+    /// Fails unless the request's caller may know of the task.
+    pub(super) fn admit(&self, request: &Request) -> Result<(), Error> {
+        if request.principal().map(Principal::name) != self.principal.as_deref() {
+            return Err(unknown_task());
+        }
+        if self.scopes.is_empty() { Ok(()) } else { request.require_scope(&self.scopes) }
+    }
+
+    /// The result of the call that has become the task.
+    pub(super) fn creation(&self, local: &Local, id: TaskId) -> Json {
+        self.summary(local, id).plain("resultType", "task").finish()
+    }
+
+    /// The result of `tasks/get`.
+    pub(super) fn details(&self, local: &Local, id: TaskId) -> Json {
+        let key = match self.status {
+            Status::Completed => "result",
+            Status::Failed => "error",
+            _ => "inputRequests",
+        };
+        self.summary(local, id).optional(key, self.payload.as_ref().map(Json::raw)).finish()
+    }
+
+    pub(super) fn notification(&self, local: &Local, id: TaskId) -> Change {
+        Change {
+            topic: topic(id),
+            method: "notifications/tasks".into(),
+            params: Some(self.details(local, id)),
+        }
+    }
+
+    /// A task that runs is kept for at least as long as one that has finished just now.
+    fn summary(&self, local: &Local, id: TaskId) -> Object {
+        let limits = local.limits();
+        let end = if self.is_final() { self.updated } else { self.updated.max(unix_millis(local)) };
+        let time_to_live =
+            end.saturating_sub(self.created).saturating_add(millis(limits.task_result_time));
+        Object::new()
+            .plain("taskId", id.to_string())
+            .plain("status", self.status)
+            .optional(
+                "statusMessage",
+                self.message.as_deref().map(Json::string).as_ref().map(Json::raw),
+            )
+            .plain("createdAt", timestamp(self.created))
+            .plain("lastUpdatedAt", timestamp(self.updated))
+            .plain("ttlMs", time_to_live)
+            .plain("pollIntervalMs", millis(limits.task_poll_time).max(1))
+    }
+
+    pub(super) fn write(&self, id: TaskId) -> Bytes {
+        let line = serde_json::to_vec(self).expect("a record has only plain values");
+        let payload = self.payload.as_ref().map_or(&[][..], Json::as_bytes);
+        [&prefix(id, self.is_final())[..], &line, b"\n", payload].concat().into()
+    }
+
+    pub(super) fn read(id: TaskId, record: &Bytes) -> Option<Self> {
+        let end = memchr::memchr(b'\n', record)?;
+        let is_final = record.starts_with(&prefix(id, true));
+        let line = record[..end].strip_prefix(&prefix(id, is_final)[..])?;
+        let state: Self = serde_json::from_slice(line).ok()?;
+        let payload = Some(record.slice(end + 1..)).filter(|it| !it.is_empty());
+        let payload = payload.map(Json::from_text).transpose().ok()?;
+        (state.is_final() == is_final).then_some(Self { payload, ..state })
+    }
+}
+
+/// What a task's record starts with.
+pub(super) fn prefix(id: TaskId, is_final: bool) -> Bytes {
+    format!("{FORMAT}{:016x}{}", id.node, if is_final { 'f' } else { 'r' }).into()
+}
+
+pub(super) fn topic(id: TaskId) -> Topic {
+    Topic::Keyed(key::TASK_IDS.into(), id.to_string().into())
+}
+
+/// One answer for a task that never was, has expired, or is someone else's.
+pub(super) fn unknown_task() -> Error {
+    Error::invalid_params("there is no such task; it may have expired")
+}
+
+fn unix_millis(local: &Local) -> u64 {
+    millis(local.now().since_unix_epoch())
+}
+
+/// JavaScript reads no greater integer exactly.
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().min(1 << 52) as u64
+}
+
+fn timestamp(millis: u64) -> String {
+    let time = millis.try_into().ok().and_then(DateTime::from_timestamp_millis);
+    time.unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
+}
