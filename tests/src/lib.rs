@@ -24,6 +24,8 @@ mod pages {
     struct Scaling;
     #[doc = include_str!("../../docs/signals.md")]
     struct Signals;
+    #[doc = include_str!("../../docs/tasks.md")]
+    struct Tasks;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/tools.md")]

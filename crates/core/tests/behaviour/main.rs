@@ -16,6 +16,7 @@ mod config;
 mod conformance_page;
 mod cors;
 mod eras;
+mod extensions;
 mod formats;
 mod handoff;
 mod head_checks;
@@ -42,6 +43,8 @@ mod sessions;
 mod sharing;
 mod shutdown;
 mod subscriptions;
+mod task_limits;
+mod tasks;
 
 /// What nearly every test needs.
 mod prelude {

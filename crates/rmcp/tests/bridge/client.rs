@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcp_sansio_rmcp::Bridge;
 use mcp_sansio_testkit::wire::{HttpRequest, HttpResponse, ResponseReader};
 use mcp_sansio_tokio::serde_json::Value;
-use mcp_sansio_tokio::{Peer, Server, json, serve_connection};
+use mcp_sansio_tokio::{Peer, Server, TaskPolicy, json, serve_connection};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -38,7 +38,9 @@ impl Client {
             config = config.handshake(Default::default()).ask_sessionless_clients(true);
         }
         let bridge = Bridge::new(move || Ok(Subject::new(pen.clone())));
-        let server = Server::new(config.build().unwrap(), bridge).unwrap();
+        let bridge =
+            bridge.task("wait", TaskPolicy::at_once()).task("rounds", TaskPolicy::at_once());
+        let server = Server::new(config.tasks(true).build().unwrap(), bridge).unwrap();
         let mut client = Self { server, era, session: None, diary };
         if era == Era::Session {
             client.session = Some(client.open_session().await);

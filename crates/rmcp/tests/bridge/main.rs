@@ -6,3 +6,4 @@ mod handler;
 mod input;
 mod sessions;
 mod subscriptions;
+mod tasks;

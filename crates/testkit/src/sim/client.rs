@@ -81,6 +81,16 @@ pub(super) fn get() -> HttpRequest {
     HttpRequest::new("GET", "/mcp").header("Accept", "text/event-stream")
 }
 
+/// Has the client declare in `params` that it takes tasks.
+pub(super) fn with_tasks(mut params: Value) -> Value {
+    if params.is_object() && params.get("_meta").is_none_or(Value::is_object) {
+        let mut declared = capabilities();
+        declared["extensions"] = json!({ "io.modelcontextprotocol/tasks": {} });
+        params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = declared;
+    }
+    params
+}
+
 fn capabilities() -> Value {
     json!({ "elicitation": {}, "sampling": {}, "roots": {} })
 }

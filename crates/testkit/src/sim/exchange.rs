@@ -81,7 +81,8 @@ impl Exchange {
         &self.op
     }
 
-    /// The index of the exchange whose stream it resumes, or whose question it answers.
+    /// The index of the exchange whose stream it resumes, whose question it answers, or whose
+    /// task it is about.
     pub fn about(&self) -> Option<usize> {
         self.about
     }

@@ -172,7 +172,8 @@ impl Sim {
         let longest = limits.map(|it| {
             let connection = it.head_time + it.body_time + it.write_time + it.idle_time;
             let session = it.resume_time + it.replay_time + it.session_idle_time;
-            connection + it.decision_time + it.call_time + it.question_time + session
+            let call = it.decision_time + it.call_time + it.question_time;
+            connection + call + it.task_time + it.task_result_time + session
         });
         // Connections that wait to be accepted take their time one after another.
         let rounds = 1 + self.exchanges.len() as u32;

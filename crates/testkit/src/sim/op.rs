@@ -37,7 +37,8 @@ pub enum Op {
     /// client stops reading it, and the server is not told.
     Resume { line: u8, server: u8 },
     /// The line's newest open question gets `result`, from its own client unless `by` names
-    /// another. After an `input_required` result, that is a retry of the call.
+    /// another. After an `input_required` result, that is a retry of the call. For a task, it
+    /// answers the questions that were last seen.
     Answer { line: u8, server: u8, by: Option<u8>, result: Value },
     /// The client sends `notifications/cancelled`.
     Cancel { client: u8, server: u8, id: u64 },
@@ -89,6 +90,9 @@ pub enum Op {
     /// From now on, a server loses its connection for a moment whenever more than this is on its
     /// way to it.
     Buffer { bytes: usize },
+    /// `tasks/get` or `tasks/cancel` is sent for the task that the line's call has become, from its
+    /// own client unless `by` names another.
+    Task { line: u8, server: u8, by: Option<u8>, method: String },
 }
 
 /// Operations in order. As text, each is one line of JSON.

@@ -96,6 +96,7 @@ impl Process {
             ("total_replay_bytes", stats.replay_bytes, limits.total_replay_bytes),
             ("subscriptions", stats.subscriptions, limits.subscriptions),
             ("sessions", stats.sessions, limits.sessions),
+            ("tasks", stats.tasks, limits.tasks),
         ] {
             assert!(held <= limit, "the server holds {held}, and limits.{name} is {limit}");
         }

@@ -62,6 +62,9 @@ impl Sim {
             Op::Answer { line, server, by, ref result } => {
                 self.answer(op, line, server, by, result);
             }
+            Op::Task { line, server, by, ref method } => {
+                self.ask_about_task(op, line, server, by, method, json!({}));
+            }
             Op::Send { line, server, ref text } => self.send(op, line, server, text),
             Op::Stall { line, after } => self.line(line).allowance.reads = after,
             Op::Hold { line, after } => self.line(line).allowance.writes = after,
@@ -160,6 +163,16 @@ impl Sim {
             });
             return Some(());
         }
+        if last["resultType"] == "task" {
+            let polls = self.exchanges.iter().filter(|it| it.about == Some(first));
+            let seen = polls.filter_map(|it| it.response()?.messages().pop());
+            let seen = seen
+                .filter_map(|it| it["result"]["inputRequests"].as_object().cloned())
+                .next_back();
+            let answers: Value = seen?.keys().map(|key| (key.clone(), result.clone())).collect();
+            let params = json!({ "inputResponses": answers });
+            return self.ask_about_task(op, line, server, by, "tasks/update", params);
+        }
         let is_answered = |id: &Value| {
             self.exchanges.iter().any(|it| it.status() == Some(202) && it.message["id"] == *id)
         };
@@ -168,6 +181,26 @@ impl Sim {
         let mut exchange = Exchange::new(op, client, None);
         exchange.about = Some(first);
         self.request(exchange, server, |_| HttpRequest::answer(id, result.clone()));
+        Some(())
+    }
+
+    fn ask_about_task(
+        &mut self,
+        op: &Op,
+        line: u8,
+        server: u8,
+        by: Option<u8>,
+        method: &str,
+        mut params: Value,
+    ) -> Option<()> {
+        let first = self.line(line).first?;
+        params["taskId"] = self.messages_of(first).pop()?["result"].get("taskId")?.clone();
+        let client = by.map_or_else(|| self.caller(first), |by| self.client(by));
+        let mut exchange = Exchange::new(op, client, None);
+        exchange.about = Some(first);
+        self.request(exchange, server, |it| {
+            it.message(json!(0), method, &client::with_tasks(params))
+        });
         Some(())
     }
 

@@ -10,7 +10,7 @@ use proptest::strategy::Union;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 use serde_json::{Value, json};
 
-use super::client::MODERN;
+use super::client::{MODERN, with_tasks};
 use super::op::{Op, Script};
 
 /// The two newest have the most rules, and so come twice.
@@ -109,6 +109,45 @@ impl Workload {
             ]
         });
         self.also(25, faults)
+    }
+
+    /// Adds clients that take tasks. They poll, answer and cancel their own, and try those of others.
+    pub fn tasks(self) -> Self {
+        let (calls, answers) = (self.calls.clone(), self.answers.clone());
+        let moves =
+            (0..CLIENTS, 0..LINES, 0..SERVERS).prop_flat_map(move |(client, line, server)| {
+                let call = single(calls.clone(), move |(method, params)| Op::Call {
+                    client,
+                    line,
+                    server,
+                    id: 0,
+                    method,
+                    params: with_tasks(params),
+                });
+                let caller = || (0..SERVERS, weighted(0.2, 0..CLIENTS));
+                let ask = |method: &'static str| {
+                    single(caller(), move |(server, by)| Op::Task {
+                        line,
+                        server,
+                        by,
+                        method: method.into(),
+                    })
+                };
+                let answer = single((caller(), answers.clone()), move |((server, by), result)| {
+                    Op::Answer { line, server, by, result }
+                });
+                let (pause, get, cancel) =
+                    (single(wait(), |wait| wait), ask("tasks/get"), ask("tasks/cancel"));
+                prop_oneof![
+                3 => chain([&call, &pause, &get]),
+                2 => chain([&call, &pause, &get, &pause, &answer, &pause, &get]),
+                1 => chain([&call, &pause, &cancel, &get]),
+                5 => chain([&get, &pause, &get]),
+                1 => answer,
+                1 => cancel,
+                ]
+            });
+        self.also(100, moves)
     }
 
     /// Adds moves of your own. The weights of the usual ones add up to 100.

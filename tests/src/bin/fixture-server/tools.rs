@@ -113,6 +113,7 @@ async fn stats(call: Call) -> Result<Json, Error> {
         "counting": COUNTING.load(Ordering::Relaxed),
         "sessions": stats.sessions,
         "streams": stats.streams,
+        "tasks": stats.tasks,
         "subscriptions": stats.subscriptions,
         "bufferedBytes": stats.buffered_bytes(),
         "memoryBytes": stats.memory.total(),
