@@ -10,13 +10,13 @@ const ORDERS: [(&str, &str, &str); 5] = [
         "core/src",
         "crate::",
         "json ordered time table revision text auth ids cluster http rpc refusal message seal seed budget config \
-         admission catalogue event stats session local replication replica tasking tasks transport http1",
+         admission catalogue event stats session local replication replica tasking tasks transport http1 lines",
     ),
     (
         "core/src/local",
         "crate::local::",
         "exchanges outcomes tenants interests topics context streams calls \
-         intake+callers+login+output+dispatch+commands+publish+sessions+terms+room+relief+detached",
+         intake+callers+login+output+dispatch+commands+publish+sessions+terms+room+relief+detached+lines",
     ),
     (
         "core/src/replica",

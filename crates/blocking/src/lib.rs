@@ -1,4 +1,4 @@
-//! An MCP server (Streamable HTTP) on threads, with no async runtime.
+//! An MCP server (Streamable HTTP and stdio) on threads, with no async runtime.
 //!
 //! Each connection has a thread and three file descriptors. A [`blocking`] handler runs on another
 //! thread, so the connection still sends keep-alives and notices a disconnect. One more thread keeps
@@ -81,6 +81,29 @@ pub fn serve_connection<S: Read + Write + Unpin>(
     let mut socket: Socket = socket.try_into()?;
     let reactor = socket.reactor()?;
     reactor.run(Connection::new(server, Stream::new(layer(socket.clone()), socket), peer))
+}
+
+/// Serves standard input and output, for a client that has started this program.
+///
+/// It returns at the end of input, when the output is closed, or at a [shutdown](Server::shutdown).
+/// Nothing else may write to standard output meanwhile.
+pub fn serve_stdio(server: &Server) -> io::Result<()> {
+    start(server);
+    wait(adapter::serve_stdio(server))
+}
+
+/// The same on a reader and a writer of yours, such as a Unix socket, for a client whose calls are
+/// all `principal`'s.
+///
+/// Each gets a thread, which ends when its read or its write returns.
+pub fn serve_lines(
+    server: &Server,
+    reader: impl Read + Send + 'static,
+    writer: impl Write + Send + 'static,
+    principal: Option<Principal>,
+) -> io::Result<()> {
+    start(server);
+    wait(adapter::serve_blocking_lines(server, reader, writer, principal))
 }
 
 /// Starts `server`'s timer and backend on threads of their own. The other functions do this too.

@@ -83,6 +83,7 @@ mod http;
 pub mod http1;
 mod ids;
 mod json;
+pub mod lines;
 mod local;
 mod message;
 mod ordered;

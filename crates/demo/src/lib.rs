@@ -28,15 +28,16 @@ use self::options::Options;
 /// Anything that stops the server from starting.
 pub type Failure = Box<dyn Error + Send + Sync>;
 
-/// Reads the flags, and serves `handler` until SIGTERM or Ctrl-C.
+/// Reads the flags, and serves `handler` until SIGTERM, Ctrl-C or the end of stdio's input.
 pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> {
     let options = Options::parse();
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
     tracing_subscriber::registry().with(options.log.clone()).with(log).init();
 
-    let listener = Listener::bind(options.listen)?;
-    let config = options.apply(config, &listener)?.build()?;
-    let url = listener.url(&config);
+    let listener = (!options.stdio).then(|| Listener::bind(options.listen)).transpose()?;
+    let config = options
+        .apply(config, listener.as_ref().map_or(options.listen, Listener::address))?
+        .build()?;
     let server = match options.rate {
         Some(per_second) => Server::builder(config, rate::limit(handler, per_second)),
         None => Server::builder(config, handler),
@@ -55,13 +56,19 @@ pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> 
         let known = options.token.clone();
         server = server.verify_tokens(move |token| std::future::ready(verify(&known, &token)));
     }
+    if let Some(name) = &options.principal {
+        server = server.stdio_principal(principal(name));
+    }
     if let Some(valkey) = options.valkey.backend()? {
         server = server.backend(valkey);
     }
     let server = server.build()?;
 
     stop_on_signal(server.clone(), Duration::from_millis(options.drain_ms))?;
-    io::stdout().write_all(greeting(&url, server.config().requires_token()).as_bytes())?;
+    if let Some(listener) = &listener {
+        let url = listener.url(server.config());
+        io::stdout().write_all(greeting(&url, server.config().requires_token()).as_bytes())?;
+    }
     Ok(runtimes::serve(&options, &server, listener)?)
 }
 
@@ -78,7 +85,11 @@ pub fn exit(outcome: Result<(), Failure>) -> ExitCode {
 
 fn verify(known: &[(String, String)], token: &Token) -> Result<Principal, TokenError> {
     let found = known.iter().find(|(_, secret)| token.matches(secret));
-    found.map(|(name, _)| Principal::new(name).with_scopes([name])).ok_or(TokenError::Invalid)
+    found.map(|(name, _)| principal(name)).ok_or(TokenError::Invalid)
+}
+
+fn principal(name: &str) -> Principal {
+    Principal::new(name).with_scopes([name])
 }
 
 /// Readiness fails first, so that a load balancer has `drain` to send clients elsewhere. A second

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use hex::FromHex;
-use mcp_sansio_tokio::{Authorization, ConfigBuilder, Handshake, Limits, Listener, StateKey};
+use mcp_sansio_tokio::{Authorization, ConfigBuilder, Handshake, Limits, StateKey};
 use tracing_subscriber::filter::Targets;
 
 use crate::Failure;
 use crate::valkey::ValkeyOptions;
 
-/// An MCP server over Streamable HTTP.
+/// An MCP server over Streamable HTTP or stdio.
 ///
 /// The environment variable MCP_STATE_KEY, 64 hex digits, seals request state. Without it the key
 /// is random, and state opens only in this process.
@@ -23,6 +23,12 @@ pub(crate) struct Options {
     /// Where to listen. Port 0 picks a free one.
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     pub(crate) listen: SocketAddr,
+    /// Serve standard input and output, and not HTTP.
+    #[arg(long)]
+    pub(crate) stdio: bool,
+    /// Whose calls those on standard input are. NAME is also its one scope.
+    #[arg(long, value_name = "NAME", requires = "stdio")]
+    pub(crate) principal: Option<String>,
     /// The adapter that serves.
     #[arg(long, value_enum, default_value_t = Runtime::Tokio)]
     pub(crate) runtime: Runtime,
@@ -100,7 +106,7 @@ impl Options {
     pub(crate) fn apply(
         &self,
         config: ConfigBuilder,
-        listener: &Listener,
+        address: SocketAddr,
     ) -> Result<ConfigBuilder, Failure> {
         let mut config = config
             .handshake(match self.handshake {
@@ -116,10 +122,7 @@ impl Options {
         config = self.allow_host.iter().fold(config, ConfigBuilder::allow_host);
         config = state_key()?.into_iter().fold(config, ConfigBuilder::state_key);
         if !self.token.is_empty() {
-            let resource = self
-                .resource
-                .clone()
-                .unwrap_or_else(|| format!("http://{}/mcp", listener.address()));
+            let resource = self.resource.clone().unwrap_or_else(|| format!("http://{address}/mcp"));
             let tokens =
                 self.issuer.iter().fold(Authorization::new(resource), Authorization::issuer);
             config = config.authorization(if self.anonymous { tokens.optional() } else { tokens });

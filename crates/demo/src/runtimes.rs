@@ -11,13 +11,30 @@ use mcp_sansio_tower::Endpoint;
 
 use crate::options::{Options, Runtime};
 
-pub(crate) fn serve(options: &Options, server: &Server, listener: Listener) -> io::Result<()> {
+/// Without a listener it serves stdio.
+pub(crate) fn serve(
+    options: &Options,
+    server: &Server,
+    listener: Option<Listener>,
+) -> io::Result<()> {
     let threads = options.threads.map_or_else(thread::available_parallelism, Ok)?.get();
-    match options.runtime {
-        Runtime::Tokio => on_tokio(threads, mcp_sansio_tokio::serve(server, listener)),
-        Runtime::Smol => on_smol(threads, server, listener),
-        Runtime::Blocking => mcp_sansio_blocking::serve(server, listener),
-        Runtime::Axum => on_tokio(threads, with_axum(server, listener)),
+    let executor = Arc::new(smol::Executor::new());
+    match (options.runtime, listener) {
+        (Runtime::Tokio, Some(listener)) => {
+            on_tokio(threads, mcp_sansio_tokio::serve(server, listener))
+        }
+        (Runtime::Axum, Some(listener)) => on_tokio(threads, with_axum(server, listener)),
+        (Runtime::Tokio | Runtime::Axum, None) => {
+            on_tokio(threads, mcp_sansio_tokio::serve_stdio(server))
+        }
+        (Runtime::Smol, Some(listener)) => {
+            on_smol(threads, &executor, mcp_sansio_smol::serve(&executor, server, listener))
+        }
+        (Runtime::Smol, None) => {
+            on_smol(threads, &executor, mcp_sansio_smol::serve_stdio(&executor, server))
+        }
+        (Runtime::Blocking, Some(listener)) => mcp_sansio_blocking::serve(server, listener),
+        (Runtime::Blocking, None) => mcp_sansio_blocking::serve_stdio(server),
     }
 }
 
@@ -35,13 +52,16 @@ fn on_tokio(threads: usize, serving: impl Future<Output = io::Result<()>>) -> io
     served
 }
 
-fn on_smol(threads: usize, server: &Server, listener: Listener) -> io::Result<()> {
-    let executor = Arc::new(smol::Executor::new());
+fn on_smol(
+    threads: usize,
+    executor: &Arc<smol::Executor<'static>>,
+    serving: impl Future<Output = io::Result<()>>,
+) -> io::Result<()> {
     for _ in 1..threads {
         let executor = executor.clone();
         thread::spawn(move || smol::block_on(executor.run(std::future::pending::<()>())));
     }
-    smol::block_on(executor.run(mcp_sansio_smol::serve(&executor, server, listener)))
+    smol::block_on(executor.run(serving))
 }
 
 async fn with_axum(server: &Server, listener: Listener) -> io::Result<()> {

@@ -41,5 +41,7 @@ pub mod adapter {
     #[doc(hidden)]
     pub use crate::env::block_on;
     pub use crate::env::{Runtime, Task, Timer};
-    pub use crate::link::{Connection, Gate, Link, accept_loop};
+    pub use crate::link::{
+        Connection, Gate, Link, accept_loop, serve_blocking_lines, serve_lines, serve_stdio,
+    };
 }

@@ -1,4 +1,4 @@
-//! An MCP server (Streamable HTTP) on smol.
+//! An MCP server (Streamable HTTP and stdio) on smol.
 //!
 //! Tasks go to an executor that you run, on as many threads as you like.
 //!
@@ -72,6 +72,28 @@ where
 {
     start(executor, server);
     Connection::new(server, stream, peer)
+}
+
+/// Serves standard input and output, for a client that has started this program.
+///
+/// It returns at the end of input, when the output is closed, or at a [shutdown](Server::shutdown).
+/// Nothing else may write to standard output meanwhile.
+pub async fn serve_stdio(executor: &Arc<Executor<'static>>, server: &Server) -> io::Result<()> {
+    start(executor, server);
+    adapter::serve_stdio(server).await
+}
+
+/// The same on a reader and a writer of yours, such as a Unix socket, for a client whose calls are
+/// all `principal`'s.
+pub async fn serve_lines(
+    executor: &Arc<Executor<'static>>,
+    server: &Server,
+    reader: impl AsyncRead + Unpin,
+    writer: impl AsyncWrite + Unpin,
+    principal: Option<Principal>,
+) -> io::Result<()> {
+    start(executor, server);
+    adapter::serve_lines(server, reader, writer, principal).await
 }
 
 /// Starts `server`'s timer and backend on `executor`. The other functions do this too.

@@ -1,4 +1,4 @@
-//! An MCP server (Streamable HTTP) on tokio.
+//! An MCP server (Streamable HTTP and stdio) on tokio.
 //!
 //! ```no_run
 //! use mcp_sansio_tokio::{Call, Config, Listener, Server, Tools, json, serve, text_result};
@@ -74,6 +74,27 @@ where
 {
     start(server);
     Connection::new(server, Stream(stream), peer)
+}
+
+/// Serves standard input and output, for a client that has started this program.
+///
+/// It returns at the end of input, when the output is closed, or at a [shutdown](Server::shutdown).
+/// Nothing else may write to standard output meanwhile.
+pub async fn serve_stdio(server: &Server) -> io::Result<()> {
+    start(server);
+    adapter::serve_stdio(server).await
+}
+
+/// The same on a reader and a writer of yours, such as a Unix socket, for a client whose calls are
+/// all `principal`'s.
+pub async fn serve_lines(
+    server: &Server,
+    reader: impl AsyncRead + Unpin,
+    writer: impl AsyncWrite + Unpin,
+    principal: Option<Principal>,
+) -> io::Result<()> {
+    start(server);
+    adapter::serve_lines(server, Stream(reader), Stream(writer), principal).await
 }
 
 /// Starts `server`'s timer and backend on the current runtime. The other functions do this too.

@@ -2,7 +2,9 @@
 
 import assert from "node:assert/strict";
 import * as current from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport as OldStdio } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import {
   ElicitRequestSchema,
@@ -27,10 +29,11 @@ const libraryOf = (kind) => (kind.isOldSdk ? { Client, StreamableHTTPClientTrans
 
 /**
  * @param {Kind} kind
- * @param {string} url
+ * @param {string | { command: string, args: string[] }} url Or else a program to start.
  * @param {object} [options]
  */
 export function newTransport(kind, url, options) {
+  if (url.command) return new (kind.isOldSdk ? OldStdio : StdioClientTransport)(url);
   return new (libraryOf(kind).StreamableHTTPClientTransport)(new URL(url), options);
 }
 
@@ -61,7 +64,8 @@ export async function connect(t, kind, url, transportOptions) {
   });
   t.after(() => client.close());
   await client.connect(transport);
-  assert.equal(transport.protocolVersion, kind.revision);
+  if (!url.command) assert.equal(transport.protocolVersion, kind.revision);
+  else if (!kind.isOldSdk) assert.equal(client.getNegotiatedProtocolVersion(), kind.revision);
 
   /** Calls a tool, and gives its text. */
   async function call(name, args = {}, callOptions = {}) {

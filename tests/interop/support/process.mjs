@@ -13,7 +13,7 @@ export const RUNTIMES = ["tokio", "smol", "blocking", "axum"];
 
 export const ROOT = resolve(import.meta.dirname, "../../..");
 
-const BUILT = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug");
+export const BUILT = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug");
 const PATIENCE_MS = 20_000;
 
 /**
@@ -42,6 +42,7 @@ export async function until(what, probe) {
 export function launch(t, program, args, { env, cwd, signal = "SIGKILL", noise = /^$/ } = {}) {
   const child = spawn(program, args, { cwd, env: { ...process.env, ...env } });
   const running = {
+    child,
     stdout: "",
     stderr: "",
     /** The exit code, or the name of the signal that ended it. */

@@ -49,9 +49,9 @@ impl HeaderBindings {
 
     /// Checks that the request's headers mirror its arguments. The error is -32020.
     ///
-    /// Handshake-era requests have no such headers, and pass.
+    /// Handshake-era requests and [lines](crate::lines) have no such headers, and pass.
     pub fn verify(&self, request: &Request) -> Result<(), Error> {
-        if request.revision().has_handshake() {
+        if request.revision().has_handshake() || request.head().is_line() {
             return Ok(());
         }
         self.0.iter().try_for_each(|binding| binding.verify(request))

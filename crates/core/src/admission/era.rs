@@ -1,5 +1,6 @@
 //! Reads a POST's body, tells which era it belongs to, and applies that era's rules.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -25,15 +26,11 @@ pub(super) fn read_post(
     body: Bytes,
     settings: &Settings,
 ) -> Result<Post, Refusal> {
-    // A parser may ignore a byte order mark (RFC 8259, 8.1), and some Windows tools write one.
-    let body = if body.starts_with(b"\xEF\xBB\xBF") { body.slice(3..) } else { body };
-    if body.trim_ascii_start().starts_with(b"[") {
+    let body = without_mark(body);
+    if is_batch(&body) {
         return batch(head, body, settings);
     }
-    let Limits { json_depth: depth, id_bytes, .. } = settings.limits;
-    let mut message =
-        Envelope::read(body, depth, id_bytes).map_err(|fault| unreadable(fault, depth))?;
-    message.find_target(&settings.mirrors)?;
+    let message = read_message(body, settings)?;
     let is_modern = message.get(Field::Version).is_some()
         || (header_is_modern(head) && !message.is_request(Method::Initialize));
     let checked = if is_modern {
@@ -43,6 +40,51 @@ pub(super) fn read_post(
     };
     let (revision, session) = checked.map_err(|refusal| refusal.addressed_to(&message))?;
     Ok(Post { messages: smallvec![message], is_batch: false, revision, session })
+}
+
+/// With no header to tell the era, a message is modern unless it can belong to a handshake.
+pub(super) fn read_line(
+    head: &RequestHead,
+    line: Bytes,
+    session: Option<SessionId>,
+    settings: &Settings,
+) -> Result<Post, Refusal> {
+    if is_batch(&line) {
+        return Ok(Post { session, ..batch(head, line, settings)? });
+    }
+    let message = read_message(line, settings)?;
+    let is_modern = message.get(Field::Version).is_some()
+        || (message.kind == Kind::Request
+            && settings.handshake == Handshake::Refuse
+            && message.method != Method::Initialize);
+    let checked = match message.kind {
+        _ if is_modern => modern(head, &message, settings).map(|revision| (Some(revision), None)),
+        Kind::Notification if session.is_none() => Ok((Some(Revision::NEWEST_FIRST[0]), None)),
+        _ if message.is_request(Method::Initialize) => handshake(head, Some(&message), settings),
+        _ => Ok((None, session)),
+    };
+    let (revision, session) = checked.map_err(|refusal| refusal.addressed_to(&message))?;
+    Ok(Post { messages: smallvec![message], is_batch: false, revision, session })
+}
+
+/// A parser may ignore a byte order mark (RFC 8259, 8.1), and some Windows tools write one.
+#[inline(always)]
+pub(crate) fn without_mark(body: Bytes) -> Bytes {
+    if body.starts_with(b"\xEF\xBB\xBF") { body.slice(3..) } else { body }
+}
+
+#[inline(always)]
+fn is_batch(body: &[u8]) -> bool {
+    body.trim_ascii_start().starts_with(b"[")
+}
+
+#[inline(always)]
+fn read_message(body: Bytes, settings: &Settings) -> Result<Box<Envelope>, Refusal> {
+    let Limits { json_depth: depth, id_bytes, .. } = settings.limits;
+    let mut message =
+        Envelope::read(body, depth, id_bytes).map_err(|fault| unreadable(fault, depth))?;
+    message.find_target(&settings.mirrors)?;
+    Ok(message)
 }
 
 /// Whether the version header names anything but a handshake revision.
@@ -96,6 +138,7 @@ fn unreadable(fault: Unreadable, depth: usize) -> Refusal {
     }
 }
 
+#[inline(always)]
 fn modern(
     head: &RequestHead,
     message: &Envelope,
@@ -121,8 +164,10 @@ fn modern(
         check_meta(message, in_meta.is_some())
             .map_err(|fault| Reason::InvalidMeta.because(fault))?;
     }
-    check_mirrors(head, message, in_meta.as_deref(), revision)
-        .map_err(|fault| Reason::HeaderMismatch.because(fault))?;
+    if !head.is_line() {
+        check_mirrors(head, message, in_meta.as_deref(), revision)
+            .map_err(|fault| Reason::HeaderMismatch.because(fault))?;
+    }
     revision
         .ok_or_else(|| Reason::InvalidMeta.because(format!("'{}' must be a string", key::VERSION)))
 }
@@ -201,6 +246,9 @@ fn handshake(
                 version.unwrap_or(Revision::UNSTATED.as_str().as_bytes()),
                 settings,
             ),
+            (None, None) if head.is_line() => {
+                unsupported_version(Revision::UNSTATED.as_str().as_bytes(), settings)
+            }
             (None, None) => {
                 Reason::HeaderMismatch.because("the MCP-Protocol-Version header is missing")
             }
@@ -212,7 +260,8 @@ fn handshake(
     if head.values(Header::Version).any(|other| Some(other) != stated) {
         return Err(Reason::HeaderMismatch.because("the MCP-Protocol-Version header is repeated"));
     }
-    let session = (settings.handshake == Handshake::Sessions).then(|| required_session(head));
+    let needs_id = settings.handshake == Handshake::Sessions && !head.is_line();
+    let session = needs_id.then(|| required_session(head));
     Ok((stated.and_then(Revision::parse), session.transpose()?))
 }
 

@@ -15,6 +15,8 @@ pub(crate) enum Forms {
     Both,
     Json,
     Events,
+    /// Each message is a line, so there is nothing to keep alive or to resume.
+    Lines,
 }
 
 pub(super) fn accept_for_post(head: &RequestHead, lenient: bool) -> Result<Forms, Refusal> {

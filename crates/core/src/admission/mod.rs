@@ -25,6 +25,7 @@ use smallvec::SmallVec;
 
 pub use self::bindings::{HeaderBindings, SchemaError};
 pub(crate) use self::cors::Cors;
+pub(crate) use self::era::without_mark;
 pub(crate) use self::media::Forms;
 pub(crate) use self::schema::Subschema;
 use crate::auth::Principal;
@@ -201,6 +202,19 @@ impl Admission {
 }
 
 impl Admitted {
+    /// Admits a line of a connection that may have a session.
+    pub(crate) fn line(
+        head: RequestHead,
+        principal: Option<Principal>,
+        line: Bytes,
+        session: Option<SessionId>,
+        settings: &Settings,
+    ) -> Result<Self, Refusal> {
+        let size = line.len();
+        let operation = Operation::Post(era::read_line(&head, line, session, settings)?);
+        Ok(Self { head, principal, forms: Forms::Lines, body: None, size, operation })
+    }
+
     /// The question that this request answers, if that decides where it must go.
     pub(crate) fn question(&self) -> Option<QuestionId> {
         let Operation::Post(Post { messages, session, .. }) = &self.operation else {

@@ -74,7 +74,7 @@ limits! {
     /// Time in which a write makes no progress; past it, the client counts as gone. 60 s.
     write_time: Duration = Duration::from_secs(60),
     /// Time that a closing connection keeps reading, so that a reset does not overtake its last
-    /// response. 2 s.
+    /// response, and that running calls have after the end of stdio's input. 2 s.
     linger_time: Duration = Duration::from_secs(2),
     /// Time for the application to verify a token, answer a route, or decide on a head, a
     /// notification or a subscription; past it, 503 or an error. 30 s.
@@ -161,6 +161,11 @@ impl Limits {
             self.memory_bytes = before;
         }
         is_set
+    }
+
+    /// A connection takes no more actions while this much output waits.
+    pub(crate) fn output_bytes(&self) -> usize {
+        (self.stream_bytes / 4).clamp(KIB, 64 * KIB)
     }
 
     pub(super) fn budget(&self) -> Budget {

@@ -35,6 +35,8 @@ struct Inner {
     attachment: Option<Arc<Json>>,
     /// When it came, if its outcome is to be reported.
     arrival: Option<Instant>,
+    /// Whether it only stands in for a head, since its message came on a line.
+    is_line: bool,
 }
 
 /// What the host knows about a request. It is only read, so a panic cannot leave it broken.
@@ -107,6 +109,16 @@ impl RequestHead {
         head
     }
 
+    pub(crate) fn for_lines(path: &str) -> Self {
+        let mut head = Self::new::<&str, &str>("POST", path, []);
+        head.0.is_line = true;
+        head
+    }
+
+    pub(crate) fn is_line(&self) -> bool {
+        self.0.is_line
+    }
+
     /// Notes where the parts of `parsed` lie in `text`. [`Self::set_text`] must follow.
     pub(crate) fn locate(text: &[u8], parsed: &httparse::Request<'_, '_>) -> Self {
         // Only an empty part could lie outside the text, and `min` brings it inside.
@@ -166,6 +178,7 @@ impl RequestHead {
             context: HostContext::default(),
             attachment: None,
             arrival: None,
+            is_line: false,
         }))
     }
 

@@ -51,6 +51,10 @@ impl Frame {
         }
     }
 
+    pub(crate) fn into_message(self) -> Option<Payload> {
+        self.message
+    }
+
     /// The same pieces, without a copy.
     pub(crate) fn into_parts(self) -> impl Iterator<Item = Bytes> {
         let around = |it: Payload| [Bytes::from(BEFORE), it.shared, it.own, Bytes::from(AFTER)];

@@ -61,7 +61,9 @@ impl Local {
         self.log_in(admitted)?;
         let owner = Principal::owner(admitted.principal.as_ref());
         match self.cx.sessions.find(id) {
-            Some(key) if self.cx.sessions[key].terms().owner == owner => Ok(Some(key)),
+            Some(key) if self.cx.sessions[key].serves(&owner, admitted.head.is_line()) => {
+                Ok(Some(key))
+            }
             _ => Err(Refusal::unknown_session()),
         }
     }

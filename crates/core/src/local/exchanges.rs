@@ -1,8 +1,10 @@
 //! Each HTTP request's phase, and the actions that wait to be pulled from it.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::mem;
+use core::ops::Bound::{Excluded, Unbounded};
 
 use bytes::Bytes;
 
@@ -19,7 +21,9 @@ pub(super) struct Exchanges {
     table: Table<Exchange, State>,
     deadlines: Timers<Exchange>,
     /// Those with new actions, for each [`Puller`].
-    ready: [Ordered<Exchange>; 2],
+    ready: Ordered<Exchange>,
+    ready_inside: Ordered<Exchange>,
+    ready_lines: BTreeSet<(Exchange, Exchange)>,
     ledger: Ledger,
     /// The bytes of whole responses that have not been pulled.
     unsent_bytes: usize,
@@ -32,6 +36,8 @@ pub(crate) enum Puller {
     Host,
     /// The part of this transport that opened it.
     Transport,
+    /// The connection of lines that has this anchor.
+    Lines(Exchange),
 }
 
 /// ```text
@@ -39,6 +45,7 @@ pub(crate) enum Puller {
 /// Admitting ──▶ Admitted ──▶ Serving ────────┼──▶ Ending, or Aborting
 ///     │            ├──▶ HandedOff            │
 ///     └────────────┴─────────────────────────┘
+/// Anchor
 /// ```
 #[derive(Debug)]
 pub(super) enum Phase {
@@ -54,6 +61,8 @@ pub(super) enum Phase {
     /// Once what is queued has been pulled, the response ends.
     Ending,
     Aborting,
+    /// It stands for a connection of lines, and is ready when an exchange of that is.
+    Anchor,
 }
 
 /// What is known of an exchange from its start.
@@ -105,7 +114,9 @@ impl Exchanges {
         Self {
             table: Table::new(),
             deadlines: Timers::new(),
-            ready: [Ordered::new(), Ordered::new()],
+            ready: Ordered::new(),
+            ready_inside: Ordered::new(),
+            ready_lines: BTreeSet::new(),
             ledger: Ledger::default(),
             unsent_bytes: 0,
             refusals: 0,
@@ -343,7 +354,10 @@ impl Exchanges {
     pub(super) fn wake(&mut self, id: Exchange) {
         let state = &mut self.table[id];
         if !mem::replace(&mut state.is_ready, true) {
-            self.ready[state.puller as usize].insert(id);
+            match state.puller {
+                Puller::Host => self.ready.insert(id),
+                other => self.wake_other(id, other),
+            }
         }
     }
 
@@ -351,19 +365,54 @@ impl Exchanges {
     pub(super) fn rest(&mut self, id: Exchange) {
         let state = &mut self.table[id];
         if mem::take(&mut state.is_ready) {
-            self.ready[state.puller as usize].remove(id);
+            match state.puller {
+                Puller::Host => self.ready.remove(id),
+                other => self.rest_other(id, other),
+            }
         }
     }
 
-    pub(super) fn has_ready(&self, puller: Puller) -> bool {
-        self.ready[puller as usize].len() > 0
+    pub(super) fn has_ready_inside(&self) -> bool {
+        self.ready_inside.len() > 0
     }
 
     #[inline]
     pub(super) fn pop_ready(&mut self, puller: Puller) -> Option<Exchange> {
-        let id = self.ready[puller as usize].pop_first()?;
+        let id = match puller {
+            Puller::Host => self.ready.pop_first()?,
+            Puller::Transport => self.ready_inside.pop_first()?,
+            Puller::Lines(_) => return None,
+        };
         self.table[id].is_ready = false;
         Some(id)
+    }
+
+    /// The first that follows `last`, going round, so that each gets its turn. It stays ready.
+    pub(super) fn next_ready_line(&self, anchor: Exchange, last: Exchange) -> Option<Exchange> {
+        let after = |from: Exchange| {
+            let next = self.ready_lines.range((Excluded((anchor, from)), Unbounded)).next();
+            next.filter(|it| it.0 == anchor).map(|it| it.1)
+        };
+        after(last).or_else(|| after(anchor))
+    }
+
+    #[inline(never)]
+    fn wake_other(&mut self, id: Exchange, puller: Puller) {
+        let Puller::Lines(anchor) = puller else {
+            return self.ready_inside.insert(id);
+        };
+        self.ready_lines.insert((anchor, id));
+        if self.table.get(anchor).is_some() {
+            self.wake(anchor);
+        }
+    }
+
+    #[inline(never)]
+    fn rest_other(&mut self, id: Exchange, puller: Puller) {
+        match puller {
+            Puller::Lines(anchor) => drop(self.ready_lines.remove(&(anchor, id))),
+            _ => self.ready_inside.remove(id),
+        }
     }
 
     #[inline]

@@ -78,7 +78,12 @@ impl Local {
     }
 
     #[inline(always)]
-    fn insert(&mut self, phase: Phase, arrival: Arrival, outcome: Option<Outcome>) -> Exchange {
+    pub(super) fn insert(
+        &mut self,
+        phase: Phase,
+        arrival: Arrival,
+        outcome: Option<Outcome>,
+    ) -> Exchange {
         let exchange = self.cx.exchanges.insert(phase, arrival);
         if let Some(outcome) = outcome {
             self.cx.outcomes.insert(exchange, outcome);

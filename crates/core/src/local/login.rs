@@ -27,7 +27,7 @@ impl Local {
         let sessions = &self.cx.sessions;
         if let Some(principal) = &admitted.principal
             && let Some(key) = admitted.session().and_then(|id| sessions.find(id))
-            && sessions[key].terms().owner.is_none()
+            && sessions[key].serves(&None, false)
         {
             return self.give_session(key, principal, admitted).map(|()| true);
         }

@@ -17,6 +17,7 @@ mod dispatch;
 mod exchanges;
 mod intake;
 mod interests;
+mod lines;
 mod login;
 mod outcomes;
 mod output;

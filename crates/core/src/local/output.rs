@@ -8,8 +8,9 @@ use crate::refusal::Refusal;
 use crate::time::Instant;
 
 impl Local {
-    pub(crate) fn has_ready(&self, puller: Puller) -> bool {
-        self.cx.exchanges.has_ready(puller)
+    /// Whether `Puller::Transport` has any.
+    pub(crate) fn has_ready_inside(&self) -> bool {
+        self.cx.exchanges.has_ready_inside()
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use super::streams::{expire_backlogs, trim_backlog};
 use super::topics::Subscriber;
 use super::{Local, Notice};
-use crate::admission::Admitted;
+use crate::admission::{Admitted, Forms};
 use crate::event::{CancelReason, CommandError, Event, SessionEnd};
 use crate::http::Header;
 use crate::ids::{EventId, Exchange, SessionId, SessionKey, StreamName};
@@ -72,7 +72,14 @@ impl Local {
             Ok(from) => {
                 self.cx.finish(exchange, |outcome| outcome.set_status(200));
                 let principal = admitted.principal.as_ref();
-                self.streams.listen(&mut self.cx, exchange, session, principal, from);
+                self.streams.listen(
+                    &mut self.cx,
+                    exchange,
+                    Forms::Events,
+                    session,
+                    principal,
+                    from,
+                );
             }
             Err(refusal) => self.cx.refuse(exchange, admitted.refuse(refusal)),
         }
@@ -102,7 +109,9 @@ impl Local {
     pub(crate) fn end_session(&mut self, key: SessionKey, reason: SessionEnd) {
         let session =
             self.take_session(key, CancelReason::SessionEnded, reason == SessionEnd::Moved);
-        self.cx.notice(Notice::SessionEnded(session.id(), session.epoch(), reason));
+        if !session.is_bound() {
+            self.cx.notice(Notice::SessionEnded(session.id(), session.epoch(), reason));
+        }
         self.cx.emit(Event::SessionEnded { session: session.id(), reason });
     }
 

@@ -72,7 +72,7 @@ impl Local {
         self.cx.outcomes.amend(exchange, |it| it.set_terms(Some(terms.revision), None));
         let settings = self.cx.settings();
         let response = wire::result(id, settings.description.initialize_result(terms.revision));
-        if settings.handshake != Handshake::Sessions {
+        if settings.handshake != Handshake::Sessions && forms != Forms::Lines {
             self.answer_initialize(exchange, forms, response, None);
             return None;
         }
@@ -96,7 +96,11 @@ impl Local {
     pub(crate) fn open_session(&mut self, exchange: Exchange, opening: Opening) -> Option<Welcome> {
         let Opening { message, context, terms, forms, response } = opening;
         let session = SessionId(self.cx.seed.draw());
-        if let Err(refusal) = self.add_session(Session::new(session, terms, 0)) {
+        let mut opened = Session::new(session, terms, 0);
+        if forms == Forms::Lines {
+            opened.bind();
+        }
+        if let Err(refusal) = self.add_session(opened) {
             self.cx.refuse(exchange, refusal.addressed_to(&message).with_context(&context));
             return None;
         }
@@ -124,7 +128,7 @@ impl Local {
                 self.cx.exchanges.send_frame(exchange, Frame::message(None, message.into()));
                 Response { head: ResponseHead::events(), body: None }
             }
-            Forms::Both | Forms::Json => Response::json(200, message),
+            Forms::Both | Forms::Json | Forms::Lines => Response::json(200, message),
         };
         if let Some(session) = session {
             response.head.add("mcp-session-id", session.to_string());
@@ -211,7 +215,9 @@ impl Local {
     }
 
     fn terms_changed(&mut self, session: SessionKey) {
-        self.cx.notice(Notice::SessionChanged(self.cx.sessions[session].id()));
+        if !self.cx.sessions[session].is_bound() {
+            self.cx.notice(Notice::SessionChanged(self.cx.sessions[session].id()));
+        }
     }
 }
 

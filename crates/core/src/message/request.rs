@@ -132,7 +132,8 @@ impl Request {
         self.0.state.as_ref()
     }
 
-    /// The head of the HTTP request that carried the message.
+    /// The head of the HTTP request that carried the message. For a [line](crate::lines) it is that
+    /// of a POST with no fields.
     pub fn head(&self) -> &RequestHead {
         &self.0.head
     }

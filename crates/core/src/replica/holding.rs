@@ -126,7 +126,7 @@ impl Replica {
         };
         for key in local.sessions().all() {
             let session = &local.sessions()[key];
-            if time_is_up || session.streams().is_empty() {
+            if !session.is_bound() && (time_is_up || session.streams().is_empty()) {
                 let replay = carried_replay(local, key);
                 let smaller = (!replay.is_empty()).then(|| write_record(NOBODY, session, &[]));
                 let record = write_record(NOBODY, session, &replay);

@@ -157,7 +157,7 @@ impl Replication for Replica {
 
     fn has_backend_work(&self, local: &Local) -> bool {
         let backend = &self.peers.backend;
-        let can_make_more = local.has_ready(Puller::Transport) || self.records.can_start_write();
+        let can_make_more = local.has_ready_inside() || self.records.can_start_write();
         backend.has_commands() || (backend.is_up() && can_make_more)
     }
 

@@ -183,8 +183,10 @@ impl Records {
         let session = local.sessions().find(id).map(|key| &local.sessions()[key]);
         let ours = record_prefix(local.node());
         let (prefix, value) = match (&write, session) {
-            (Write::Save, Some(session)) => (ours, Some(write_record(local.node(), session, &[]))),
-            (Write::Save, None) => return,
+            (Write::Save, Some(session)) if !session.is_bound() => {
+                (ours, Some(write_record(local.node(), session, &[])))
+            }
+            (Write::Save, _) => return,
             (Write::Release { record, .. }, _) => (ours, Some(record.clone())),
             (Write::Expire | Write::Delete, _) => (ours, None),
             (Write::Mark, _) => (Bytes::new(), Some(MARKER)),

@@ -49,6 +49,8 @@ pub(crate) struct Session {
     streams_named: u64,
     /// Whether the client has come back with more than a notification.
     is_used: bool,
+    /// Whether it is a connection's. It then never makes room, expires or goes to another replica.
+    is_bound: bool,
     /// How it is doing, since when it is idle, and the age of its backlog, as they are on file.
     standing: Standing,
     idle_entry: Option<Instant>,
@@ -69,11 +71,25 @@ impl Session {
             streams_named: 0,
             // One that was taken over has been used elsewhere.
             is_used: epoch != 0,
+            is_bound: false,
             standing: Standing::Busy,
             idle_entry: None,
             backlog_entry: None,
             backlog: Backlog::default(),
         }
+    }
+
+    /// For one that has not been filed yet.
+    pub(crate) fn bind(&mut self) {
+        self.is_bound = true;
+    }
+
+    pub(crate) fn is_bound(&self) -> bool {
+        self.is_bound
+    }
+
+    pub(crate) fn serves(&self, owner: &Owner, is_line: bool) -> bool {
+        self.terms.owner == *owner && self.is_bound == is_line
     }
 
     pub(crate) fn backlog(&self) -> &Backlog {

@@ -108,8 +108,9 @@ impl Sessions {
 
     /// Lets the session make room, unless it has a call. With no stream, its idle time starts too.
     pub(crate) fn rest(&mut self, now: Instant, key: SessionKey) {
-        let Session { streams, listeners, is_used, .. } = &*self.table[key];
+        let Session { streams, listeners, is_used, is_bound, .. } = &*self.table[key];
         let standing = match streams.len() {
+            _ if *is_bound => Standing::Busy,
             0 if *is_used => Standing::Idle(now),
             0 => Standing::Unused(now),
             count if count == listeners.len() => Standing::Listening(now),

@@ -80,6 +80,10 @@ impl Tasks {
         let outcome = match (state, request.envelope().method) {
             (Err(error), _) => Err(error),
             (Ok(state), Method::GetTask) => Ok(state.details(local, id)),
+            // A line is not relayed to the holder.
+            (Ok(state), _) if stored.is_some() && !state.is_final() => Err(Error::unavailable(
+                "the task runs at another replica, which only HTTP reaches".into(),
+            )),
             (Ok(_), Method::UpdateTask) => {
                 if let Some(answers) = request.envelope().param("inputResponses") {
                     self.take_answers(local, id, answers);

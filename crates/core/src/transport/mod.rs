@@ -108,6 +108,44 @@ impl Transport {
         self.command(now, |local| local.answer_route(exchange, response))
     }
 
+    /// Answers an event that the application has no use for. A loop that gives this every event which
+    /// it does not handle is correct, also for the events of later releases.
+    ///
+    /// A request gets -32601, and a route 404. A notification or a subscription is accepted. An event
+    /// that guards access, such as a token, is refused.
+    pub fn answer_by_default(&mut self, now: Now, event: Event) {
+        // Each fails only if its client has gone.
+        let _ = match event {
+            Event::Request { call, request } => {
+                self.respond(now, call, Err(Error::method_not_found(request.method())))
+            }
+            Event::Notification { call, .. } => self.answer_notification(now, call, Ok(())),
+            Event::Listen { call, filter, .. } => self.answer_listen(now, call, Ok(filter)),
+            Event::Token { exchange, .. } => {
+                self.answer_token(now, exchange, Err(TokenError::Invalid))
+            }
+            Event::Head { exchange, .. } => {
+                let error =
+                    Error::new(Error::INVALID_REQUEST, "the server has not allowed the request");
+                self.answer_head(now, exchange, Err(error))
+            }
+            Event::Route { exchange, .. } => self.answer_route(now, exchange, Response::empty(404)),
+            Event::Cancelled { .. }
+            | Event::Writable { .. }
+            | Event::Answer { .. }
+            | Event::SubscriptionEnded { .. }
+            | Event::SessionOpened { .. }
+            | Event::SessionLoggedIn { .. }
+            | Event::SessionEnded { .. }
+            | Event::SessionsTakenOver { .. }
+            | Event::Dropped { .. }
+            | Event::Refused(_)
+            | Event::PeerJoined { .. }
+            | Event::PeerGone { .. }
+            | Event::Finished(_) => Ok(()),
+        };
+    }
+
     /// Acts on every deadline that has passed. It does no harm to call it early.
     pub fn handle_timeout(&mut self, now: Now) {
         self.at(now).handle_timeout();
@@ -230,7 +268,7 @@ impl Transport {
 
     /// Gives `Local` a command that can add to its memory, or leave a notice.
     #[inline(always)]
-    fn command<T>(&mut self, now: Now, command: impl FnOnce(&mut Local) -> T) -> T {
+    pub(crate) fn command<T>(&mut self, now: Now, command: impl FnOnce(&mut Local) -> T) -> T {
         let result = command(self.at(now));
         self.catch_up();
         result

@@ -208,7 +208,7 @@ impl Reply for HttpResponse {
     }
 }
 
-fn summary(message: &Value) -> String {
+pub(crate) fn summary(message: &Value) -> String {
     assert_eq!(message["jsonrpc"], "2.0");
     let params = &message["params"];
     match message["method"].as_str().map(|method| method.trim_start_matches("notifications/")) {

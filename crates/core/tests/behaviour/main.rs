@@ -23,6 +23,7 @@ mod head_checks;
 mod http1;
 mod input;
 mod limits;
+mod lines;
 mod listeners;
 mod login;
 mod memory;

@@ -40,6 +40,7 @@ pub struct ServerBuilder {
     pub(crate) config: Config,
     pub(crate) handler: Arc<dyn Erased>,
     pub(crate) hooks: Hooks,
+    pub(crate) stdio_principal: Option<Principal>,
     pub(crate) backend: Option<NewBackend>,
     pub(crate) environment: Option<(Seed, ReadClocks)>,
 }
@@ -84,6 +85,13 @@ impl ServerBuilder {
             let (server, verify) = (server.clone(), verify.clone());
             Box::pin(async move { unblock(&server, move || verify(token)).await })
         }));
+        self
+    }
+
+    /// Names whose calls those on standard input are, since they have no token. A server that
+    /// requires tokens does not serve stdio without it.
+    pub fn stdio_principal(mut self, principal: Principal) -> Self {
+        self.stdio_principal = Some(principal);
         self
     }
 

@@ -8,7 +8,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use mcp_sansio::{
-    Audience, Change, Config, Error, Json, Notification, Now, Seed, SessionId, Stats, Transport,
+    Audience, Change, Config, Error, Json, Notification, Now, Principal, Seed, SessionId, Stats,
+    Transport,
 };
 
 use super::builder::{BuildError, ServerBuilder, StartBackend};
@@ -54,6 +55,7 @@ pub(crate) struct Shared {
     config: Config,
     pub(crate) handler: Arc<dyn Erased>,
     pub(super) hooks: Hooks,
+    pub(crate) stdio_principal: Option<Principal>,
     pub(super) quota: Quota,
     env: Env,
     /// The backend, until there is a runtime for the work that it brings.
@@ -74,6 +76,7 @@ impl Server {
             config,
             handler: Arc::new(handler),
             hooks: Hooks::default(),
+            stdio_principal: None,
             backend: None,
             environment: None,
         }
@@ -167,6 +170,7 @@ impl Server {
             config: parts.config,
             handler: parts.handler,
             hooks: parts.hooks,
+            stdio_principal: parts.stdio_principal,
             quota: Quota::default(),
             env,
             backend: Mutex::new(parts.backend.map(|backend| backend.start)),

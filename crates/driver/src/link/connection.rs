@@ -21,6 +21,10 @@ thread_local! {
     static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 * 1024].into());
 }
 
+pub(super) fn with_scratch<T>(read: impl FnOnce(&mut [u8]) -> T) -> T {
+    SCRATCH.with_borrow_mut(|buffer| read(buffer))
+}
+
 /// A future that serves one connection until it closes.
 ///
 /// The stream's `poll_close` must shut down only its write half. Errors of the stream count as a
@@ -105,7 +109,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     /// Says whether anything was read.
     fn read(&mut self, cx: &mut Context<'_>, now: Now) -> io::Result<bool> {
-        SCRATCH.with_borrow_mut(|buffer| {
+        with_scratch(|buffer| {
             match Pin::new(&mut self.stream).poll_read(cx, buffer)? {
                 Poll::Ready(0) => self.http.receive_end(),
                 Poll::Ready(count) => self.http.receive(now, &buffer[..count]),

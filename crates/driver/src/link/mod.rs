@@ -4,8 +4,10 @@ mod accept;
 mod connection;
 mod gate;
 mod host;
+mod lines;
 mod listener;
 mod shutdown;
+mod threaded;
 mod turn;
 #[cfg(test)]
 mod wakes;
@@ -13,5 +15,6 @@ mod wakes;
 pub use self::accept::accept_loop;
 pub use self::connection::Connection;
 pub use self::gate::Gate;
+pub use self::lines::{serve_blocking_lines, serve_lines, serve_stdio};
 pub use self::listener::Listener;
 pub use self::turn::Link;

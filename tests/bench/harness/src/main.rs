@@ -64,6 +64,8 @@ enum Row {
     Lines,
     /// Progress events, 1,000 a call.
     Progress,
+    /// Small calls over stdio, many at a time, and the time from a start to the first reply.
+    Pipes,
     /// The memory of an idle `subscriptions/listen` stream.
     IdleStreams,
     /// The memory of an idle session.
@@ -105,6 +107,7 @@ fn main() -> Result<()> {
             Row::Large => rows::speed::large,
             Row::Lines => rows::speed::lines,
             Row::Progress => rows::speed::progress,
+            Row::Pipes => rows::pipes::measure,
             Row::IdleStreams => rows::size::idle_streams,
             Row::IdleSessions => rows::size::idle_sessions,
             Row::Crates => rows::size::crates,

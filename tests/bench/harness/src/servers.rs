@@ -39,7 +39,7 @@ pub struct Setup<'a> {
     pub wrapper: &'a [&'a str],
     /// The text in a floor's constant reply.
     pub text: &'a str,
-    /// More flags for one of ours.
+    /// More flags.
     pub flags: &'a [&'a str],
 }
 
@@ -80,7 +80,8 @@ impl Kind {
         output(&mut cargo).map(drop)
     }
 
-    pub fn start(self, options: &Options, setup: Setup<'_>) -> Result<Server> {
+    /// Starts it with pipes for its input and output, and does not wait for it.
+    pub fn spawn(self, options: &Options, setup: Setup<'_>) -> Result<Server> {
         let mut command = Command::new(setup.wrapper[0]);
         command
             .args(&setup.wrapper[1..])
@@ -96,13 +97,17 @@ impl Kind {
             ]);
             command.args(["--threads", &setup.threads.to_string()]);
             command.args(setup.sessions.then_some(["--handshake", "sessions"]).iter().flatten());
-            command.args(setup.flags);
         } else if setup.sessions {
             command.arg("--sessions");
         }
+        command.args(setup.flags);
         let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let process = process.with_context(|| format!("cannot run {command:?}"))?;
-        let mut server = Server { kind: self, address: ([127, 0, 0, 1], 0).into(), process };
+        Ok(Server { kind: self, address: ([127, 0, 0, 1], 0).into(), process })
+    }
+
+    pub fn start(self, options: &Options, setup: Setup<'_>) -> Result<Server> {
+        let mut server = self.spawn(options, setup)?;
 
         let mut input = server.process.stdin.take().context("it has a pipe")?;
         if self.is_floor() {

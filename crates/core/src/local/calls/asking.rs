@@ -8,7 +8,7 @@ use super::questions::{Asked, Asker};
 use super::{Answer, Calls};
 use crate::auth::Principal;
 use crate::event::Event;
-use crate::ids::{CallId, QuestionId, SessionKey};
+use crate::ids::{CallId, QuestionId, SessionKey, StreamId};
 use crate::json::{Json, Object, Raw};
 use crate::local::context::Context;
 use crate::local::streams::Streams;
@@ -16,6 +16,8 @@ use crate::message::{Client, check_capability};
 use crate::refusal::{Reason, Refusal};
 use crate::rpc::{Envelope, Error, wire};
 use crate::time::Instant;
+
+const INPUT_OVER: &str = "the client has closed its side of the connection, and cannot answer";
 
 impl Calls {
     pub(in crate::local) fn open_questions(&self) -> usize {
@@ -76,6 +78,9 @@ impl Calls {
             return Err(Error::internal(
                 "the server needs input, but has no event stream on which to ask",
             ));
+        }
+        if streams[stream].is_input_over() {
+            return Err(Error::internal(INPUT_OVER));
         }
         check_room(cx, &state.questions)?;
         let owner = Principal::owner(state.request.principal());
@@ -168,6 +173,21 @@ impl Calls {
     ) {
         while let Some(&id) = self.questions.on_listener(session).first() {
             self.settle(cx, streams, id, Err(Error::internal("the session ended")));
+        }
+    }
+
+    /// Fails the questions of a stream's calls.
+    pub(in crate::local) fn end_input(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        stream: StreamId,
+    ) {
+        for call in streams[stream].calls().to_vec() {
+            // A failed round ends its call.
+            while let Some(&id) = self.table.get(call).and_then(|call| call.questions.first()) {
+                self.withdraw(cx, streams, id, INPUT_OVER);
+            }
         }
     }
 

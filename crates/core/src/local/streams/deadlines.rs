@@ -4,6 +4,7 @@ use core::time::Duration;
 
 use super::Streams;
 use super::stream::Purpose;
+use crate::admission::Forms;
 use crate::auth::Principal;
 use crate::event::CancelReason;
 use crate::http::Frame;
@@ -26,6 +27,7 @@ impl Streams {
         let stream = &mut self.table[id];
         let keep_alive = cx.settings().keep_alive;
         let hold = match stream.session {
+            _ if stream.forms == Forms::Lines => None,
             Some(_) => Some(keep_alive.unwrap_or(SESSION_HOLD).min(SESSION_HOLD)),
             None => keep_alive,
         };

@@ -22,7 +22,9 @@ impl Streams {
         if stream.is_open || !stream.is_connected() {
             return;
         }
-        if let (Some(session), None) = (stream.session, stream.position) {
+        if let (Some(session), None) = (stream.session, stream.position)
+            && stream.forms != Forms::Lines
+        {
             let is_listener = matches!(stream.purpose, Purpose::Listener);
             stream.position = Some(cx.sessions.name_stream(session, is_listener));
         }
@@ -102,7 +104,8 @@ impl Streams {
     pub(super) fn note_activity(&mut self, cx: &mut Context, id: StreamId) {
         let stream = &mut self.table[id];
         if let Some(exchange) = stream.flows_to() {
-            stream.deadlines.silence = cx.settings().keep_alive.map(|it| cx.now.after(it));
+            let keep_alive = cx.settings().keep_alive.filter(|_| stream.forms != Forms::Lines);
+            stream.deadlines.silence = keep_alive.map(|it| cx.now.after(it));
             cx.exchanges.wake(exchange);
         }
     }

@@ -17,6 +17,7 @@ impl Streams {
         &mut self,
         cx: &mut Context,
         exchange: Exchange,
+        forms: Forms,
         session: SessionKey,
         principal: Option<&Principal>,
         from: Option<EventId>,
@@ -31,7 +32,7 @@ impl Streams {
             None => {
                 let purpose = if is_listener { Purpose::Listener } else { Purpose::Calls };
                 let revision = cx.sessions[session].terms().revision;
-                let stream = || Stream::new(purpose, Some(exchange), revision, Forms::Events);
+                let stream = || Stream::new(purpose, Some(exchange), revision, forms);
                 self.insert(cx, stream, Some(session), None)
             }
         };

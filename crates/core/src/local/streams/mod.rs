@@ -164,6 +164,11 @@ impl Streams {
         self.table[id].refusal = Some(refusal);
     }
 
+    pub(super) fn end_input(&mut self, cx: &mut Context, id: StreamId) {
+        self.table[id].is_input_over = true;
+        self.end_listening(cx, id);
+    }
+
     /// Keeps the response one JSON object, if it still can be.
     pub(super) fn keep_json(&mut self, id: StreamId) {
         let stream = &mut self.table[id];

@@ -31,6 +31,8 @@ pub(in crate::local) struct Stream {
     pub(super) keeps_json: bool,
     /// Whether the response has become an event stream. Until then its head is held back.
     pub(super) is_open: bool,
+    /// Whether its client has said all that it will, and so can neither answer nor cancel.
+    pub(super) is_input_over: bool,
     pub(super) is_batch: bool,
     pub(super) has_requests: bool,
     pub(super) calls: SmallVec<[CallId; 1]>,
@@ -125,6 +127,7 @@ impl Stream {
             forms,
             keeps_json: false,
             is_open: false,
+            is_input_over: false,
             is_batch: false,
             has_requests: true,
             calls: SmallVec::new(),
@@ -192,6 +195,10 @@ impl Stream {
         self.refusal.as_ref()
     }
 
+    pub(in crate::local) fn is_input_over(&self) -> bool {
+        self.is_input_over
+    }
+
     /// Whether it can carry more than responses.
     pub(in crate::local) fn carries_events(&self) -> bool {
         self.may_be_events() && !self.keeps_json && self.is_reachable()
@@ -219,7 +226,10 @@ impl Stream {
 
     /// Whether the server may close its connection and count on the client to resume.
     pub(super) fn can_be_polled(&self) -> bool {
-        self.session.is_some() && self.revision.primes_streams() && self.carries_events()
+        self.session.is_some()
+            && self.revision.primes_streams()
+            && self.carries_events()
+            && self.forms != Forms::Lines
     }
 
     /// The exchange to which it sends events now.

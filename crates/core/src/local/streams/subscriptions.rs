@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::Streams;
 use super::stream::Subscription;
+use crate::admission::Forms;
 use crate::auth::{Owner, Principal};
 use crate::budget::{Claim, Class, cost};
 use crate::event::Event;
@@ -58,8 +59,10 @@ impl Streams {
         let topics = Interests::of(filter);
         let (count, text) = topics.size();
         // Others may have been accepted while the application decided on this one.
-        let stays_open =
-            count > 0 && self.has_room_for_subscription(cx, stream) && cx.life() == Life::Serving;
+        let stays_open = count > 0
+            && self.has_room_for_subscription(cx, stream)
+            && cx.life() == Life::Serving
+            && !self.table[stream].is_input_over;
 
         let params = Object::new()
             .raw("notifications", filter.to_json().raw())
@@ -116,6 +119,15 @@ impl Streams {
             let response =
                 outline.modern(subscription.id.raw(), Method::Listen, &cx.settings().description);
             self.queue(cx, stream, response.into());
+            // Among lines, no end of a stream shows that it is over.
+            if self.table[stream].forms == Forms::Lines {
+                let params = Object::new().raw("requestId", subscription.id.raw()).finish();
+                self.queue(
+                    cx,
+                    stream,
+                    wire::notification("notifications/cancelled", Some(params.raw())).into(),
+                );
+            }
         }
     }
 

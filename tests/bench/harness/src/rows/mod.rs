@@ -1,5 +1,6 @@
 //! The tables that are measured on whole servers.
 
+pub mod pipes;
 pub mod relay;
 pub mod scale;
 pub mod size;

@@ -1,5 +1,6 @@
 //! `echo` and `count` on rmcp, at its cheapest: bare hyper, JSON replies, no tool router, no
-//! priming events, and nothing kept for replay. `--sessions` turns sessions on.
+//! priming events, and nothing kept for replay. `--sessions` turns sessions on, and
+//! `--stdio` serves that.
 
 use std::io;
 use std::sync::Arc;
@@ -13,11 +14,15 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
-use rmcp::{ErrorData, RoleServer, ServerHandler};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
+    if std::env::args().any(|flag| flag == "--stdio") {
+        let running = Tools.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
+        return running.waiting().await.map(drop).map_err(io::Error::other);
+    }
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(std::env::args().any(|flag| flag == "--sessions"))
         .with_json_response(true)

@@ -1,0 +1,377 @@
+//! The state of one connection of lines.
+
+use alloc::format;
+use alloc::string::ToString;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::fmt;
+
+use bytes::Bytes;
+
+use super::input::{Input, TooLong};
+use super::open::{Open, Owed};
+use crate::admission::Admitted;
+use crate::auth::Principal;
+use crate::budget::cost;
+use crate::config::Config;
+use crate::event::CancelReason;
+use crate::http::{Action, Payload, RequestHead};
+use crate::ids::{Exchange, SessionId};
+use crate::json::{Raw, one_line};
+use crate::local::{Life, Local};
+use crate::refusal::Reason;
+use crate::rpc::{Error, Kind, wire};
+use crate::time::{Instant, Now};
+use crate::transport::Transport;
+
+/// The actions that one exchange gives before the next has its turn.
+const TURN: usize = 8;
+
+/// One client on a stream of bytes, such as standard input and output: bytes in, bytes out.
+///
+/// Its calls run side by side, in a [`Transport`] that can serve HTTP too. A handshake-era client has
+/// a session for as long as the connection lasts, unless handshakes are refused.
+///
+/// ```
+/// use mcp_sansio::{Config, Now, Seed, Transport, lines};
+///
+/// let now = Now::new(Default::default(), Default::default());
+/// let mut transport = Transport::new(Config::builder("clock", "1.0.0").build()?, Seed::new([7; 32]));
+/// let mut connection = lines::Connection::new(now, &mut transport, None)?;
+///
+/// connection.receive(b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n");
+/// while connection.drive(now, &mut transport) {
+///     while let Some(event) = transport.poll_event() {
+///         transport.answer_by_default(now, event);
+///     }
+/// }
+/// assert_eq!(connection.output(), b"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n");
+/// connection.close(now, &mut transport);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Drive it again after input, after a write, after [`Transport::shutdown`], at its
+/// [deadline](Self::poll_timeout), and when the transport names its [exchange](Self::exchange) as ready.
+#[must_use = "its calls and its session last until it is closed"]
+pub struct Connection {
+    config: Config,
+    head: RequestHead,
+    principal: Option<Principal>,
+    anchor: Exchange,
+    session: Option<SessionId>,
+    listener: Option<Exchange>,
+    open: Open,
+    /// The exchange that had the last turn.
+    last: Exchange,
+    input: Input,
+    output: Vec<u8>,
+    written: usize,
+    state: State,
+    /// When a shutdown closes it, whatever its state.
+    last_moment: Option<Instant>,
+}
+
+/// ```text
+/// Open ──end of input──▶ Finishing ──linger_time──▶ Flushing ──linger_time──▶ Closed
+/// ```
+///
+/// Past `Open`, or during a shutdown, it closes as soon as nothing is left to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Open,
+    Finishing {
+        until: Instant,
+    },
+    /// The calls that were left have been given their errors.
+    Flushing {
+        until: Instant,
+    },
+    Closed,
+}
+
+impl Connection {
+    /// A connection whose calls are all `principal`'s, since a line has no token.
+    ///
+    /// # Errors
+    ///
+    /// If the config requires tokens, and there is no principal.
+    pub fn new(
+        now: Now,
+        transport: &mut Transport,
+        principal: Option<Principal>,
+    ) -> Result<Self, Error> {
+        let config = transport.config().clone();
+        if config.requires_token() && principal.is_none() {
+            return Err(Error::internal(
+                "the server requires tokens, which lines cannot carry; name their principal",
+            ));
+        }
+        let anchor = transport.command(now, |local| local.open_anchor(principal.as_ref()));
+        Ok(Self {
+            head: RequestHead::for_lines(config.path()),
+            config,
+            principal,
+            anchor,
+            session: None,
+            listener: None,
+            open: Open::default(),
+            last: anchor,
+            input: Input::default(),
+            output: Vec::new(),
+            written: 0,
+            state: State::Open,
+            last_moment: None,
+        })
+    }
+
+    /// Sets the [context](RequestHead::context) of each request.
+    pub fn set_context(&mut self, context: Arc<dyn Any + Send + Sync>) {
+        self.head.set_context(context);
+    }
+
+    /// Takes bytes that were read.
+    pub fn receive(&mut self, bytes: &[u8]) {
+        if self.state == State::Open {
+            self.input.extend(bytes);
+        }
+    }
+
+    /// Takes the end of input. Subscriptions then end, questions fail, and running calls have
+    /// [`linger_time`](crate::Limits::linger_time) to finish.
+    pub fn receive_end(&mut self) {
+        self.input.end();
+    }
+
+    /// Takes output from `transport`, and gives it the next line. Says whether to answer the
+    /// transport's events and call this again.
+    pub fn drive(&mut self, now: Now, transport: &mut Transport) -> bool {
+        if self.state == State::Closed {
+            return false;
+        }
+        transport.command(now, |local| {
+            self.pull(local);
+            self.take_line(local) || self.advance(local)
+        })
+    }
+
+    /// Ends its calls, its subscriptions and its session. Call it if a read or a write fails.
+    pub fn close(&mut self, now: Now, transport: &mut Transport) {
+        transport.command(now, |local| self.shut(local));
+    }
+
+    /// Notes that the first `count` bytes of [`output`](Self::output) were written.
+    pub fn consume(&mut self, count: usize) {
+        self.written += count.min(self.output().len());
+        if self.written >= self.output().len() {
+            self.output.drain(..core::mem::take(&mut self.written));
+            self.output.shrink_to(2 * self.config.limits().output_bytes());
+        }
+    }
+
+    /// The next bytes to write.
+    pub fn output(&self) -> &[u8] {
+        &self.output[self.written..]
+    }
+
+    /// Whether to read. Do so also while a write waits, so that cancellations are noticed.
+    pub fn wants_input(&self) -> bool {
+        self.state == State::Open && !self.input.has_ended() && self.input.is_dry()
+    }
+
+    /// Whether it is over, and the transport holds nothing of it.
+    pub fn is_closed(&self) -> bool {
+        self.state == State::Closed
+    }
+
+    /// When to drive it next, at the latest.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let until = match self.state {
+            State::Open => None,
+            State::Finishing { until } | State::Flushing { until } => Some(until),
+            State::Closed => return None,
+        };
+        until.into_iter().chain(self.last_moment).min()
+    }
+
+    /// What [`Transport::poll_ready`] names when the connection has output to take.
+    pub fn exchange(&self) -> Exchange {
+        self.anchor
+    }
+
+    /// The memory of its buffers, where that counts.
+    #[doc(hidden)]
+    pub fn buffered(&self) -> usize {
+        Some(self.input.memory() + self.output().len()).filter(|it| *it > cost::FREE).unwrap_or(0)
+    }
+
+    fn has_room(&self) -> bool {
+        self.output().len() < self.config.limits().output_bytes()
+    }
+
+    fn pull(&mut self, local: &mut Local) {
+        while self.has_room()
+            && let Some(exchange) = local.next_ready_line(self.anchor, self.last)
+        {
+            self.last = exchange;
+            for _ in 0..TURN {
+                match self.has_room().then(|| local.poll_action(exchange)).flatten() {
+                    Some(action) => self.write(local, exchange, action),
+                    None => break,
+                }
+            }
+        }
+    }
+
+    fn write(&mut self, local: &mut Local, exchange: Exchange, action: Action) {
+        let message = match action {
+            Action::Continue | Action::Head(_) => None,
+            Action::Body(_) if self.open.is_silent(exchange) => None,
+            Action::Body(body) => Some(Payload { shared: one_line(body), own: Bytes::new() }),
+            Action::Sse(frame) => frame.into_message(),
+            Action::End => self.forget(local, exchange).and(None),
+            Action::Abort => match self.forget(local, exchange) {
+                Some(Owed::Response(id)) => {
+                    let error = Error::internal(CancelReason::Overloaded.to_string());
+                    Some(wire::error(Some(id.raw()), &error).into())
+                }
+                _ => None,
+            },
+        };
+        if let Some(Payload { shared, own }) = message {
+            self.output.reserve(shared.len() + own.len() + 1);
+            self.output.extend_from_slice(&shared);
+            self.output.extend_from_slice(&own);
+            self.output.push(b'\n');
+        }
+    }
+
+    /// A listener that has fallen behind is ended, and the next one has what its session has kept.
+    fn forget(&mut self, local: &mut Local, exchange: Exchange) -> Option<Owed> {
+        if self.listener == Some(exchange) {
+            self.listen(local);
+        }
+        self.open.remove(exchange)
+    }
+
+    fn listen(&mut self, local: &mut Local) {
+        let session = self.session.filter(|_| self.state == State::Open);
+        self.listener =
+            session.and_then(|it| local.listen_on_lines(self.anchor, it, self.principal.as_ref()));
+        if let Some(listener) = self.listener {
+            self.open.insert(listener, Owed::Anything);
+        }
+    }
+
+    /// A client that sends and does not read is heard only until it has many replies waiting.
+    fn take_line(&mut self, local: &mut Local) -> bool {
+        let limits = self.config.limits();
+        if !self.has_room() && self.open.len() > limits.session_streams / 2 {
+            return false;
+        }
+        let Some(line) = self.input.next(limits.body_bytes) else {
+            return false;
+        };
+        let mut head = self.head.clone();
+        local.stamp(&mut head);
+        let exchange = local.open_line(self.anchor, &head, self.principal.as_ref());
+        let too_long = |TooLong| {
+            let limit = limits.body_bytes;
+            Reason::BodyTooLarge
+                .because(format!("the line is longer than {limit} bytes (limits.body_bytes)"))
+        };
+        let admit = |line: Bytes| {
+            Admitted::line(head, self.principal.clone(), line, self.session, &self.config.0)
+        };
+        match line.map_err(too_long).and_then(admit) {
+            Ok(admitted) => self.serve(local, exchange, admitted),
+            Err(refusal) => {
+                self.open.insert(
+                    exchange,
+                    if refusal.wants_reply() { Owed::Anything } else { Owed::Nothing },
+                );
+                local.refuse(exchange, refusal.with_context(self.head.host_context()));
+            }
+        }
+        true
+    }
+
+    fn serve(&mut self, local: &mut Local, exchange: Exchange, admitted: Admitted) {
+        let cancellations = admitted.messages().iter().filter(|it| it.is_cancellation());
+        for id in cancellations.filter_map(|it| it.param("requestId")) {
+            for cancelled in self.open.named(id, self.anchor) {
+                self.open.remove(cancelled);
+                local.drop_line(cancelled, CancelReason::Requested);
+            }
+        }
+        let has_requests = admitted.messages().iter().any(|it| it.kind == Kind::Request);
+        let owed = match admitted.only_message().and_then(|it| it.id()).map(Raw::to_json) {
+            _ if !has_requests => Owed::Nothing,
+            Some(id) => Owed::Response(id),
+            None => Owed::Anything,
+        };
+        self.open.insert(exchange, owed);
+        if let Some(session) = local.serve_line(exchange, admitted) {
+            self.end_session(local);
+            self.session = Some(session);
+            // The response goes ahead of all that the session is sent.
+            self.pull(local);
+            self.listen(local);
+        }
+    }
+
+    /// The one place where the state moves on by itself. Says whether it has.
+    fn advance(&mut self, local: &mut Local) -> bool {
+        let (now, linger) = (local.now(), self.config.limits().linger_time);
+        match local.life() {
+            Life::Serving => {}
+            Life::Draining { until, .. } => self.last_moment = Some(until + linger),
+            Life::Stopped => drop(self.last_moment.get_or_insert(now.after(linger))),
+        }
+        let is_ending = self.state != State::Open || self.last_moment.is_some();
+        let is_done = is_ending && self.open.len() == 0 && self.output().is_empty();
+        let is_late = self.last_moment.is_some_and(|at| now.has_reached(at));
+        match self.state {
+            _ if is_done || is_late || !local.has_exchange(self.anchor) => self.shut(local),
+            State::Open if self.input.has_ended() && self.input.is_dry() => {
+                self.state = State::Finishing { until: now.after(linger) };
+                self.open.all().into_iter().for_each(|exchange| local.end_input(exchange));
+            }
+            State::Finishing { until } if now.has_reached(until) => {
+                self.state = State::Flushing { until: now.after(linger) };
+                for exchange in self.open.all() {
+                    local.give_up(exchange, CancelReason::Disconnected);
+                }
+            }
+            State::Flushing { until } if now.has_reached(until) => self.shut(local),
+            _ => return false,
+        }
+        true
+    }
+
+    fn shut(&mut self, local: &mut Local) {
+        self.state = State::Closed;
+        for exchange in core::mem::take(&mut self.open).all().into_iter().chain([self.anchor]) {
+            local.drop_line(exchange, CancelReason::Disconnected);
+        }
+        self.end_session(local);
+        self.input = Input::default();
+        self.output = Vec::new();
+        self.written = 0;
+    }
+
+    fn end_session(&mut self, local: &mut Local) {
+        self.listener = None;
+        if let Some(session) = self.session.take() {
+            // The application may have closed it.
+            let _ = local.close_session(session);
+        }
+    }
+}
+
+/// Shows none of the bytes, since they can hold secrets.
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("state", &self.state).finish_non_exhaustive()
+    }
+}

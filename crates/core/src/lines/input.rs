@@ -1,0 +1,78 @@
+//! Cuts input into lines.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use crate::admission::without_mark;
+use crate::budget::cost;
+
+/// Room for a byte order mark and a CR, which do not count towards the limit.
+const PADDING: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Input {
+    buffer: Vec<u8>,
+    /// Where the next line starts, and up to where it is known not to end.
+    start: usize,
+    searched: usize,
+    /// Whether the start of that line has been dropped, because it is too long.
+    is_skipping: bool,
+    has_ended: bool,
+}
+
+pub(super) struct TooLong;
+
+impl Input {
+    pub(super) fn extend(&mut self, bytes: &[u8]) {
+        if !self.has_ended {
+            self.buffer.extend_from_slice(bytes);
+        }
+    }
+
+    /// A last line needs no newline.
+    pub(super) fn end(&mut self) {
+        self.extend(b"\n");
+        self.has_ended = true;
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Whether it has no whole line.
+    pub(super) fn is_dry(&self) -> bool {
+        self.searched == self.buffer.len()
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    /// The next line that is not blank. It is a copy, so that a long call does not keep the buffer.
+    pub(super) fn next(&mut self, limit: usize) -> Option<Result<Bytes, TooLong>> {
+        while let Some(length) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+            let line = &self.buffer[self.start..self.searched + length];
+            self.searched += length + 1;
+            self.start = self.searched;
+            if core::mem::take(&mut self.is_skipping) || line.len() > limit + PADDING {
+                return Some(Err(TooLong));
+            }
+            let line =
+                without_mark(Bytes::copy_from_slice(line.strip_suffix(b"\r").unwrap_or(line)));
+            if line.len() > limit {
+                return Some(Err(TooLong));
+            } else if !line.trim_ascii_start().is_empty() {
+                return Some(Ok(line));
+            }
+        }
+        self.is_skipping |= self.buffer.len() - self.start > limit + PADDING;
+        self.buffer.drain(..if self.is_skipping { self.buffer.len() } else { self.start });
+        if self.buffer.len() < self.buffer.capacity() / 4 {
+            self.buffer.shrink_to(self.buffer.len().max(cost::FREE / 4));
+        }
+        self.start = 0;
+        self.searched = self.buffer.len();
+        None
+    }
+}

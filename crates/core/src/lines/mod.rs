@@ -1,0 +1,7 @@
+//! MCP's stdio transport: one JSON-RPC message on each line, over any stream of bytes.
+
+mod connection;
+mod input;
+mod open;
+
+pub use self::connection::Connection;

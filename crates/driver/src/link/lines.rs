@@ -1,0 +1,198 @@
+//! Serves lines on a reader and a writer.
+
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use futures_io::{AsyncRead, AsyncWrite};
+use mcp_sansio::{Now, Principal, lines};
+
+use super::connection::with_scratch;
+use super::threaded::{Reader, Writer};
+use crate::app::{Job, Place, Server};
+use crate::cell::{Kind, LinkKey};
+use crate::env::Alarm;
+
+/// Lines that are served before other tasks get a turn, and before their replies are written.
+const BURST: usize = 256;
+
+/// Serves one client on lines, until its input ends, its output closes or the server shuts down.
+///
+/// Its calls are all `principal`'s. The server must have been [started](crate::adapter::start).
+///
+/// # Errors
+///
+/// If the server requires tokens and there is no principal, or if a read or a write fails for
+/// another reason than that the client has gone.
+pub async fn serve_lines(
+    server: &Server,
+    reader: impl AsyncRead + Unpin,
+    writer: impl AsyncWrite + Unpin,
+    principal: Option<Principal>,
+) -> io::Result<()> {
+    let place = Place::shared(server);
+    let connection =
+        place.command(|transport, now| lines::Connection::new(now, transport, principal));
+    let connection =
+        connection.map_err(|error| io::Error::new(ErrorKind::PermissionDenied, error.message()))?;
+    let mut link = Lines {
+        key: server.links().join(Kind::Connection),
+        place,
+        connection,
+        reader,
+        writer,
+        is_read_armed: false,
+        unflushed: 0,
+        alarm: Alarm::default(),
+        evictions_seen: 0,
+        buffers: 0,
+    };
+    match std::future::poll_fn(|cx| link.poll(cx)).await {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
+        {
+            Ok(())
+        }
+        served => served,
+    }
+}
+
+/// The same with a reader and a writer that block.
+///
+/// Each gets a thread that nothing waits for, so a read that is still blocked keeps no process alive.
+pub async fn serve_blocking_lines(
+    server: &Server,
+    reader: impl io::Read + Send + 'static,
+    writer: impl io::Write + Send + 'static,
+    principal: Option<Principal>,
+) -> io::Result<()> {
+    serve_lines(server, Reader::spawn(reader)?, Writer::spawn(writer)?, principal).await
+}
+
+/// The same on standard input and output, for the server's
+/// [stdio principal](crate::api::ServerBuilder::stdio_principal).
+pub async fn serve_stdio(server: &Server) -> io::Result<()> {
+    serve_blocking_lines(server, io::stdin(), io::stdout(), server.0.stdio_principal.clone()).await
+}
+
+struct Lines<R, W> {
+    place: Place,
+    key: LinkKey,
+    connection: lines::Connection,
+    reader: R,
+    writer: W,
+    /// Whether the reader was polled in this turn.
+    is_read_armed: bool,
+    /// The bytes of the connection's output that the writer has taken.
+    unflushed: usize,
+    alarm: Alarm,
+    evictions_seen: usize,
+    /// What the shared transport was last told of the connection's buffers.
+    buffers: usize,
+}
+
+impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Lines<R, W> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let server = self.place.server().clone();
+        server.links().set_waker(self.key, cx.waker());
+        let now = server.now();
+        let has_read = self.read(cx)?;
+        let has_more = (0..BURST).all(|_| self.drive(cx, now));
+        let has_written = self.write(cx)?;
+        if server.links().take_eviction(self.key, &mut self.evictions_seen) {
+            return Poll::Ready(Err(io::Error::new(
+                ErrorKind::OutOfMemory,
+                "the client reads too slowly (limits.memory_bytes)",
+            )));
+        }
+        if self.connection.is_closed() {
+            return Poll::Ready(Ok(()));
+        }
+        if !has_read && !has_more && !has_written && !self.is_ready_to_read() {
+            self.note_buffers(self.connection.buffered());
+            ready!(self.alarm.poll(cx, server.env(), self.connection.poll_timeout()));
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Says whether there may be more. If not, the connection's next output wakes the task.
+    ///
+    /// A job stays only for its first poll, which is all that most need.
+    fn drive(&mut self, cx: &mut Context<'_>, now: Now) -> bool {
+        let mut has_jobs = false;
+        let run = |mut job: Job| {
+            has_jobs = true;
+            if job.poll_at(&mut Context::from_waker(Waker::noop()), Some(now)).is_pending() {
+                job.spawn();
+            }
+        };
+        let has_more = self.place.run_with(run, |state| {
+            let has_more = self.connection.drive(now, &mut state.transport);
+            state.set_link(self.connection.exchange(), (!has_more).then(|| cx.waker()));
+            has_more
+        });
+        has_more || has_jobs
+    }
+
+    /// Says whether anything was read.
+    fn read(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
+        self.is_read_armed = self.connection.wants_input();
+        if !self.is_read_armed {
+            return Ok(false);
+        }
+        with_scratch(|buffer| {
+            match Pin::new(&mut self.reader).poll_read(cx, buffer) {
+                Poll::Ready(Ok(0)) => self.connection.receive_end(),
+                Poll::Ready(Ok(count)) => self.connection.receive(&buffer[..count]),
+                Poll::Ready(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
+                Poll::Ready(Err(error)) => return Err(error),
+                Poll::Pending => return Ok(false),
+            }
+            Ok(true)
+        })
+    }
+
+    /// Whether the connection has come to want input since the reader was last polled.
+    fn is_ready_to_read(&self) -> bool {
+        !self.is_read_armed && self.connection.wants_input()
+    }
+
+    /// Output counts as written once it has been flushed, so the connection is not over before that.
+    fn write(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
+        if self.unflushed == 0 && !self.connection.output().is_empty() {
+            self.unflushed =
+                match Pin::new(&mut self.writer).poll_write(cx, self.connection.output())? {
+                    Poll::Ready(0) => return Err(ErrorKind::WriteZero.into()),
+                    Poll::Ready(count) => count,
+                    Poll::Pending => 0,
+                };
+        }
+        let is_flushed =
+            self.unflushed > 0 && Pin::new(&mut self.writer).poll_flush(cx)?.is_ready();
+        if is_flushed {
+            self.connection.consume(std::mem::take(&mut self.unflushed));
+        }
+        Ok(is_flushed)
+    }
+}
+
+impl<R, W> Lines<R, W> {
+    fn note_buffers(&mut self, bytes: usize) {
+        if std::mem::replace(&mut self.buffers, bytes) != bytes {
+            self.place.command(|shared, now| shared.note_buffers(now, self.key.0, bytes, None));
+        }
+    }
+}
+
+impl<R, W> Drop for Lines<R, W> {
+    fn drop(&mut self) {
+        let now = self.place.server().now();
+        self.place.run(|state| {
+            state.set_link(self.connection.exchange(), None);
+            self.connection.close(now, &mut state.transport);
+        });
+        self.note_buffers(0);
+        self.place.server().links().leave(self.key, Kind::Connection);
+    }
+}
