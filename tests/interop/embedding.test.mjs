@@ -11,13 +11,22 @@ async function start(t, kind, example) {
 
 for (const kind of [MODERN, HANDSHAKE, OLD_SDK]) {
   test(`${kind.name} uses the server on a bare mio loop`, async (t) => {
-    const { client, call, count, errors } = await start(t, kind, "mio_server");
+    const { client, call, errors } = await start(t, kind, "mio_server");
     const names = (await client.listTools()).tools.map(({ name }) => name);
-    assert.deepEqual(names, ["echo", "count"]);
+    assert.deepEqual(names, ["echo"]);
     assert.equal(await call("echo", { text: "Zürich" }), "Zürich");
-    // More than a stream may hold unsent.
-    await count({ to: 5000 });
+    // More than a socket takes at once.
+    const text = "x".repeat(3 << 20);
+    assert.ok((await call("echo", { text })) === text);
     assert.deepEqual(errors, []);
+  });
+
+  test(`${kind.name} moves a rover in a game's loop`, async (t) => {
+    const { call, errors } = await start(t, kind, "game");
+    const seen = [];
+    const onprogress = ({ progress }) => seen.push(progress);
+    assert.equal(await call("drive", { steps: 3 }, { onprogress }), "The rover is at 3.");
+    assert.deepEqual([seen, errors], [[1, 2, 3], []]);
   });
 
   describe(`${kind.name}, on an rmcp macro server`, () => {

@@ -17,6 +17,20 @@ need_conda() {
   PATH=$prefix/bin:$PATH
 }
 
+# need_rust VERSION [PACKAGE...]: that Rust, with more of its packages, ahead of any other.
+need_rust() {
+  local prefix=$tools/rust-$1 packages=(rust "${@:2}")
+  [[ -d $prefix/bin ]] || micromamba create --quiet --yes --prefix "$prefix" \
+    --override-channels -c conda-forge "${packages[@]/%/=$1}"
+  PATH=$prefix/bin:$PATH
+}
+
+# A Rust for other targets. It has the source of the standard library for those that it lacks.
+need_cross_rust() {
+  need_rust 1.96 rust-src \
+    rust-std-{wasm32-unknown-unknown,x86_64-pc-windows-msvc,aarch64-apple-darwin}
+}
+
 # need_debian NAME...: programs whose packages have the same names, for the whole system.
 need_debian() {
   local name missing=() as_root=()

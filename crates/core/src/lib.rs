@@ -1,4 +1,4 @@
-//! The server side of MCP's Streamable HTTP transport, as a pure state machine.
+//! The server side of MCP's transports, Streamable HTTP and [stdio](lines), as a pure state machine.
 //!
 //! This crate makes every protocol decision and does no I/O. It has no clock, socket, thread, lock
 //! or entropy of its own, so the same inputs always give the same bytes. One endpoint serves
@@ -13,11 +13,11 @@
 //!
 //! Feed a [`Transport`] what happened, answer its [`Event`]s, send its [`Action`]s, and wake it at
 //! its deadline. An [`http1::Connection`] turns one socket's bytes into those inputs, and the
-//! actions back into bytes. Skip it if you have an HTTP stack.
+//! actions back into bytes. [`http1::Connections`] does so for many. Skip both if you have an HTTP stack.
 //!
 //! ```
 //! use core::time::Duration;
-//! use mcp_sansio::{Config, Error, Event, Now, Seed, Transport, http1, json};
+//! use mcp_sansio::{Config, Event, Now, Seed, Transport, http1, json};
 //!
 //! // Time and entropy are inputs. A real server reads its clocks and takes 32 random bytes.
 //! let now = Now::new(Duration::ZERO, Duration::from_secs(1_800_000_000));
@@ -38,16 +38,10 @@
 //! // The application answers, now or later.
 //! while let Some(event) = transport.poll_event() {
 //!     match event {
-//!         Event::Request { call, request, .. } => {
-//!             let outcome = match request.method() {
-//!                 "tools/list" => Ok(json!({ "tools": [] }).into()),
-//!                 other => Err(Error::method_not_found(other)),
-//!             };
-//!             transport.respond(now, call, outcome)?;
+//!         Event::Request { call, request, .. } if request.method() == "tools/list" => {
+//!             transport.respond(now, call, Ok(json!({ "tools": [] }).into()))?;
 //!         }
-//!         Event::Notification { call, .. } => transport.answer_notification(now, call, Ok(()))?,
-//!         Event::Listen { call, filter, .. } => transport.answer_listen(now, call, Ok(filter))?,
-//!         _ => {}
+//!         other => transport.answer_by_default(now, other),
 //!     }
 //! }
 //!
@@ -59,6 +53,7 @@
 //! // Sleep until the socket is ready or a deadline comes, then call `handle_timeout` on both.
 //! assert_eq!(transport.poll_timeout(), None);
 //! assert!(connection.poll_timeout().is_some());
+//! connection.close(now, &mut transport);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

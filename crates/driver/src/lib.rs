@@ -27,8 +27,9 @@ pub mod api {
     };
 
     pub use crate::app::{
-        AnyHandler, BlockingCall, BuildError, Call, Ended, Handler, Peer, Server, ServerBuilder,
-        Subscription, ToolError, Tools, ToolsHandle, WeakServer, blocking,
+        AnyHandler, BlockingCall, BuildError, Call, Ended, Handler, Mailbox, Peer, PendingCall,
+        Server, ServerBuilder, Subscription, ToolError, Tools, ToolsHandle, WeakServer, blocking,
+        mailbox,
     };
     pub use crate::link::Listener;
 }
@@ -38,6 +39,8 @@ pub mod adapter {
     pub use futures_io::{AsyncRead, AsyncWrite};
 
     pub use crate::app::start;
+    #[doc(hidden)]
+    pub use crate::app::telemetry::take_fault;
     #[doc(hidden)]
     pub use crate::env::block_on;
     pub use crate::env::{Runtime, Task, Timer};

@@ -1,14 +1,17 @@
 //! The simulator as its users meet it.
 
 use std::cell::RefCell;
-use std::future::pending;
+use std::collections::BTreeSet;
+use std::future::{pending, ready};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
 
 use mcp_sansio_driver::api::{
-    BlockingCall, Call, Config, Handler, Handshake, InputRequired, Server, blocking, json,
-    text_result,
+    BlockingCall, Call, Config, Handler, Handshake, InputRequired, Server, Tool, Tools, blocking,
+    json, text_result,
 };
-use mcp_sansio_testkit::sim::{Op, Script, Sim, State, Workload};
+use mcp_sansio_testkit::sim::{Exchange, Op, Script, Sim, State, Workload};
 use proptest::strategy::Just;
 
 const START: &str = r#"{"start":{"client":0,"server":0,"revision":"2025-11-25"}}"#;
@@ -95,4 +98,98 @@ fn a_relayed_listener_ends_when_its_replica_shuts_down() {
 
     assert_eq!(sim.exchanges().last().unwrap().state(), State::Complete);
     assert!(sim.server(1).is_none());
+}
+
+fn fails(test: impl FnOnce()) -> bool {
+    catch_unwind(AssertUnwindSafe(test)).is_err()
+}
+
+#[test]
+fn only_the_strict_mode_fails_on_a_handler_that_panics_or_never_returns() {
+    let handler = || {
+        async |call: Call| match call.target() {
+            Some("panic") => panic!("as asked"),
+            Some("hang") => pending().await,
+            _ => Ok(text_result("fine")),
+        }
+    };
+    for (name, is_strict) in
+        ["panic", "hang", "t"].into_iter().flat_map(|it| [(it, true), (it, false)])
+    {
+        let mut sim = if is_strict { sim(handler).strict() } else { sim(handler) };
+        let has_failed = fails(|| {
+            run(&mut sim, &[&CALL.replace(r#""t""#, &format!("{name:?}"))]);
+            sim.finish();
+        });
+        assert_eq!(has_failed, is_strict && name != "t", "{name}");
+    }
+}
+
+#[test]
+fn the_workload_finds_a_tool_that_pays_twice() {
+    let calls = Just(("tools/call".to_string(), json!({ "name": "pay" })));
+    let pays = |remembers: bool| {
+        fails(|| {
+            Workload::new(calls.clone()).check(100, |script| {
+                let paid = Arc::new(Mutex::new(Vec::new()));
+                let ledger = paid.clone();
+                let mut sim = sim(move || {
+                    let ledger = ledger.clone();
+                    move |call: Call| {
+                        let Some(order) = call.state() else {
+                            let order = call.head().header(Exchange::HEADER).unwrap();
+                            let order = json!([order, call.id().unwrap().to_string()]);
+                            return ready(Ok(InputRequired::new()
+                                .elicit("sure", "Pay?", json!({}))
+                                .state(order)
+                                .into()));
+                        };
+                        let mut ledger = ledger.lock().unwrap();
+                        if !(remembers && ledger.contains(&order.to_string())) {
+                            ledger.push(order.to_string());
+                        }
+                        ready(Ok(text_result("paid")))
+                    }
+                });
+                sim.run(script);
+                let paid = paid.lock().unwrap().clone();
+                assert_eq!(BTreeSet::from_iter(&paid).len(), paid.len());
+            });
+        })
+    };
+    assert!(pays(false) && !pays(true));
+}
+
+#[test]
+fn a_tool_with_a_mirrored_argument_can_be_called() {
+    let mut sim = sim(|| {
+        let schema = json!({ "type": "object", "properties": { "r": { "type": "string", "x-mcp-header": "R" } } });
+        let echo = async |call: Call| Ok(text_result(&call.params().to_string()));
+        let tools = Tools::new().page_size(1).tool(Tool::new("first", ""), echo).unwrap();
+        tools.tool(Tool::new("t", "").with("inputSchema", schema), echo).unwrap()
+    });
+    for exchanges in [4, 5] {
+        run(&mut sim, &[&CALL.replace(r#""t""#, r#""t","arguments":{"r":"Zürich"}"#)]);
+        assert!(sim.messages(0)[0]["result"].to_string().contains("Zürich"));
+        assert_eq!(sim.exchanges().len(), exchanges);
+    }
+}
+
+/// It runs itself again, as a test that fails.
+#[test]
+fn a_failure_prints_one_panic_and_one_script_as_code() {
+    if std::env::var_os("FAIL_FOR_REAL").is_some() {
+        let calls = Just(("#".to_string(), json!({})));
+        return Workload::new(calls)
+            .check(100, |script| assert!(!script.to_string().contains('#')));
+    }
+    let output = Command::new(std::env::current_exe().unwrap())
+        .args(["a_failure_prints_one_panic", "--nocapture"])
+        .env("FAIL_FOR_REAL", "")
+        .output();
+    let printed = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert_eq!(printed.matches("panicked").count(), 1, "{printed}");
+    let code = printed.split_once("let script: Script = r##\"").unwrap().1;
+    let script: Script = code.split_once("\"##.parse().unwrap();").unwrap().0.parse().unwrap();
+    assert_eq!(script.ops().len(), 1);
 }

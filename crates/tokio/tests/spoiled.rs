@@ -60,6 +60,32 @@ fn an_adapter_that_never_fires_timers_fails() {
 }
 
 #[test]
+fn an_adapter_that_works_only_on_its_own_thread_fails() {
+    #[tokio::main(flavor = "current_thread")]
+    async fn local(server: Server, listener: Listener) -> io::Result<()> {
+        start(&server, || Local);
+        serve(&server, listener).await
+    }
+    assert_fails(
+        Contract::new(local),
+        &[
+            "a_task_is_spawned_from_another_thread",
+            "a_task_is_woken_from_another_thread",
+            "a_timer_is_set_from_another_thread",
+        ],
+    );
+}
+
+#[test]
+fn a_check_can_be_skipped_by_name() {
+    let contract = Contract::new(|_, _| Ok(())).only(&["a_handler_can_sleep", UNHARMED]);
+    assert_eq!(
+        Vec::from_iter(contract.skip(UNHARMED, "to show how").checks()),
+        ["a_handler_can_sleep"]
+    );
+}
+
+#[test]
 #[should_panic = "1 of 1 checks failed:\na_handler_can_sleep: "]
 fn a_failed_run_names_the_check() {
     Contract::new(|_, _| Ok(())).only(&["a_handler_can_sleep"]).run();
@@ -101,6 +127,35 @@ impl Runtime for Timeless {
 
     fn timer(&self) -> Box<dyn Timer> {
         Box::new(Never)
+    }
+}
+
+/// It finds its runtime through the thread.
+struct Local;
+
+impl Runtime for Local {
+    fn spawn(&self, task: Task) {
+        drop(Handle::try_current().map(|runtime| runtime.spawn(task)));
+    }
+
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        drop(Handle::try_current().map(|runtime| runtime.spawn_blocking(work)));
+    }
+
+    fn timer(&self) -> Box<dyn Timer> {
+        match Handle::try_current() {
+            Ok(_) => Box::new(Busy),
+            Err(_) => Box::new(Never),
+        }
+    }
+}
+
+struct Busy;
+
+impl Timer for Busy {
+    fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
+        cx.waker().wake_by_ref();
+        if Instant::now() < deadline { Poll::Pending } else { Poll::Ready(()) }
     }
 }
 

@@ -4,6 +4,7 @@ mod callers;
 mod jwt;
 mod live_tools;
 mod logs;
+mod readme;
 mod rmcp_client;
 mod spans;
 mod startup;

@@ -103,7 +103,7 @@ limits! {
     /// It counts what has arrived. Address space for the rest of a body may be reserved ahead.
     gathering_bytes: usize = 256 * MIB,
     /// Unsent bytes of one stream; past it, a sender waits and a listener is ended. 256 KiB keeps
-    /// a fast socket busy.
+    /// a fast socket busy. Its connection buffers a quarter as much again, from 1 to 64 KiB.
     stream_bytes: usize = 256 * KIB,
     /// Open `subscriptions/listen` streams; past it, 503. 100,000.
     subscriptions: usize = 100_000,
@@ -144,6 +144,37 @@ limits! {
 }
 
 impl Limits {
+    /// Limits for a microcontroller: four connections, bodies of 4 KiB, and under 64 KiB of heap
+    /// beside what handlers take. The times are the usual ones.
+    ///
+    /// Set them with `.limits(|limits| *limits = Limits::small())`.
+    pub fn small() -> Self {
+        Self {
+            memory_bytes: 24 * KIB,
+            head_bytes: 2 * KIB,
+            head_fields: 32,
+            body_bytes: 4 * KIB,
+            json_depth: 32,
+            batch_messages: 2,
+            id_bytes: 64,
+            tasks: 2,
+            connections: 4,
+            calls: 4,
+            gathering_bytes: 8 * KIB,
+            stream_bytes: KIB,
+            subscriptions: 2,
+            filter_bytes: 256,
+            questions: 2,
+            sessions: 4,
+            session_info_bytes: KIB,
+            session_streams: 4,
+            session_listeners: 1,
+            replay_bytes: KIB,
+            total_replay_bytes: 2 * KIB,
+            ..Self::default()
+        }
+    }
+
     /// Runs `change` on limits whose `memory_bytes` is the default, and says whether it has set
     /// that, even if only to the same value.
     pub(super) fn change(&mut self, change: impl FnOnce(&mut Self)) -> bool {

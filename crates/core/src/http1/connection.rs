@@ -17,8 +17,6 @@ use crate::refusal::{Reason, Refusal};
 use crate::time::{Instant, Now, earliest};
 use crate::transport::Transport;
 
-/// No more actions are wanted while this much output waits.
-const OUTPUT_BYTES: usize = 64 * 1024;
 /// The body of a refused request is read and dropped, to keep the connection, if it is no larger.
 const SKIPPED_BYTES: u64 = 64 * 1024;
 /// How long an idle connection stays open at shutdown. A request that crosses the close is lost, so
@@ -38,6 +36,7 @@ const LAST_CALL: Duration = Duration::from_secs(1);
 ///    [`poll_timeout`](Self::poll_timeout), or for the transport to name this
 ///    [`exchange`](Self::exchange) as ready.
 ///
+/// End with [`close`](Self::close). [`Connections`](super::Connections) does all of this for any number of sockets.
 /// To choose a transport for each request, use [`poll_input`](Self::poll_input) and
 /// [`send`](Self::send) in place of `drive`.
 pub struct Connection {
@@ -45,6 +44,7 @@ pub struct Connection {
     now: Now,
     input: Buffer,
     output: Output,
+    output_limit: usize,
     spare: Spare,
     reading: Reading,
     /// The request that has been given out, until its response has ended.
@@ -122,6 +122,7 @@ impl Connection {
     /// A connection that was accepted just now.
     pub fn new(config: Config, now: Now) -> Self {
         Self {
+            output_limit: config.limits().output_bytes(),
             config,
             now,
             input: Buffer::default(),
@@ -156,9 +157,10 @@ impl Connection {
         self.peer_is_gone = true;
     }
 
-    /// Takes a failure of the socket.
+    /// Takes a failure of the socket, for a caller of [`poll_input`](Self::poll_input). One who
+    /// calls [`drive`](Self::drive) has [`close`](Self::close).
     pub fn receive_error(&mut self) {
-        self.close();
+        self.give_up();
     }
 
     /// Acts on a deadline that has passed. It does no harm to call it early.
@@ -168,7 +170,7 @@ impl Connection {
         let is_due =
             |deadline: Option<Instant>| deadline.is_some_and(|at| at <= self.now.instant());
         if is_due(earliest([self.write_deadline(), self.last_moment()])) {
-            self.close();
+            self.give_up();
         } else if is_due(self.read_deadline()) {
             match self.reading {
                 Reading::Head(_) if !self.input.is_empty() => {
@@ -178,7 +180,7 @@ impl Connection {
                     )))
                 }
                 Reading::Skipping(_) => self.enter(Reading::Closing),
-                _ => self.close(),
+                _ => self.give_up(),
             }
         }
     }
@@ -212,6 +214,13 @@ impl Connection {
                 (None, _) => return refused,
             }
         }
+    }
+
+    /// Ends the connection, whatever its state, and its request in `transport`. Call it whenever you
+    /// let go of a socket: a connection that is only dropped leaves its request running.
+    pub fn close(mut self, now: Now, transport: &mut Transport) {
+        self.give_up();
+        self.drive(now, transport);
     }
 
     /// Takes the next step of the pending response.
@@ -248,7 +257,7 @@ impl Connection {
             Action::End => self.end_response(),
             Action::Abort => {
                 self.pending = None;
-                self.close();
+                self.give_up();
             }
         }
     }
@@ -284,7 +293,7 @@ impl Connection {
         }
         self.input.tidy(false);
         if self.peer_is_gone && self.pending.is_some() {
-            self.close();
+            self.give_up();
         }
         if core::mem::take(&mut self.closed) {
             Some(Input::Http(HttpEvent::Closed))
@@ -325,7 +334,7 @@ impl Connection {
 
     /// Whether little enough output waits for the connection to go on with responses and requests.
     pub fn has_room(&self) -> bool {
-        self.output.len() < OUTPUT_BYTES && !self.output.has_pieces()
+        self.output.len() < self.output_limit && !self.output.has_pieces()
     }
 
     /// The memory of its buffers, where that counts. It always does while there is no room. Large
@@ -357,7 +366,7 @@ impl Connection {
         loop {
             match &mut self.reading {
                 // A client that sends requests and reads no responses must not fill our memory.
-                Reading::Head(_) if self.output.len() >= OUTPUT_BYTES => return Ok(None),
+                Reading::Head(_) if self.output.len() >= self.output_limit => return Ok(None),
                 Reading::Head(reader) => {
                     let parsed = reader.read(&mut self.input, &self.config.0.limits)?;
                     // A stray line break after a request neither starts the time for a head nor
@@ -452,7 +461,7 @@ impl Connection {
     }
 
     #[cold]
-    fn close(&mut self) {
+    fn give_up(&mut self) {
         self.closed |= self.pending.take().is_some();
         self.output = Output::default();
         self.spare = Spare::default();

@@ -166,6 +166,22 @@ impl Context {
         }
     }
 
+    /// Drops the requests at the head of the queue whose calls have ended.
+    #[inline(always)]
+    pub(super) fn drop_stale_events(&mut self, has_ended: impl Fn(CallId) -> bool) {
+        while let Some(Event::Request { call, .. } | Event::Listen { call, .. }) =
+            self.events.front()
+            && has_ended(*call)
+        {
+            self.drop_event();
+        }
+    }
+
+    #[cold]
+    fn drop_event(&mut self) {
+        self.events.pop_front();
+    }
+
     #[inline(always)]
     pub(super) fn poll_event(&mut self) -> Option<Event> {
         self.events.pop_front()

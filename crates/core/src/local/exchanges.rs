@@ -372,6 +372,10 @@ impl Exchanges {
         }
     }
 
+    pub(super) fn has_ready(&self) -> bool {
+        self.ready.len() > 0
+    }
+
     pub(super) fn has_ready_inside(&self) -> bool {
         self.ready_inside.len() > 0
     }

@@ -149,6 +149,7 @@ impl Local {
 
     #[inline(always)]
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
+        self.cx.drop_stale_events(|call| self.calls.owed(call).is_none());
         self.cx.poll_event()
     }
 

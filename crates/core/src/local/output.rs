@@ -8,6 +8,10 @@ use crate::refusal::Refusal;
 use crate::time::Instant;
 
 impl Local {
+    pub(crate) fn has_ready(&self) -> bool {
+        self.cx.exchanges.has_ready()
+    }
+
     /// Whether `Puller::Transport` has any.
     pub(crate) fn has_ready_inside(&self) -> bool {
         self.cx.exchanges.has_ready_inside()

@@ -134,7 +134,9 @@ impl Error {
         Self::invalid_params("inputResponses must be an object whose values are objects")
     }
 
-    pub(crate) fn unavailable(message: String) -> Self {
+    /// It becomes a 503 if the response has not begun. For the driver's mailbox.
+    #[doc(hidden)]
+    pub fn unavailable(message: String) -> Self {
         Self::caused(Cause::Unavailable, message)
     }
 

@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::event::{CommandError, Event};
 use crate::http::{Action, HttpEvent, RequestHead, Response};
 use crate::ids::Exchange;
-use crate::local::{Local, Puller};
+use crate::local::{Life, Local, Puller};
 
 use crate::rpc::Error;
 use crate::seed::Seed;
@@ -177,7 +177,8 @@ impl Transport {
         self.local.report_outcomes(is_on);
     }
 
-    /// The next thing for the application to answer or know.
+    /// The next thing for the application to answer or know. A call that has been cancelled
+    /// meanwhile is left out.
     #[inline(always)]
     pub fn poll_event(&mut self) -> Option<Event> {
         self.local.poll_event()
@@ -239,6 +240,15 @@ impl Transport {
         if let Some(parts) = &self.parts {
             parts.audit(&self.local);
         }
+    }
+
+    pub(crate) fn life(&self) -> Life {
+        self.local.life()
+    }
+
+    /// Whether it has an event or an exchange that is ready.
+    pub(crate) fn has_work(&self) -> bool {
+        self.local.has_event() || self.local.has_ready()
     }
 
     pub(crate) fn is_aborted(&self, exchange: Exchange) -> bool {

@@ -7,6 +7,7 @@ mod replica;
 mod answers;
 mod arguments;
 mod authorization;
+mod bare_loop;
 mod batches;
 mod bridge;
 mod callers;

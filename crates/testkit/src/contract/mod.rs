@@ -16,6 +16,7 @@ mod client;
 mod host;
 mod probe;
 
+use std::io::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, io, thread};
@@ -79,6 +80,25 @@ impl Contract {
         }
         self.checks.retain(|check| names.contains(&check.name));
         self
+    }
+
+    /// Leaves out one check, and prints that it has, with the reason.
+    ///
+    /// # Panics
+    ///
+    /// If there is no check with the name.
+    #[track_caller]
+    pub fn skip(mut self, name: &str, reason: &str) -> Self {
+        assert!(self.checks().any(|it| it == name), "there is no check {name:?}");
+        // `eprintln!` would be hidden in a test that passes.
+        drop(writeln!(io::stderr(), "skipping {name}: {reason}"));
+        self.checks.retain(|check| check.name != name);
+        self
+    }
+
+    /// The names of the checks that will run.
+    pub fn checks(&self) -> impl Iterator<Item = &'static str> {
+        self.checks.iter().map(|check| check.name)
     }
 
     /// Sets how long a check waits for any one thing before it fails. The default is 20 s.
@@ -155,6 +175,6 @@ impl fmt::Display for Failure {
 
 impl fmt::Debug for Contract {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.checks.iter().map(|check| check.name)).finish()
+        f.debug_list().entries(self.checks()).finish()
     }
 }

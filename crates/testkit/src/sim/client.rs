@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::mirror;
 use crate::wire::HttpRequest;
 
 pub(super) const MODERN: &str = "2026-07-28";
@@ -53,7 +54,7 @@ impl Client {
         }
         offer("io.modelcontextprotocol/clientCapabilities", capabilities());
         offer("io.modelcontextprotocol/logLevel", json!("debug"));
-        HttpRequest::modern(id, method, params)
+        mirror::with_name(HttpRequest::modern(id, method, params.clone()), &params)
     }
 
     pub(super) fn batch(&self, calls: &[(String, Value)]) -> HttpRequest {

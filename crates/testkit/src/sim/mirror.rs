@@ -21,7 +21,15 @@ pub(super) fn with_params(request: HttpRequest, schema: &Value, value: &Value) -
     properties.fold(request, |request, (name, schema)| with_params(request, schema, &value[name]))
 }
 
-pub(super) fn encode(text: &str) -> String {
+/// `HttpRequest::modern` writes the name as it is.
+pub(super) fn with_name(request: HttpRequest, params: &Value) -> HttpRequest {
+    match ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str()) {
+        Some(name) => request.header("Mcp-Name", &encode(name)),
+        None => request,
+    }
+}
+
+fn encode(text: &str) -> String {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim() == text
         && !text.starts_with("=?base64?");

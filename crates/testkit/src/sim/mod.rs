@@ -17,7 +17,8 @@
 //!         call.sleep(Duration::from_secs(1800)).await;
 //!         Ok(text_result("baked"))
 //!     })
-//! });
+//! })
+//! .strict();
 //! let (method, params) = ("tools/call".into(), json!({ "name": "bake" }));
 //! sim.apply(&Op::Call { client: 0, line: 0, server: 0, id: 1, method, params });
 //! assert!(sim.messages(0).is_empty());
@@ -30,11 +31,13 @@
 mod client;
 mod exchange;
 mod executor;
+mod listing;
 mod mirror;
 mod network;
 mod op;
 mod pipe;
 mod process;
+mod quiet;
 mod store;
 pub(crate) mod test_client;
 mod traffic;
@@ -46,6 +49,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use mcp_sansio::{Audience, Change};
+use mcp_sansio_driver::adapter::take_fault;
 use mcp_sansio_driver::api::{Server, ServerBuilder};
 use serde_json::Value;
 
@@ -82,6 +86,9 @@ pub struct Sim {
     lines: BTreeMap<u8, Line>,
     exchanges: Vec<Exchange>,
     piece: usize,
+    /// The input schemas that clients have listed, by their tools' names.
+    schemas: BTreeMap<String, Value>,
+    is_strict: bool,
 }
 
 impl Sim {
@@ -109,9 +116,19 @@ impl Sim {
             lines: BTreeMap::new(),
             exchanges: Vec::new(),
             piece: usize::MAX,
+            schemas: BTreeMap::new(),
+            is_strict: false,
         };
         (0..replicas).for_each(|server| sim.apply(&Op::Restart { server }));
         sim
+    }
+
+    /// From now on it also panics when a handler does, or when one runs into its time limit. Without
+    /// this a client only gets its error.
+    #[must_use]
+    pub fn strict(mut self) -> Self {
+        self.is_strict = true;
+        self
     }
 
     /// Makes `op` happen, and runs until nothing more can happen without time passing.
@@ -234,6 +251,7 @@ impl Sim {
     }
 
     fn rest(&mut self) {
+        take_fault();
         for _ in 0..TURNS {
             let mut has_moved = false;
             for index in 0..self.servers.len() {
@@ -244,6 +262,9 @@ impl Sim {
             }
             if !has_moved && !self.network.step(self.elapsed()) {
                 self.processes().for_each(Process::check_limits);
+                if let Some(fault) = take_fault().filter(|_| self.is_strict) {
+                    panic!("{fault}, after {:?}", self.elapsed());
+                }
                 if !self.pump() {
                     return;
                 }

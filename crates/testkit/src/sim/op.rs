@@ -27,6 +27,7 @@ pub enum Op {
     /// The client changes its bearer token, and keeps its session.
     Token { client: u8, token: Option<String> },
     /// The client sends a request. It asks for progress, and at 2026-07-28 for every log message.
+    /// If a tool wants `Mcp-Param-*` headers, the client lists the tools and calls again with them.
     Call { client: u8, line: u8, server: u8, id: u64, method: String, params: Value },
     /// The client sends a batch of methods and their params, with ids from 0 up.
     Batch { client: u8, line: u8, server: u8, calls: Vec<(String, Value)> },
@@ -93,6 +94,8 @@ pub enum Op {
     /// `tasks/get` or `tasks/cancel` is sent for the task that the line's call has become, from its
     /// own client unless `by` names another.
     Task { line: u8, server: u8, by: Option<u8>, method: String },
+    /// The line's request is sent once more if it has sealed state, as after a reply that was lost.
+    Replay { line: u8, server: u8 },
 }
 
 /// Operations in order. As text, each is one line of JSON.

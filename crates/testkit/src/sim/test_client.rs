@@ -184,10 +184,7 @@ impl TestClient {
             return HttpRequest::handshake(1, method, params);
         }
         params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = capabilities();
-        let mut request = HttpRequest::modern(1, method, params.clone());
-        if let Some(name) = ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str()) {
-            request = request.header("Mcp-Name", &mirror::encode(name));
-        }
+        let request = mirror::with_name(HttpRequest::modern(1, method, params.clone()), &params);
         mirror::with_params(request, schema, &params["arguments"])
     }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Sim;
 use super::client::{self, Client};
 use super::exchange::{Allowance, Exchange, State};
+use super::mirror;
 use super::op::Op;
 use crate::wire::HttpRequest;
 
@@ -33,7 +34,11 @@ impl Sim {
                 self.clients.insert(client, Client { token: token.clone(), ..self.client(client) });
             }
             Op::Call { client, line, server, id, ref method, ref params } => {
-                let call = |it: &Client| it.message(id.into(), method, params);
+                let schema = self.schema_for(client, method, params);
+                let call = |it: &Client| {
+                    let request = it.message(id.into(), method, params);
+                    mirror::with_params(request, &schema, &params["arguments"])
+                };
                 self.request(draft(self, client, Some(line)), server, call);
             }
             Op::Batch { client, line, server, ref calls } => {
@@ -62,6 +67,14 @@ impl Sim {
             Op::Answer { line, server, by, ref result } => {
                 self.answer(op, line, server, by, result);
             }
+            Op::Replay { line, server } => {
+                let first = self.line(line).first.map(|first| self.exchanges[first].op.clone());
+                if let Some(Op::Call { client, id, method, params, .. }) = first
+                    && params["requestState"].is_string()
+                {
+                    self.act_as_client(&Op::Call { client, line, server, id, method, params });
+                }
+            }
             Op::Task { line, server, by, ref method } => {
                 self.ask_about_task(op, line, server, by, method, json!({}));
             }
@@ -88,6 +101,9 @@ impl Sim {
             if exchange.state == State::Complete && exchange.line.is_none() {
                 exchange.release();
                 self.finish_handshake(index);
+            }
+            if self.exchanges[index].state == State::Complete {
+                self.learn_headers(index);
             }
         }
         has_moved
@@ -217,7 +233,7 @@ impl Sim {
         }
     }
 
-    fn request(
+    pub(super) fn request(
         &mut self,
         mut exchange: Exchange,
         server: u8,
@@ -246,7 +262,7 @@ impl Sim {
         self.exchanges.push(exchange);
     }
 
-    fn client(&self, number: u8) -> Client {
+    pub(super) fn client(&self, number: u8) -> Client {
         self.clients.get(&number).cloned().unwrap_or_else(|| Client::new(number))
     }
 
@@ -256,7 +272,7 @@ impl Sim {
         Client { token: self.client(then.number).token, ..then }
     }
 
-    fn line(&mut self, line: u8) -> &mut Line {
+    pub(super) fn line(&mut self, line: u8) -> &mut Line {
         self.lines.entry(line).or_default()
     }
 

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::client::{MODERN, with_tasks};
 use super::op::{Op, Script};
+use super::quiet::Quiet;
 
 /// The two newest have the most rules, and so come twice.
 const REVISIONS: [&str; 6] =
@@ -24,8 +25,8 @@ const MOVES: usize = 24;
 
 type Moves = BoxedStrategy<Vec<Op>>;
 
-/// Clients of every revision that make your calls, and meanwhile stall, disconnect, resume, cancel
-/// and listen, while time passes and servers shut down.
+/// Clients of every revision that make your calls, and meanwhile stall, disconnect, resume, cancel,
+/// listen and send sealed state twice, while time passes and servers shut down.
 ///
 /// ```
 /// use mcp_sansio_driver::api::{Call, Config, Server, json, text_result};
@@ -37,7 +38,8 @@ type Moves = BoxedStrategy<Vec<Op>>;
 ///     let mut sim = Sim::new(|| {
 ///         let config = Config::builder("greeter", "1.0.0").build().unwrap();
 ///         Server::builder(config, |_: Call| async { Ok(text_result("Hello!")) })
-///     });
+///     })
+///     .strict();
 ///     sim.run(script);
 ///     sim.finish();
 /// });
@@ -185,6 +187,7 @@ impl Workload {
             starts.into_iter().flatten().chain(moves.into_iter().flatten()).collect::<Script>()
         });
         let outcome = TestRunner::new(config).run(&scripts, |script| {
+            let _quiet = Quiet::new();
             test(&script);
             Ok(())
         });
@@ -193,9 +196,12 @@ impl Workload {
             Err(TestError::Abort(why)) => panic!("no scripts could be made: {why}"),
             Err(TestError::Fail(why, script)) => {
                 let run = |script: &Script| catch_unwind(AssertUnwindSafe(|| test(script)));
-                let script = shorten(script, |script| run(script).is_err());
+                let script = shorten(script, |script| {
+                    let _quiet = Quiet::new();
+                    run(script).is_err()
+                });
                 let outcome = run(&script);
-                eprintln!("\nThis script fails:\n{script}");
+                eprintln!("\nThis script fails:\n\n{}\n", as_code(&script));
                 resume_unwind(
                     outcome.err().unwrap_or_else(|| Box::new(format!("only once: {why}"))),
                 )
@@ -237,7 +243,8 @@ impl Workload {
         let just = |op: Op| Just(Vec::from([op])).boxed();
         let usual = [
             (12, call.clone()),
-            (8, chain([&call, &pause, &answer])),
+            (4, chain([&call, &pause, &answer])),
+            (4, chain([&call, &pause, &answer, &pause, &just(Op::Replay { line, server })])),
             (4, chain([&call, &pause, &cancel])),
             (8, chain([&stall, &call, &breaks(line)])),
             (3, chain([&stall, &call])),
@@ -292,6 +299,16 @@ fn uri() -> impl Strategy<Value = String> {
 fn wait() -> impl Strategy<Value = Op> {
     let millis = prop_oneof![24 => 0..300_u64, 7 => 0..5000_u64, 1 => 0..90_000_u64];
     millis.prop_map(|millis| Op::Wait { millis })
+}
+
+/// A statement to paste into a test.
+fn as_code(script: &Script) -> String {
+    let text: String = script.to_string().lines().map(|line| format!("    {line}\n")).collect();
+    let mut fence = String::from("#");
+    while text.contains(&format!("\"{fence}")) {
+        fence.push('#');
+    }
+    format!("let script: Script = r{fence}\"\n{text}\"{fence}.parse().unwrap();")
 }
 
 /// proptest drops whole moves, once each. This drops single operations until none can go.

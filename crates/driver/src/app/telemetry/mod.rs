@@ -6,9 +6,10 @@
 mod quota;
 mod spans;
 
+use std::cell::Cell;
 use std::io;
 
-use mcp_sansio::{Event, Refusal};
+use mcp_sansio::{CancelReason, Event, Refusal};
 use tracing::{Level, debug, error, event_enabled, info, warn};
 
 pub(super) use self::quota::Quota;
@@ -19,11 +20,23 @@ use super::server::Server;
 
 const TARGET: &str = "mcp_sansio";
 
+thread_local!(static FAULT: Cell<Option<&'static str>> = const { Cell::new(None) });
+
+/// What a handler has last done wrong on this thread, for the testkit's simulator.
+pub fn take_fault() -> Option<&'static str> {
+    FAULT.take()
+}
+
 pub(crate) fn event(server: &Server, event: &Event) {
     match event {
         Event::Refused(refusal) => refused(server, refusal, refusal.context()),
         Event::Finished(outcome) => spans::finished(server, outcome),
-        Event::Cancelled { reason, .. } => debug!(target: TARGET, ?reason, "a call was cancelled"),
+        Event::Cancelled { reason, .. } => {
+            if *reason == CancelReason::Deadline {
+                FAULT.set(Some("a handler did not return within its time limit"));
+            }
+            debug!(target: TARGET, ?reason, "a call was cancelled");
+        }
         Event::SessionOpened { session, .. } => debug!(target: TARGET, ?session, "a session began"),
         Event::SessionEnded { session, reason, .. } => {
             debug!(target: TARGET, ?session, ?reason, "a session ended")
@@ -67,6 +80,7 @@ pub(crate) fn tool_failed(error: &(dyn std::error::Error + 'static)) {
 }
 
 pub(crate) fn panicked() {
+    FAULT.set(Some("a handler panicked"));
     error!(target: TARGET, "a handler panicked");
 }
 

@@ -20,6 +20,7 @@ mod framing;
 mod limits;
 mod sessions;
 mod shutdown;
+mod threads;
 
 pub(super) struct Check {
     pub(super) name: &'static str,
@@ -36,6 +37,7 @@ pub(super) fn all() -> Vec<&'static Check> {
         sessions::CHECKS,
         calls::CHECKS,
         framing::CHECKS,
+        threads::CHECKS,
     ];
     groups.into_iter().flatten().collect()
 }
