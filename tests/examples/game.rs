@@ -1,5 +1,8 @@
 //! A loop at 60 frames a second whose world is not `Send`, with a tool that takes several frames.
 //!
+//! The server has its own thread. The loop takes calls from a `mailbox`, and keeps each
+//! `PendingCall` until it has an answer or the client cancels.
+//!
 //! `cargo run -p mcp-sansio-tests --example game [PORT]` prints the endpoint's URL.
 
 use std::cell::Cell;
