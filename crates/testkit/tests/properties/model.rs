@@ -15,7 +15,7 @@ use super::puppet::{Key, LARGE, Puppet};
 use super::world::{World, principal};
 
 /// What a connection and its pipe hold, beyond the stream's own limit.
-const CONNECTION_BYTES: usize = 64 * 1024 + 4096;
+const CONNECTION_BYTES: usize = 1024 + 4096;
 /// What a relay between two replicas holds.
 const RELAY_BYTES: usize = 128 * 1024;
 /// The wait for a takeover, and then for a new holder that crashes at once to be missed.
