@@ -81,8 +81,11 @@ class Cancelling:
         async with self.connect() as client:
             counting = asyncio.create_task(call(client, "count", to=10_000, delay_ms=50))
             await until_counting(client, 1)
-            counting.cancel()
-            await until_counting(client, 0)
+            with self.assertNoLogs("mcp", "WARNING"):
+                counting.cancel()
+                await until_counting(client, 0)
+                # The client may try to resume the stream, once its `retry` has passed.
+                await asyncio.sleep(1.5)
 
 
 class Modern(Everywhere, Cancelling, unittest.IsolatedAsyncioTestCase):

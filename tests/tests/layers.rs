@@ -16,7 +16,7 @@ const ORDERS: [(&str, &str, &str); 5] = [
         "core/src/local",
         "crate::local::",
         "exchanges outcomes tenants interests topics context streams calls \
-         intake+callers+login+output+dispatch+commands+publish+sessions+terms+room+relief+detached+lines",
+         intake+callers+login+output+dispatch+commands+publish+sessions+opening+terms+room+relief+detached+lines",
     ),
     (
         "core/src/replica",

@@ -57,8 +57,9 @@ pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
         let reactor = Reactor::new(stream)?;
         let peer = Peer::from(*address);
         let (stream, _) = accepted.take().expect("it was filled just now");
-        // Without this, a small event waits for the last one to be acknowledged.
-        stream.set_nodelay(true)?;
+        // Without this, a small event waits for the last one to be acknowledged. It fails on
+        // macOS for a connection that was reset, which its first read then shows.
+        let _ = stream.set_nodelay(true);
         let socket = Socket::tcp(stream);
         let connection = Connection::new(server, Stream::new(socket.clone(), socket), peer);
         threads::spawn(Kind::Connection, move || drop(reactor.run(connection)))?;

@@ -86,6 +86,10 @@ pub enum Reason {
     Forbidden,
     /// 429: the application says that the caller is over its rate.
     TooManyRequests,
+    /// 414: the target alone is over the limit on heads.
+    TargetTooLong,
+    /// 501: the body has a transfer coding other than `chunked`.
+    TransferCoding,
 }
 
 impl Reason {
@@ -112,9 +116,11 @@ impl Reason {
             Self::Accept => (406, plain),
             Self::TooSlow => (408, plain),
             Self::BodyTooLarge => (413, plain),
+            Self::TargetTooLong => (414, plain),
             Self::MediaType => (415, plain),
             Self::TooManyRequests => (429, plain),
             Self::HeadTooLarge => (431, plain),
+            Self::TransferCoding => (501, plain),
             Self::Unavailable => (503, plain),
         }
     }

@@ -19,8 +19,6 @@ pub enum Revision {
 }
 
 impl Revision {
-    /// What `initialize` settles on when the client asks for something that it cannot have.
-    pub(crate) const LAST_HANDSHAKE: Self = Self::V2025_11_25;
     /// What a request means that names no version and has no session.
     pub(crate) const UNSTATED: Self = Self::V2025_03_26;
     pub(crate) const NEWEST_FIRST: [Self; 5] = [
@@ -44,7 +42,7 @@ impl Revision {
 
     /// Whether its clients open with `initialize`.
     pub fn has_handshake(self) -> bool {
-        self <= Self::LAST_HANDSHAKE
+        self <= Self::V2025_11_25
     }
 
     pub(crate) fn parse(name: &[u8]) -> Option<Self> {

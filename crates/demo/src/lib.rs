@@ -8,13 +8,13 @@
 mod options;
 mod rate;
 mod runtimes;
+mod signals;
 pub mod tools;
 mod valkey;
 
 use std::error::Error;
 use std::io::{self, Write};
-use std::process::{self, ExitCode};
-use std::thread;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
@@ -64,7 +64,7 @@ pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> 
     }
     let server = server.build()?;
 
-    stop_on_signal(server.clone(), Duration::from_millis(options.drain_ms))?;
+    signals::stop_on_signal(server.clone(), Duration::from_millis(options.drain_ms))?;
     if let Some(listener) = &listener {
         let url = listener.url(server.config());
         io::stdout().write_all(greeting(&url, server.config().requires_token()).as_bytes())?;
@@ -90,23 +90,6 @@ fn verify(known: &[(String, String)], token: &Token) -> Result<Principal, TokenE
 
 fn principal(name: &str) -> Principal {
     Principal::new(name).with_scopes([name])
-}
-
-/// Readiness fails first, so that a load balancer has `drain` to send clients elsewhere. A second
-/// signal ends the process at once.
-fn stop_on_signal(server: Server, drain: Duration) -> Result<(), ctrlc::Error> {
-    ctrlc::set_handler(move || {
-        if !server.is_ready() {
-            process::exit(1);
-        }
-        tracing::info!("shutting down");
-        server.set_ready(false);
-        let server = server.clone();
-        thread::spawn(move || {
-            thread::sleep(drain);
-            server.shutdown();
-        });
-    })
 }
 
 fn greeting(url: &str, needs_token: bool) -> String {

@@ -59,6 +59,9 @@ pub(crate) struct Options {
     /// Serve clients that accept only one of JSON and SSE.
     #[arg(long)]
     lenient_accept: bool,
+    /// Let the body decide a message's era, whatever its version header says.
+    #[arg(long)]
+    lenient_version: bool,
     /// Require one of these bearer tokens. NAME is the principal, and its one scope. Repeatable.
     #[arg(long, value_name = "NAME=SECRET", value_parser = name_and_secret)]
     pub(crate) token: Vec<(String, String)>,
@@ -117,6 +120,7 @@ impl Options {
             .ask_sessionless_clients(true)
             .keep_alive(Some(Duration::from_millis(self.keep_alive_ms)).filter(|it| !it.is_zero()))
             .lenient_accept(self.lenient_accept)
+            .lenient_version(self.lenient_version)
             .limits(|limits| self.set_limits(limits));
         config = self.allow_origin.iter().fold(config, ConfigBuilder::allow_origin);
         config = self.allow_host.iter().fold(config, ConfigBuilder::allow_host);

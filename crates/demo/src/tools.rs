@@ -79,10 +79,14 @@ async fn confirm(call: Call, Confirm { action }: Confirm) -> Result<String, Tool
 struct Announce {
     /// The resource that was updated. Without it, the list of tools has changed.
     uri: Option<String>,
+    /// The resources, such as folders, that it lies within.
+    #[serde(default)]
+    within: Vec<String>,
 }
 
-async fn announce(call: Call, Announce { uri }: Announce) -> Result<String, ToolFailure> {
-    call.server().publish(&uri.as_deref().map_or_else(Change::tools, Change::resource));
+async fn announce(call: Call, Announce { uri, within }: Announce) -> Result<String, ToolFailure> {
+    let change = uri.as_deref().map_or_else(Change::tools, Change::resource);
+    call.server().publish(&within.iter().fold(change, |change, uri| change.within(uri)));
     Ok("announced".into())
 }
 

@@ -25,8 +25,9 @@ use crate::{convert, lock};
 /// A change that a peer announces goes to that peer's session. During a call without a session it
 /// goes to all who listen for it, or only to the caller's principal if there is one.
 ///
-/// The transport answers `initialize`, `server/discover`, `ping`, `logging/setLevel` and
-/// `resources/unsubscribe` itself, so the handler's methods for those are never called.
+/// The transport answers `server/discover`, `ping` and `resources/unsubscribe` itself, so the
+/// handler's methods for those are never called. Nor are `initialize` and `set_level`, without the
+/// settings of [`config`](crate::config).
 pub struct Bridge<H> {
     make: Box<dyn Fn() -> io::Result<H> + Send + Sync>,
     server: OnceLock<WeakServer>,
@@ -34,7 +35,7 @@ pub struct Bridge<H> {
     tasks: HashMap<String, TaskPolicy>,
 }
 
-/// It is filled at a session's first message, which is the first to tell of the client.
+/// It is filled at a session's first message.
 type Slot<H> = Arc<OnceCell<Arc<Conversation<H>>>>;
 
 impl<H: ServerHandler> Bridge<H> {
@@ -173,7 +174,11 @@ async fn subscribe<H: ServerHandler>(
 }
 
 fn check_headers(handler: &impl ServerHandler, request: &Request) -> Result<(), Error> {
-    let is_mirrored = request.method() == "tools/call" && !request.revision().has_handshake();
+    let is_param =
+        |name: &[u8]| name.get(..10).is_some_and(|it| it.eq_ignore_ascii_case(b"mcp-param-"));
+    let is_mirrored = request.method() == "tools/call"
+        && (!request.revision().has_handshake()
+            || request.head().headers().any(|it| is_param(it.0)));
     let Some(tool) = request.target().filter(|_| is_mirrored).and_then(|it| handler.get_tool(it))
     else {
         return Ok(());

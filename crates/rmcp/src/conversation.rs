@@ -1,6 +1,6 @@
 //! One instance of a handler, and the rmcp service loop that runs it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use mcp_sansio_driver::api::{Error, Json, Request, WeakServer};
 use rmcp::model::{
@@ -11,9 +11,21 @@ use rmcp::service::{RunningService, serve_directly};
 use rmcp::{RoleServer, ServerHandler};
 use tokio::sync::mpsc;
 
-use crate::convert;
 use crate::outlet::{Caller, Outlet, Wire};
 use crate::service::{Receipt, Service};
+use crate::{convert, lock};
+
+/// The error that a request's handler has last given to [`refuse`](crate::refuse).
+#[derive(Clone, Default)]
+pub(crate) struct Refusal(pub(crate) Arc<Mutex<Option<Error>>>);
+
+impl Refusal {
+    /// Gives back what the error lost on its way through rmcp, if it is that one.
+    fn restore(&self, error: Error) -> Error {
+        let is_same = |it: &Error| it.code() == error.code() && it.message() == error.message();
+        lock(&self.0).take().filter(is_same).unwrap_or(error)
+    }
+}
 
 /// It serves a session, or one message. Dropping it cancels all that it has been asked.
 pub(crate) struct Conversation<H> {
@@ -43,6 +55,8 @@ impl<H: ServerHandler> Conversation<H> {
         caller: Caller,
     ) -> Result<Json, Error> {
         convert::extend(request.extensions_mut(), caller.request());
+        let refusal = Refusal::default();
+        request.extensions_mut().insert(refusal.clone());
         let wants_progress = caller.request().meta("progressToken").is_some();
         // Clients repeat ids and tokens, and rmcp cannot hold every number. So both are ours.
         let (id, outcome) = self.outlet.enter(caller);
@@ -51,7 +65,9 @@ impl<H: ServerHandler> Conversation<H> {
             request.get_meta_mut().set_progress_token(ProgressToken(RequestId::Number(id)));
         }
         self.outlet.deliver(ClientJsonRpcMessage::request(request, RequestId::Number(id)));
-        outcome.await.unwrap_or_else(|_| Err(Error::internal("the handler has stopped")))
+        let outcome =
+            outcome.await.unwrap_or_else(|_| Err(Error::internal("the handler has stopped")));
+        outcome.map_err(|error| refusal.restore(error))
     }
 
     /// Waits until the handler has been given `notification`, and not until it is done with it:

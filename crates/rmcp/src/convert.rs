@@ -32,6 +32,9 @@ pub(crate) fn message<T: DeserializeOwned>(request: &Request) -> Result<T, Error
             };
         }
     }
+    if request.method() == "initialize" {
+        params.extend(json(&client(request)).parse::<Map<String, Value>>()?);
+    }
     if let Some(meta) = params.get_mut("_meta").and_then(Value::as_object_mut) {
         meta.remove("progressToken");
     }
@@ -83,13 +86,14 @@ pub(crate) fn method_and_params(message: &impl Serialize) -> (String, Option<Jso
 pub(crate) fn answer(id: RequestId, outcome: Result<Json, Error>) -> ClientJsonRpcMessage {
     match outcome.and_then(|result| Ok(result.parse()?)) {
         Ok(result) => ClientJsonRpcMessage::response(result, id),
-        Err(error) => {
-            let code = error.code().try_into().map_or(ErrorCode::INTERNAL_ERROR, ErrorCode);
-            let data = error.data().and_then(|data| data.parse().ok());
-            let error = ErrorData::new(code, error.message().to_owned(), data);
-            ClientJsonRpcMessage::error(error, Some(id))
-        }
+        Err(error) => ClientJsonRpcMessage::error(their_error(&error), Some(id)),
     }
+}
+
+pub(crate) fn their_error(error: &Error) -> ErrorData {
+    let code = error.code().try_into().map_or(ErrorCode::INTERNAL_ERROR, ErrorCode);
+    let data = error.data().and_then(|data| data.parse().ok());
+    ErrorData::new(code, error.message().to_owned(), data)
 }
 
 pub(crate) fn our_error(error: ErrorData) -> Error {

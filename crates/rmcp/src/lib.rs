@@ -34,25 +34,46 @@ mod convert;
 mod outlet;
 mod service;
 
-use mcp_sansio_driver::api::{Config, ConfigBuilder, Handshake};
-use rmcp::ServerHandler;
-use rmcp::model::ProtocolVersion;
+use mcp_sansio_driver::api::{Config, ConfigBuilder, Error, Handshake, LogLevel};
+use rmcp::model::Extensions;
+use rmcp::{ErrorData, ServerHandler};
 
 pub use self::bridge::Bridge;
+use self::conversation::Refusal;
 
-/// Settings with the name, capabilities and instructions of `handler`'s `get_info`.
+/// Settings with the name, capabilities, instructions and revisions of `handler`.
 ///
-/// Handshake-era clients get sessions, as they do from rmcp's own server, unless the handler
-/// supports no revision of that era.
+/// As on rmcp's own server, handshake-era clients get sessions and hear debug logs until they set a
+/// level, and the handler's `initialize` and `set_level` are called.
 pub fn config(handler: &impl ServerHandler) -> ConfigBuilder {
-    let info = handler.get_info();
-    let has_handshake =
-        handler.supported_protocol_versions().iter().any(ProtocolVersion::has_initialize);
+    let (info, versions) = (handler.get_info(), handler.supported_protocol_versions());
     let config = Config::builder(&info.server_info.name, &info.server_info.version)
         .server_info(convert::json(&info.server_info))
         .capabilities(convert::json(&info.capabilities))
-        .handshake(if has_handshake { Handshake::Sessions } else { Handshake::Refuse });
+        .revisions(|revision| versions.iter().any(|it| it.as_str() == revision.as_str()))
+        .handshake(Handshake::Sessions)
+        .offer_setup(true)
+        .log_level(LogLevel::Debug);
     info.instructions.into_iter().fold(config, ConfigBuilder::instructions)
+}
+
+/// Lets a handler fail with one of our errors, and so cause a 401, a 403 or a 429.
+///
+/// Return what this gives. On another transport that is a plain JSON-RPC error.
+///
+/// ```
+/// # use mcp_sansio_tokio::Error;
+/// # use rmcp::{ErrorData, RoleServer, service::RequestContext};
+/// fn delete(context: RequestContext<RoleServer>) -> Result<String, ErrorData> {
+///     Err(mcp_sansio_rmcp::refuse(&context.extensions, Error::insufficient_scope("notes:write")))
+/// }
+/// ```
+pub fn refuse(extensions: &Extensions, error: Error) -> ErrorData {
+    let theirs = convert::their_error(&error);
+    if let Some(refusal) = extensions.get::<Refusal>() {
+        *lock(&refusal.0) = Some(error);
+    }
+    theirs
 }
 
 /// The handler's code never runs under these locks, so a panic leaves their data whole.

@@ -1,6 +1,6 @@
 //! The transport that rmcp sees, which finds the way to the client for all that a handler sends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -53,6 +53,8 @@ pub(crate) struct Outlet {
     session: Option<SessionId>,
     next_id: AtomicI64,
     callers: Mutex<BTreeMap<i64, (Caller, oneshot::Sender<Outcome>)>>,
+    /// To drop one of these withdraws the handler's question.
+    questions: Mutex<HashMap<RequestId, oneshot::Sender<Infallible>>>,
     /// It holds at most a request and a cancellation for each call, and an answer for each
     /// question. So `Limits::calls` and `Limits::questions` bound it.
     to_handler: mpsc::UnboundedSender<ClientJsonRpcMessage>,
@@ -78,7 +80,16 @@ impl Outlet {
         let _ = self.to_handler.send(message);
     }
 
-    async fn send(&self, message: ServerJsonRpcMessage) {
+    /// Notes a question at once, since what withdraws it can overtake the future that asks.
+    fn note(&self, message: &ServerJsonRpcMessage) -> oneshot::Receiver<Infallible> {
+        let (wanted, withdrawn) = oneshot::channel();
+        if let JsonRpcMessage::Request(it) = message {
+            lock(&self.questions).insert(it.id.clone(), wanted);
+        }
+        withdrawn
+    }
+
+    async fn send(&self, message: ServerJsonRpcMessage, withdrawn: oneshot::Receiver<Infallible>) {
         match message {
             JsonRpcMessage::Response(it) => {
                 self.conclude(Some(it.id), Ok(convert::json(&it.result)))
@@ -86,7 +97,11 @@ impl Outlet {
             JsonRpcMessage::Error(it) => self.conclude(it.id, Err(convert::our_error(it.error))),
             JsonRpcMessage::Notification(it) => drop(self.notify(it.notification).await),
             JsonRpcMessage::Request(it) => {
-                self.deliver(convert::answer(it.id, self.ask(it.request).await));
+                tokio::select! {
+                    outcome = self.ask(it.request) => self.deliver(convert::answer(it.id.clone(), outcome)),
+                    _ = withdrawn => {}
+                }
+                lock(&self.questions).remove(&it.id);
             }
         }
     }
@@ -99,7 +114,9 @@ impl Outlet {
 
     /// Gives `None` if there was nobody to tell.
     async fn notify(&self, notification: ServerNotification) -> Option<()> {
-        if let Some(change) = convert::change(&notification) {
+        if let Some(change) =
+            convert::change(&notification).filter(|_| !self.is_undeclared(&notification))
+        {
             return self.publish(&change);
         }
         let ours = || {
@@ -107,15 +124,13 @@ impl Outlet {
             Notification::new(&method, params.unwrap_or(Json::empty_object())).ok()
         };
         match &notification {
-            // The transport sends its own, with the ids that the client knows.
-            ServerNotification::SubscriptionsAcknowledgedNotification(_)
-            | ServerNotification::CancelledNotification(_) => None,
+            // The transport sends these itself, with the ids that the client knows.
+            ServerNotification::SubscriptionsAcknowledgedNotification(_) => None,
+            ServerNotification::CancelledNotification(cancelled) => {
+                lock(&self.questions).remove(cancelled.params.request_id.as_ref()?).map(drop)
+            }
             ServerNotification::ProgressNotification(progress) => {
-                let progress = &progress.params;
-                let call = self.call(&progress.progress_token.0)?;
-                call.progress(progress.progress, progress.total, progress.message.as_deref())
-                    .await
-                    .ok()
+                self.call(&progress.params.progress_token.0)?.notify(ours()?).await.ok()
             }
             // rmcp does not say which call these are about. In a session any stream will do.
             _ => match self.newest_call() {
@@ -123,6 +138,18 @@ impl Outlet {
                 _ => self.server()?.notify_session(self.session?, ours()?).ok(),
             },
         }
+    }
+
+    /// Whether it is a list change that rmcp would send to its session, and we would not publish.
+    fn is_undeclared(&self, notification: &ServerNotification) -> bool {
+        let list = match notification {
+            ServerNotification::ToolListChangedNotification(_) => "tools",
+            ServerNotification::PromptListChangedNotification(_) => "prompts",
+            ServerNotification::ResourceListChangedNotification(_) => "resources",
+            _ => return false,
+        };
+        let declared = || self.server()?.config().capabilities().get(list)?.get("listChanged");
+        self.session.is_some() && declared().is_none_or(|it| it.as_bytes() != b"true")
     }
 
     /// An rmcp peer is one client, so a change goes to no other where that can be told.
@@ -184,7 +211,14 @@ impl Wire {
         let (to_handler, from_client) = mpsc::unbounded_channel();
         let (next_id, callers) = (AtomicI64::new(1), Mutex::default());
         Self {
-            outlet: Arc::new(Outlet { server, session, next_id, callers, to_handler }),
+            outlet: Arc::new(Outlet {
+                server,
+                session,
+                next_id,
+                callers,
+                questions: Mutex::default(),
+                to_handler,
+            }),
             from_client,
         }
     }
@@ -201,9 +235,9 @@ impl Transport<RoleServer> for Wire {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Infallible>> + Send + 'static {
-        let outlet = self.outlet();
+        let (outlet, withdrawn) = (self.outlet(), self.outlet.note(&message));
         async move {
-            outlet.send(message).await;
+            outlet.send(message, withdrawn).await;
             Ok(())
         }
     }

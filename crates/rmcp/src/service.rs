@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use rmcp::model::{
-    CallToolResponse, ClientCapabilities, ClientNotification, ClientRequest, ProtocolVersion,
-    ServerConfig, ServerResult,
+    CallToolResponse, ClientCapabilities, ClientNotification, ClientRequest,
+    InitializeResultMethod, ProtocolVersion, ServerConfig, ServerResult,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -40,6 +40,15 @@ impl<H: ServerHandler> Service<H> {
             }
             ClientRequest::ReadResourceRequest(request) if has_handshake => {
                 self.0.read_resource(request.params, context).await?.into()
+            }
+            ClientRequest::InitializeRequest(request) => {
+                let result = self.0.initialize(request.params, context).await?;
+                let info = self.0.get_info().with_protocol_version(result.protocol_version.clone());
+                // The transport then answers, with whatever has been set since it read `get_info`.
+                if result == info {
+                    return Err(ErrorData::method_not_found::<InitializeResultMethod>());
+                }
+                return Ok(ServerResult::InitializeResult(result));
             }
             other => return rmcp::Service::handle_request(&*self.0, other, context).await,
         };

@@ -50,8 +50,9 @@ pub async fn serve(
             }
             accepted => accepted?,
         };
-        // Without this, a small event waits for the last one to be acknowledged.
-        stream.set_nodelay(true)?;
+        // Without this, a small event waits for the last one to be acknowledged. It fails on
+        // macOS for a connection that was reset, which its first read then shows.
+        let _ = stream.set_nodelay(true);
         let socket = Socket { stream: Async::new(stream)?, is_dry: false };
         executor.spawn(serve_connection(executor, server, socket, address.into())).detach();
         return Poll::Ready(Ok(()));

@@ -85,6 +85,7 @@ struct Host {
     actions: Vec<Action>,
     /// A letter for each action of each exchange.
     shapes: BTreeMap<Exchange, String>,
+    has_comments: bool,
 }
 
 impl Host {
@@ -122,6 +123,7 @@ impl Host {
             questions: Vec::new(),
             actions: Vec::from([Action::Continue, Action::End, Action::Abort]),
             shapes: BTreeMap::new(),
+            has_comments: has(4),
         }
     }
 
@@ -274,7 +276,8 @@ impl Host {
             Action::Head(_) => ('h', "^c"),
             Action::Body(_) => ('b', "h"),
             Action::Sse(_) => ('f', "sf"),
-            Action::End => ('.', "bf"),
+            Action::End if self.has_comments => ('.', "bf"),
+            Action::End => ('.', "bsf"),
             Action::Abort => ('.', "^chbsf"),
         };
         assert!(

@@ -40,8 +40,9 @@ pub async fn serve(server: &Server, listener: Listener) -> io::Result<()> {
             Poll::Ready(accepted) => accepted?,
             Poll::Pending => ready!(accept_unseen(&socket))?,
         };
-        // Without this, a small event waits for the last one to be acknowledged.
-        stream.set_nodelay(true)?;
+        // Without this, a small event waits for the last one to be acknowledged. It fails on
+        // macOS for a connection that was reset, which its first read then shows.
+        let _ = stream.set_nodelay(true);
         tokio::spawn(serve_connection(server, stream, address.into()));
         Poll::Ready(Ok(()))
     };

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { connect, HANDSHAKE, MODERN, OLD_SDK } from "./clients.mjs";
 import { relay } from "./network.mjs";
 import { fixture, launch, ROOT, until } from "./process.mjs";
@@ -67,7 +68,7 @@ const EVERYWHERE = {
 };
 
 const CANCELLING = {
-  async "cancels a call"({ call }, { servers }) {
+  async "cancels a call, and stays quiet"({ call, errors }, { servers }) {
     const abort = new AbortController();
     const options = { signal: abort.signal, onprogress() {} };
     const failure = assert.rejects(call("count", { to: 10_000, delay_ms: 50 }, options));
@@ -75,6 +76,10 @@ const CANCELLING = {
     abort.abort();
     await failure;
     await untilStat(servers, "counting", 0);
+    // The client may try to resume the stream, once its `retry` has passed.
+    await sleep(1500);
+    // A report can cross the cancellation.
+    assert.deepEqual(errors.filter((error) => !/unknown token/.test(error.message)), []);
   },
 };
 

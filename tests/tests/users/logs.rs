@@ -2,9 +2,13 @@
 
 use std::future::ready;
 
-use mcp_sansio_blocking::{Authorization, Call, Config, Principal, Server, StateKey, text_result};
+use mcp_sansio_blocking::{
+    Authorization, Call, Config, LogLevel, Principal, Server, StateKey, text_result,
+};
+use mcp_sansio_testkit::TestClient;
 use mcp_sansio_testkit::wire::HttpRequest;
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use crate::support::{Program, RUNTIMES, call, connect_to, exchange, text, until};
 
@@ -141,5 +145,24 @@ fn debug_output_has_no_token_or_key() {
     // As text, as a list of bytes, and the key.
     for private in ["SECRET", "83, 69, 67, 82, 69, 84", "171, 171", "abab"] {
         assert!(!shown.contains(private), "{private}: {shown}");
+    }
+}
+
+#[test]
+fn logging_to_clients_without_the_capability_is_warned_of_once() {
+    for (capabilities, warnings) in [(json!({ "tools": {} }), 1), (json!({ "logging": {} }), 0)] {
+        let config = Config::builder("quiet", "1").capabilities(capabilities).build().unwrap();
+        let handler = async |call: Call| {
+            call.log(LogLevel::Error, json!("note")).await?;
+            Ok(text_result("done"))
+        };
+        let log = NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+        tracing::subscriber::with_default(subscriber, || {
+            let mut client = TestClient::new(Server::builder(config, handler));
+            (0..3).for_each(|_| drop(client.call("t", json!({})).unwrap()));
+        });
+        let log = std::fs::read_to_string(log).unwrap();
+        assert_eq!(log.matches(r#"lack "logging""#).count(), warnings, "{log}");
     }
 }

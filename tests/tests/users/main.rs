@@ -6,6 +6,7 @@ mod live_tools;
 mod logs;
 mod readme;
 mod rmcp_client;
+mod rmcp_parity;
 mod spans;
 mod startup;
 mod state_key;

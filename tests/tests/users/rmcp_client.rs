@@ -72,6 +72,9 @@ fn it_cancels_a_call() {
         until_counting(server, 1);
         sent.unwrap().cancel(None).await.unwrap();
         until_counting(server, 0);
+        // The client may try to resume the stream, once its `retry` has passed.
+        tokio::time::sleep(std::time::Duration::from_millis(1300)).await;
+        assert!(!server.log().contains("refused"), "{}", server.log());
     });
 }
 

@@ -65,3 +65,18 @@ fn a_port_that_is_taken_is_named() {
     let error = Program::start(fixture().args(["--listen", &address])).err().unwrap();
     assert!(error.starts_with(&format!("error: cannot listen on {address}: ")), "{error}");
 }
+
+#[cfg(unix)]
+#[test]
+fn under_nohup_it_outlives_a_hangup() {
+    use std::process::Command;
+
+    let mut command = Command::new("nohup");
+    let server =
+        Program::start(command.arg(fixture().get_program()).arg("--listen=127.0.0.1:0")).unwrap();
+    let kill = format!("kill -HUP {}", server.child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    for _ in 0..100 {
+        assert_eq!(server.send(&HttpRequest::new("GET", "/readyz")).status(), 200);
+    }
+}

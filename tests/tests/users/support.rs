@@ -21,7 +21,7 @@ pub(crate) const RUNTIMES: [&str; 4] = ["tokio", "smol", "blocking", "axum"];
 
 /// A running program. It is killed when this is dropped.
 pub(crate) struct Program {
-    child: Child,
+    pub(crate) child: Child,
     log: NamedTempFile,
     pub(crate) url: String,
 }

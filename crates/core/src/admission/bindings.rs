@@ -4,10 +4,10 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::era::header_is_modern;
 use super::mirror::Mirror;
-use super::schema::Subschema;
 use crate::http::is_token;
-use crate::json::{Json, Raw};
+use crate::json::{Json, Raw, Subschema};
 use crate::message::Request;
 use crate::rpc::Error;
 
@@ -49,9 +49,16 @@ impl HeaderBindings {
 
     /// Checks that the request's headers mirror its arguments. The error is -32020.
     ///
-    /// Handshake-era requests and [lines](crate::lines) have no such headers, and pass.
+    /// Handshake-era requests and [lines](crate::lines) need no such headers.
     pub fn verify(&self, request: &Request) -> Result<(), Error> {
-        if request.revision().has_handshake() || request.head().is_line() {
+        let head = request.head();
+        if request.revision().has_handshake() {
+            // With `lenient_version` it can come under a header for which a gateway trusts these.
+            let is_trusted =
+                |it: &&Binding| head.header(&it.header).is_some() && header_is_modern(head);
+            return self.0.iter().filter(is_trusted).try_for_each(|it| it.verify(request));
+        }
+        if head.is_line() {
             return Ok(());
         }
         self.0.iter().try_for_each(|binding| binding.verify(request))

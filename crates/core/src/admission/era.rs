@@ -20,6 +20,8 @@ use crate::revision::Revision;
 use crate::rpc::{Envelope, Error, Field, Invalid, Kind, Method, Unreadable, key};
 use crate::text::Quoted;
 
+const LENIENCE: &str = "the server's lenient_version setting would go by the body alone";
+
 #[inline(always)]
 pub(super) fn read_post(
     head: &RequestHead,
@@ -31,10 +33,10 @@ pub(super) fn read_post(
         return batch(head, body, settings);
     }
     let message = read_message(body, settings)?;
-    let is_modern = message.get(Field::Version).is_some()
-        || (header_is_modern(head) && !message.is_request(Method::Initialize));
-    let checked = if is_modern {
+    let checked = if message.get(Field::Version).is_some() {
         modern(head, &message, settings).map(|revision| (Some(revision), None))
+    } else if header_is_modern(head) {
+        under_modern_header(head, &message, settings)
     } else {
         handshake(head, Some(&message), settings)
     };
@@ -89,23 +91,46 @@ fn read_message(body: Bytes, settings: &Settings) -> Result<Box<Envelope>, Refus
 
 /// Whether the version header names anything but a handshake revision.
 pub(super) fn header_is_modern(head: &RequestHead) -> bool {
-    head.values(Header::Version)
-        .any(|name| !Revision::parse(name).is_some_and(Revision::has_handshake))
+    let is_handshake = |name: &[u8]| Revision::parse(name).is_some_and(Revision::has_handshake);
+    !head.values(Header::Version).all(is_handshake)
+        && !head.copies(Header::Version).all(is_handshake)
 }
 
 /// For a request without a body, in which only the header can name a version.
 pub(super) fn check_version_known(head: &RequestHead, settings: &Settings) -> Result<(), Refusal> {
-    let unknown = head.values(Header::Version).find(|name| Revision::parse(name).is_none());
+    let unknown = head.copies(Header::Version).find(|name| Revision::parse(name).is_none());
     unknown.map_or(Ok(()), |name| Err(unsupported_version(name, settings)))
 }
 
 pub(super) fn required_session(head: &RequestHead) -> Result<SessionId, Refusal> {
-    match head.single(Header::Session) {
-        Ok(Some(id)) => SessionId::read(id).ok_or_else(Refusal::unknown_session),
+    match head.agreed(Header::Session, SessionId::read) {
+        Ok(Some(id)) => Ok(id),
+        Ok(None) if head.has(Header::Session) => Err(Refusal::unknown_session()),
         Ok(None) => Err(Reason::SessionRequired
             .because("the Mcp-Session-Id header is missing; send initialize to get a session")),
         Err(_) => Err(Reason::SessionRequired.because("the Mcp-Session-Id header is repeated")),
     }
+}
+
+/// A message that names no version itself. Its header makes it modern, but for `initialize`.
+#[cold]
+fn under_modern_header(
+    head: &RequestHead,
+    message: &Envelope,
+    settings: &Settings,
+) -> Result<(Option<Revision>, Option<SessionId>), Refusal> {
+    // A modern notification needs no version in its body.
+    let is_handshake = settings.lenient_version
+        && settings.handshake != Handshake::Refuse
+        && (message.kind != Kind::Notification || head.has(Header::Session));
+    if is_handshake {
+        check_mirrors(head, message, false)
+            .map_err(|fault| Reason::HeaderMismatch.because(fault))?;
+    }
+    if is_handshake || message.is_request(Method::Initialize) {
+        return handshake(head, Some(message), settings);
+    }
+    modern(head, message, settings).map(|revision| (Some(revision), None))
 }
 
 #[cold]
@@ -115,7 +140,7 @@ fn unsupported_version(requested: &[u8], settings: &Settings) -> Refusal {
         .raw("supported", supported.raw())
         .plain("requested", String::from_utf8_lossy(requested));
     let hint = match Revision::parse(requested) {
-        Some(_) if settings.handshake == Handshake::Refuse => {
+        Some(it) if it.has_handshake() && settings.handshake == Handshake::Refuse => {
             "; see the server's handshake setting"
         }
         _ => "",
@@ -147,11 +172,16 @@ fn modern(
     let in_meta = message.get(Field::Version).and_then(Raw::string);
     let in_header = head.single(Header::Version).ok().flatten();
     let named = in_meta.as_deref().or(in_header).unwrap_or_default();
-    let revision = Revision::parse(named).filter(|revision| !revision.has_handshake());
-    let disagree = || in_meta.is_some() && head.values(Header::Version).any(|it| it != named);
+    let revision =
+        Revision::parse(named).filter(|it| !it.has_handshake() && settings.description.serves(*it));
+    let disagree = || {
+        !settings.lenient_version
+            && in_meta.is_some()
+            && head.values(Header::Version).any(|it| it != named)
+    };
     if revision.is_none() && !disagree() && (in_meta.is_some() || in_header.is_some()) {
         return Err(match Revision::parse(named) {
-            Some(older) if settings.handshake != Handshake::Refuse => needs_handshake(older),
+            Some(older) if settings.description.serves(older) => needs_handshake(older, settings),
             _ => unsupported_version(named, settings),
         });
     }
@@ -161,12 +191,19 @@ fn modern(
         ));
     }
     if message.kind == Kind::Request {
-        check_meta(message, in_meta.is_some())
+        check_meta(message, in_meta.is_some(), head, settings)
             .map_err(|fault| Reason::InvalidMeta.because(fault))?;
     }
     if !head.is_line() {
-        check_mirrors(head, message, in_meta.as_deref(), revision)
-            .map_err(|fault| Reason::HeaderMismatch.because(fault))?;
+        let mismatch = |fault: String| Reason::HeaderMismatch.because(fault);
+        // A header that spells one of our own names needs no look at its bytes.
+        if (revision.is_none() || in_header.and_then(Revision::parse) != revision)
+            && !settings.lenient_version
+        {
+            check_version_header(head, message, in_meta.as_deref())
+                .map_err(|fault| mismatch(format!("{fault}; {LENIENCE}")))?;
+        }
+        check_mirrors(head, message, message.kind == Kind::Request).map_err(mismatch)?;
     }
     revision
         .ok_or_else(|| Reason::InvalidMeta.because(format!("'{}' must be a string", key::VERSION)))
@@ -174,8 +211,8 @@ fn modern(
 
 /// A handshake revision was named the modern way. Offering it again would send the client round.
 #[cold]
-fn needs_handshake(requested: Revision) -> Refusal {
-    let modern = Revision::NEWEST_FIRST.into_iter().filter(|revision| !revision.has_handshake());
+fn needs_handshake(requested: Revision, settings: &Settings) -> Refusal {
+    let modern = settings.description.revisions().filter(|revision| !revision.has_handshake());
     let data = Object::new()
         .plain("supported", modern.map(Revision::as_str).collect::<Vec<_>>())
         .plain("requested", requested.as_str());
@@ -185,10 +222,21 @@ fn needs_handshake(requested: Revision) -> Refusal {
         .with_error(Error::new(Error::UNSUPPORTED_VERSION, message).with_data(data.finish()))
 }
 
-fn check_meta(message: &Envelope, has_version: bool) -> Result<(), String> {
+fn check_meta(
+    message: &Envelope,
+    has_version: bool,
+    head: &RequestHead,
+    settings: &Settings,
+) -> Result<(), String> {
     let wanted = |key: &str, kind: &str| Err(format!("params._meta needs '{key}' to be {kind}"));
     if !has_version {
-        return wanted(key::VERSION, "a string");
+        let could_pass = message.get(Field::Version).is_none()
+            && settings.handshake != Handshake::Refuse
+            && !head.is_line();
+        return wanted(
+            key::VERSION,
+            &if could_pass { format!("a string; {LENIENCE}") } else { "a string".into() },
+        );
     }
     if !message.get(Field::Capabilities).is_some_and(Raw::is_object) {
         return wanted(key::CAPABILITIES, "an object");
@@ -199,22 +247,22 @@ fn check_meta(message: &Envelope, has_version: bool) -> Result<(), String> {
     Ok(())
 }
 
-/// Official clients leave these headers off a notification. Those that are there must be right.
-fn check_mirrors(
+#[cold]
+fn check_version_header(
     head: &RequestHead,
     message: &Envelope,
     version: Option<&[u8]>,
-    revision: Option<Revision>,
 ) -> Result<(), String> {
-    let is_due = |header: Header| message.kind == Kind::Request || head.has(header);
-    // A header that spells one of our own names needs no look at its bytes.
+    let header = Mirror::read(head, Header::Version)?;
+    let is_due = message.kind == Kind::Request || head.has(Header::Version);
+    version.filter(|_| is_due).map_or(Ok(()), |version| header.expect_equal(version))
+}
+
+/// Official clients leave these headers off a notification. Those that are there must be right.
+#[inline(always)]
+fn check_mirrors(head: &RequestHead, message: &Envelope, are_required: bool) -> Result<(), String> {
+    let is_due = |header: Header| are_required || head.has(header);
     let sent = |header: Header| head.single(header).ok().flatten();
-    if revision.is_none() || sent(Header::Version).and_then(Revision::parse) != revision {
-        let header = Mirror::read(head, Header::Version)?;
-        if let Some(version) = version.filter(|_| is_due(Header::Version)) {
-            header.expect_equal(version)?;
-        }
-    }
     let known = message.method.name().map(str::as_bytes);
     if is_due(Header::Method) && (known.is_none() || sent(Header::Method) != known) {
         Mirror::read(head, Header::Method)?.expect_equal(message.method_name().as_bytes())?;
@@ -236,8 +284,8 @@ fn handshake(
     settings: &Settings,
 ) -> Result<(Option<Revision>, Option<SessionId>), Refusal> {
     let initialize = message.filter(|message| message.is_request(Method::Initialize));
-    let stated = head.values(Header::Version).next();
     if settings.handshake == Handshake::Refuse {
+        let stated = head.copies(Header::Version).next();
         let asked = initialize.and_then(|message| message.param("protocolVersion")?.string());
         return Err(match (asked.as_deref().or(stated), initialize) {
             (Some(version), None) => unsupported_version(version, settings),
@@ -257,12 +305,16 @@ fn handshake(
     if initialize.is_some() {
         return Ok((None, None));
     }
-    if head.values(Header::Version).any(|other| Some(other) != stated) {
-        return Err(Reason::HeaderMismatch.because("the MCP-Protocol-Version header is repeated"));
+    let stated = head
+        .agreed(Header::Version, Revision::parse)
+        .map_err(|_| Reason::HeaderMismatch.because("the MCP-Protocol-Version header is repeated"))?
+        .filter(|revision| revision.has_handshake());
+    if let Some(other) = stated.filter(|it| !settings.description.serves(*it)) {
+        return Err(unsupported_version(other.as_str().as_bytes(), settings));
     }
     let needs_id = settings.handshake == Handshake::Sessions && !head.is_line();
     let session = needs_id.then(|| required_session(head));
-    Ok((stated.and_then(Revision::parse), session.transpose()?))
+    Ok((stated, session.transpose()?))
 }
 
 #[cold]

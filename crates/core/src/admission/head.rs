@@ -5,7 +5,7 @@ use alloc::format;
 use super::media::{self, Forms};
 use super::{cors, era, origin};
 use crate::config::{Handshake, ProtectedResource, Settings};
-use crate::http::{RequestHead, Response, normal_path};
+use crate::http::{Header, RequestHead, Response, normal_path};
 use crate::refusal::{Reason, Refusal};
 use crate::text::Quoted;
 
@@ -41,13 +41,15 @@ pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Re
 /// The checks that come after authentication.
 pub(super) fn screen(head: &RequestHead, settings: &Settings) -> Result<Forms, Refusal> {
     let has_sessions = || settings.handshake == Handshake::Sessions;
+    let is_modern =
+        || era::header_is_modern(head) && !(settings.lenient_version && head.has(Header::Session));
     let forms = match head.method() {
         "POST" => {
             let forms = media::accept_for_post(head, settings.lenient_accept)?;
             media::check_content(head)?;
             forms
         }
-        "GET" | "DELETE" if has_sessions() && era::header_is_modern(head) => {
+        "GET" | "DELETE" if has_sessions() && is_modern() => {
             era::check_version_known(head, settings)?;
             return Err(wrong_method(head, POST_ONLY));
         }

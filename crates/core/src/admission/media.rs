@@ -50,7 +50,10 @@ pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
             is_named(name, "application/json") && matches!(rest.trim_ascii_start(), [] | [b';', ..])
         })
     };
-    if !head.has(Header::ContentType) || !head.values(Header::ContentType).all(is_json) {
+    let is_plain = matches!(head.single(Header::ContentType), Ok(Some(it)) if is_constant(it, b"application/json"));
+    if !is_plain
+        && (!head.has(Header::ContentType) || !head.copies(Header::ContentType).all(is_json))
+    {
         return Err(Reason::MediaType.because("Content-Type must be application/json"));
     }
     if !head.has(Header::ContentEncoding) {

@@ -15,7 +15,6 @@ pub(crate) mod head;
 mod media;
 mod mirror;
 mod origin;
-mod schema;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -27,7 +26,7 @@ pub use self::bindings::{HeaderBindings, SchemaError};
 pub(crate) use self::cors::Cors;
 pub(crate) use self::era::without_mark;
 pub(crate) use self::media::Forms;
-pub(crate) use self::schema::Subschema;
+
 use crate::auth::Principal;
 use crate::budget::{Class, cost};
 use crate::config::{Handshake, Settings};

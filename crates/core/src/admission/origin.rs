@@ -30,6 +30,7 @@ pub(super) fn check_host(head: &RequestHead, settings: &Settings) -> Result<(), 
             is_named(host, "localhost")
                 || settings.hosts.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(host))
                 || ip_address(host).is_some()
+                || is_under_localhost(host)
         })
     };
     let refused = match head.authority() {
@@ -53,6 +54,12 @@ pub(super) fn listed_origin<'a>(head: &'a RequestHead, settings: &Settings) -> O
     }
     let origin = str::from_utf8(head.single(Header::Origin).ok()??).ok()?;
     settings.origins.contains(&normal_origin(origin)?).then_some(origin)
+}
+
+/// No registry hands such a name out, and resolvers give it a loopback address (RFC 6761, 6.3).
+fn is_under_localhost(host: &[u8]) -> bool {
+    host.split_last_chunk::<10>()
+        .is_some_and(|(name, end)| !name.is_empty() && end.eq_ignore_ascii_case(b".localhost"))
 }
 
 fn is_loopback(origin: &str) -> bool {

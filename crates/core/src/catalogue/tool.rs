@@ -5,9 +5,9 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::shape::Shape;
-use crate::admission::{HeaderBindings, SchemaError, Subschema};
+use crate::admission::{HeaderBindings, SchemaError};
 use crate::config::is_quotable;
-use crate::json::{Json, Object, Raw};
+use crate::json::{Json, Object, without_boolean_properties};
 use crate::message::TaskPolicy;
 
 /// A tool's entry in `tools/list`. JSON of your own converts into one.
@@ -119,32 +119,7 @@ impl Checked {
         let access = needs_login.then(|| scopes.join(" "));
         let never = (!scopes.is_empty()).then(|| TaskPolicy::after(Duration::MAX));
         let task = task.or(never).map(|policy| policy.scopes(&scopes.join(" ")));
-        let listed = without_boolean_properties(definition.raw());
+        let listed = without_boolean_properties(definition.raw()).unwrap_or(definition);
         Ok(Self { name, listed, bindings, shape: Shape::of(schema.raw()), access, task })
     }
-}
-
-/// `true` and `false` are schemas, but several clients drop every tool over a property that has one.
-fn without_boolean_properties(definition: Raw<'_>) -> Json {
-    let whole = definition.as_bytes();
-    let mut text = Vec::with_capacity(whole.len());
-    let mut copied = 0;
-    let schemas =
-        definition.fields().filter(|(key, _)| matches!(&**key, b"inputSchema" | b"outputSchema"));
-    for (_, schema) in schemas {
-        Subschema::root(schema).walk(&mut |found| {
-            let old = found.schema.as_bytes();
-            let new: &[u8] = match old {
-                b"true" if found.is_property => b"{}",
-                b"false" if found.is_property => br#"{"not":{}}"#,
-                _ => return,
-            };
-            let start = old.as_ptr().addr() - whole.as_ptr().addr();
-            text.extend_from_slice(&whole[copied..start]);
-            text.extend_from_slice(new);
-            copied = start + old.len();
-        });
-    }
-    text.extend_from_slice(&whole[copied..]);
-    Json::assembled(text)
 }

@@ -11,7 +11,8 @@ use serde_json::json;
 use super::{Authorization, Config, ConfigError, Handshake, Limits, Part, Settings};
 use crate::http::{host_of, normal_origin, normal_path};
 use crate::json::{Json, Raw};
-use crate::message::Description;
+use crate::message::{Description, LogLevel};
+use crate::revision::Revision;
 use crate::rpc::key;
 use crate::seal::StateKey;
 
@@ -35,6 +36,10 @@ pub struct ConfigBuilder {
     tasks: Option<Part>,
     mirrors: Vec<(String, String)>,
     lenient_accept: bool,
+    lenient_version: bool,
+    revisions: Vec<Revision>,
+    offers_setup: bool,
+    log_level: LogLevel,
     ask_sessionless: bool,
     cancel_sessionless: bool,
     keep_alive: Option<Duration>,
@@ -62,6 +67,10 @@ impl ConfigBuilder {
             tasks: None,
             mirrors: Vec::new(),
             lenient_accept: false,
+            lenient_version: false,
+            revisions: Revision::NEWEST_FIRST.into(),
+            offers_setup: false,
+            log_level: LogLevel::Info,
             ask_sessionless: false,
             cancel_sessionless: true,
             keep_alive: Some(Duration::from_secs(15)),
@@ -124,7 +133,8 @@ impl ConfigBuilder {
         self
     }
 
-    /// Allows a name in `Host`, on every port. `localhost` and IP addresses always pass.
+    /// Allows a name in `Host`, on every port. `localhost`, names under it and IP addresses
+    /// always pass.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
         self.hosts.push(name.into());
         self
@@ -192,6 +202,37 @@ impl ConfigBuilder {
         self
     }
 
+    /// Lets the body alone decide a message's era, whatever its `MCP-Protocol-Version` header
+    /// says. The other mirrored headers are still checked. Off by default.
+    pub fn lenient_version(mut self, lenient: bool) -> Self {
+        self.lenient_version = lenient;
+        self
+    }
+
+    /// Serves only those revisions for which `is_served` holds. By default it serves all.
+    ///
+    /// An `initialize` that asks for another gets the newest of its era that is left.
+    pub fn revisions(mut self, is_served: impl FnMut(&Revision) -> bool) -> Self {
+        self.revisions = Revision::NEWEST_FIRST.into_iter().filter(is_served).collect();
+        self
+    }
+
+    /// Gives `initialize` and `logging/setLevel` to the application as requests, once they have
+    /// passed the transport's checks. Off by default.
+    ///
+    /// An error refuses the session or the level, but [`method_not_found`](crate::Error::method_not_found)
+    /// leaves the answer to the transport. The `protocolVersion` is always the transport's.
+    pub fn offer_setup(mut self, offer: bool) -> Self {
+        self.offers_setup = offer;
+        self
+    }
+
+    /// Sets the least level that a handshake-era client hears until it sets one. The default is `Info`.
+    pub fn log_level(mut self, level: LogLevel) -> Self {
+        self.log_level = level;
+        self
+    }
+
     /// Asks a handshake-era client without a session for input, though its capabilities are
     /// unknown. Off by default: the answer must reach the process that asked.
     pub fn ask_sessionless_clients(mut self, ask: bool) -> Self {
@@ -234,6 +275,14 @@ impl ConfigBuilder {
         self.check_description()?;
         self.check_limits()?;
         let source = self.clone();
+        if !self.revisions.iter().any(|it| it.has_handshake()) {
+            self.handshake = Handshake::Refuse;
+        }
+        self.revisions.retain(|it| self.handshake != Handshake::Refuse || !it.has_handshake());
+        require(
+            !self.revisions.is_empty(),
+            "revisions: leave one that the handshake setting serves",
+        )?;
         if !self.is_memory_set {
             self.limits.grow_memory();
         }
@@ -252,7 +301,7 @@ impl ConfigBuilder {
                 self.info,
                 self.capabilities,
                 self.instructions.as_deref(),
-                self.handshake != Handshake::Refuse,
+                &self.revisions,
                 self.tasks.map(|_| key::TASKS),
             ),
             origins: check_all(&self.origins, check_origin)?,
@@ -269,6 +318,9 @@ impl ConfigBuilder {
             tasks: self.tasks,
             mirrors: self.mirrors,
             lenient_accept: self.lenient_accept,
+            lenient_version: self.lenient_version,
+            offers_setup: self.offers_setup,
+            log_level: self.log_level,
             ask_sessionless: self.ask_sessionless,
             cancel_sessionless: self.cancel_sessionless,
             keep_alive: self.keep_alive,

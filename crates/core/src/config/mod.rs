@@ -16,7 +16,8 @@ pub(crate) use self::authorization::{ProtectedResource, is_quotable};
 pub use self::builder::ConfigBuilder;
 pub use self::limits::Limits;
 use crate::budget::Budget;
-use crate::message::Description;
+use crate::json::Json;
+use crate::message::{Description, LogLevel};
 use crate::seal::StateKey;
 
 /// The checked settings of a server. Cloning is cheap.
@@ -60,6 +61,12 @@ impl Config {
     /// Whether requests need a bearer token.
     pub fn requires_token(&self) -> bool {
         self.0.resource.as_ref().is_some_and(|resource| !resource.is_optional)
+    }
+
+    /// The capabilities that were set.
+    #[doc(hidden)]
+    pub fn capabilities(&self) -> &Json {
+        &self.0.description.capabilities
     }
 
     /// Whether calls can become tasks.
@@ -113,6 +120,9 @@ pub(crate) struct Settings {
     /// The methods of extensions, each with the param that `Mcp-Name` mirrors.
     pub(crate) mirrors: Vec<(String, String)>,
     pub(crate) lenient_accept: bool,
+    pub(crate) lenient_version: bool,
+    pub(crate) offers_setup: bool,
+    pub(crate) log_level: LogLevel,
     pub(crate) ask_sessionless: bool,
     pub(crate) cancel_sessionless: bool,
     pub(crate) keep_alive: Option<Duration>,

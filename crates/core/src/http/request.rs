@@ -282,6 +282,29 @@ impl RequestHead {
         self.values(header).single()
     }
 
+    /// The copies of a field that a proxy may have doubled, on two lines or joined with a comma.
+    pub(crate) fn copies(&self, header: Header) -> impl Iterator<Item = &[u8]> {
+        self.values(header).flat_map(|line| super::split(line, b','))
+    }
+
+    /// The value of such a field, of which equal copies count once. One that `read` takes as it is
+    /// has no comma.
+    #[inline(always)]
+    pub(crate) fn agreed<T>(
+        &self,
+        header: Header,
+        read: fn(&[u8]) -> Option<T>,
+    ) -> Result<Option<T>, Repeated> {
+        if let Some(plain) = self.single(header).ok().flatten().and_then(read) {
+            return Ok(Some(plain));
+        }
+        let first = self.copies(header).next();
+        if self.copies(header).any(|other| Some(other) != first) {
+            return Err(Repeated);
+        }
+        Ok(first.and_then(read))
+    }
+
     /// The items of a comma-separated field, across all of its lines.
     #[inline]
     pub(crate) fn list(&self, header: Header) -> impl Iterator<Item = &[u8]> {

@@ -23,6 +23,8 @@ pub(super) enum Body {
 pub(super) enum Chunk {
     FirstDigit,
     Size(u64),
+    /// Blanks after the size, which only an extension may follow.
+    Blank(u64),
     Extension(u64),
     SizeLf(u64),
     Data(u64),
@@ -64,7 +66,7 @@ impl Body {
                 _ => {
                     *extras += usize::from(matches!(
                         next,
-                        Chunk::Extension(_) | Chunk::Trailer | Chunk::Size(0)
+                        Chunk::Blank(_) | Chunk::Extension(_) | Chunk::Trailer | Chunk::Size(0)
                     ));
                     *next = next
                         .after(input[0])
@@ -87,7 +89,8 @@ impl Chunk {
         Some(match (self, byte) {
             (Self::FirstDigit, _) => Self::Size(digit?),
             (Self::Size(size) | Self::Extension(size), b'\r') => Self::SizeLf(size),
-            (Self::Size(size), b';') => Self::Extension(size),
+            (Self::Size(size) | Self::Blank(size), b';') => Self::Extension(size),
+            (Self::Size(size) | Self::Blank(size), b' ' | b'\t') => Self::Blank(size),
             (Self::Size(size), _) => Self::Size(size.checked_mul(16)? + digit?),
             (Self::SizeLf(0) | Self::TrailerLf, b'\n') => Self::TrailerStart,
             (Self::SizeLf(size), b'\n') => Self::Data(size),

@@ -55,6 +55,11 @@ impl HeadReader {
         };
         self.checked = length;
         match locate(&input[..length], limits)? {
+            None if length == limits.head_bytes && !input[..length].contains(&b'\n') => {
+                Err(Reason::TargetTooLong.because(format!(
+                    "the request's target is longer than {length} bytes (limits.head_bytes)"
+                )))
+            }
             None if length == limits.head_bytes => Err(Reason::HeadTooLarge.because(format!(
                 "the request's head is larger than {length} bytes (limits.head_bytes)"
             ))),
@@ -130,24 +135,30 @@ impl Located {
 fn framing(head: &RequestHead, is_http10: bool) -> Result<Body, Refusal> {
     let length =
         head.single(Header::ContentLength).map_err(|_| malformed("Content-Length is repeated"))?;
-    let coding = head
-        .single(Header::TransferEncoding)
-        .map_err(|_| malformed("Transfer-Encoding is repeated"))?;
-    match (length, coding) {
-        (None, None) => Ok(Body::Counted(0)),
-        (Some(_), Some(_)) => {
+    match (length, head.has(Header::TransferEncoding)) {
+        (None, false) => Ok(Body::Counted(0)),
+        (Some(_), true) => {
             Err(malformed("Content-Length and Transfer-Encoding exclude each other"))
         }
-        (Some(digits), None) => decimal(digits)
+        (Some(digits), false) => decimal(digits)
             .map(Body::Counted)
             .ok_or_else(|| malformed("Content-Length must be plain digits")),
-        (None, Some(coding)) if coding.eq_ignore_ascii_case(b"chunked") && !is_http10 => {
-            Ok(Body::chunked())
-        }
-        (None, Some(_)) => {
-            Err(malformed("the only Transfer-Encoding is chunked, from HTTP/1.1 on"))
-        }
+        (None, true) => chunked(head, is_http10),
     }
+}
+
+#[inline(never)]
+fn chunked(head: &RequestHead, is_http10: bool) -> Result<Body, Refusal> {
+    let codings = || head.copies(Header::TransferEncoding);
+    let mut rest =
+        codings().skip_while(|it| !it.is_empty() && !it.eq_ignore_ascii_case(b"chunked"));
+    if is_http10 || rest.next().is_none_or(<[u8]>::is_empty) || rest.next().is_some() {
+        return Err(malformed("the only Transfer-Encoding is chunked, from HTTP/1.1 on"));
+    }
+    if codings().count() > 1 {
+        return Err(Reason::TransferCoding.because("the only Transfer-Encoding is chunked"));
+    }
+    Ok(Body::chunked())
 }
 
 pub(super) fn malformed(message: &str) -> Refusal {

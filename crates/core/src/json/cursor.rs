@@ -217,7 +217,7 @@ impl<'a> Cursor<'a> {
 
     pub(crate) fn enter(&mut self, bracket: u8) -> bool {
         // Not `usize::from(found)` bytes on: rustc 1.95 miscompiles a comparison that is both
-        // converted and branched on, when it optimises.
+        // converted and branched on, when it optimises (rust-lang/rust#158206).
         let Some(rest) = self.rest.strip_prefix(&[bracket]) else {
             return false;
         };

@@ -4,6 +4,7 @@ mod canonical;
 mod cursor;
 mod forgiving;
 mod scan;
+mod schema;
 mod search;
 mod write;
 
@@ -21,6 +22,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use self::cursor::{Cursor, Raw, Span};
 pub(crate) use self::scan::{Malformed, Scanner};
+pub(crate) use self::schema::{Subschema, without_boolean_properties};
 pub(crate) use self::search::is_constant;
 pub(crate) use self::write::{Object, around_string, enclose, join, one_line};
 

@@ -10,7 +10,7 @@ use crate::event::{CommandError, NotifyError};
 use crate::ids::{CallId, QuestionId, SessionId};
 use crate::json::{Json, Raw};
 use crate::message::{Filter, Notification};
-use crate::rpc::Error;
+use crate::rpc::{Error, Method};
 
 impl Local {
     pub(crate) fn is_pending(&self, call: CallId) -> bool {
@@ -29,8 +29,27 @@ impl Local {
             let message = "the server has no memory left for a large result (limits.memory_bytes)";
             outcome = Err(Error::internal(message));
         }
-        self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+        if self.cx.settings().offers_setup {
+            self.conclude_any(call, outcome);
+        } else {
+            self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+        }
         Ok(())
+    }
+
+    /// Also takes the answers to `initialize` and `logging/setLevel`.
+    #[inline(never)]
+    fn conclude_any(&mut self, call: CallId, outcome: Result<Json, Error>) {
+        let own = |outcome: Result<Json, Error>| match outcome {
+            Err(error) if error.code() == Error::METHOD_NOT_FOUND => Ok(None),
+            other => other.map(Some),
+        };
+        let outcome = match self.calls[call].request().envelope().method {
+            Method::Initialize => return self.conclude_initialize(call, own(outcome)),
+            Method::SetLevel => own(outcome).and_then(|_| self.set_log_level(call)),
+            _ => outcome,
+        };
+        self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
     }
 
     pub(crate) fn answer_notification(

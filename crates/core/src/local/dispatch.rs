@@ -160,7 +160,9 @@ impl Local {
         };
         let revision = self.revision_of(&post, session);
         if revision.has_handshake() && post.messages[0].is_request(Method::Initialize) {
-            return self.initialize(exchange, &head, &post.messages[0], principal.as_ref(), forms);
+            let request =
+                self.request_from(head, post.messages.remove(0), revision, principal, None);
+            return self.initialize(exchange, request, forms, cost);
         }
         let has_requests = post.messages.iter().any(|message| message.kind == Kind::Request);
         let stream = || Stream::post(exchange, revision, forms, post.is_batch, has_requests, cost);
@@ -299,7 +301,7 @@ impl Local {
         let session = self.streams[self.calls[call].stream()].session();
         match request.envelope().method {
             Method::Ping => {}
-            Method::SetLevel => self.set_log_level(session, &request)?,
+            Method::SetLevel => return self.propose_log_level(call, request),
             Method::Unsubscribe => self.unsubscribe_uri(session, &request)?,
             Method::Subscribe => return self.propose_uri(call, request).map(|()| None),
             Method::Discover | Method::Listen => {

@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::mem;
 use core::ops::Bound::{Excluded, Unbounded};
@@ -299,6 +300,11 @@ impl Exchanges {
         state.cors.apply(&mut head);
         state.head = Some(head);
         self.wake(id);
+    }
+
+    /// Adds to a head that has yet to be pulled.
+    pub(super) fn add_header(&mut self, id: Exchange, name: &'static str, value: String) {
+        self.table[id].head.as_mut().expect("the head was sent in this command").add(name, value);
     }
 
     /// Puts a frame ahead of the stream's messages, unless one waits there.

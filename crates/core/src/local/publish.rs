@@ -1,5 +1,6 @@
 //! How a change reaches those who listen for it.
 
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -18,7 +19,12 @@ impl Local {
     pub(crate) fn publish(&mut self, audience: &Audience, change: &Change) {
         let mut for_streams: Option<Bytes> = None;
         let mut for_sessions: Option<Payload> = None;
-        for subscriber in self.subscribers(audience, &change.topic) {
+        let mut subscribers = self.subscribers(audience, &change.topic);
+        if !change.within.is_empty() {
+            subscribers.extend(change.folders().flat_map(|it| self.subscribers(audience, &it)));
+            subscribers = BTreeSet::from_iter(subscribers).into_iter().collect();
+        }
+        for subscriber in subscribers {
             match subscriber {
                 Subscriber::Stream(stream) => {
                     let shared = for_streams.get_or_insert_with(|| change.untagged());
@@ -38,7 +44,7 @@ impl Local {
         change: &Change,
     ) -> Result<(), CommandError> {
         let topics = self.streams.topics_of(id).ok_or(CommandError::Ended)?;
-        if topics.contains(&change.topic) {
+        if topics.contains(&change.topic) || change.folders().any(|it| topics.contains(&it)) {
             self.streams.send_to_subscription(&mut self.cx, id.0, change, change.untagged());
         }
         Ok(())

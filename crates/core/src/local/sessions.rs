@@ -9,7 +9,7 @@ use super::topics::Subscriber;
 use super::{Local, Notice};
 use crate::admission::{Admitted, Forms};
 use crate::event::{CancelReason, CommandError, Event, SessionEnd};
-use crate::http::Header;
+use crate::http::{Header, Response};
 use crate::ids::{EventId, Exchange, SessionId, SessionKey, StreamName};
 use crate::message::{Notification, NotificationKind, Topic};
 use crate::refusal::Refusal;
@@ -67,6 +67,10 @@ impl Local {
         let is_obsolete = |id: EventId| id.stream.is_listener && id.stream.epoch < epoch;
         if last_event.take_if(|id| EventId::read(id).is_some_and(is_obsolete)).is_some() {
             self.resynchronise_session(session);
+        }
+        // This is how SSE tells a reader not to come back.
+        if last_event.is_some_and(|id| self.streams.is_over(&self.cx, session, id)) {
+            return self.cx.reply(exchange, Response::empty(204));
         }
         match last_event.map(|id| self.streams.claim(&mut self.cx, session, id)).transpose() {
             Ok(from) => {

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use bytes::Bytes;
 
@@ -77,6 +78,8 @@ pub struct Change {
     pub(crate) topic: Topic,
     pub(crate) method: String,
     pub(crate) params: Option<Json>,
+    /// The URIs of the resources that a changed one lies within.
+    pub(crate) within: Vec<Arc<str>>,
 }
 
 impl Change {
@@ -101,7 +104,28 @@ impl Change {
             topic: Topic::Resource(uri.into()),
             method: "notifications/resources/updated".into(),
             params: Some(Object::new().plain("uri", uri).finish()),
+            within: Vec::new(),
         }
+    }
+
+    /// Names a resource, such as a folder, that the updated one lies within. Its subscribers hear
+    /// of the update too, once and under the updated URI. It does nothing for other changes.
+    ///
+    /// ```
+    /// # use mcp_sansio::Change;
+    /// let change = Change::resource("file:///notes/a.md").within("file:///notes/");
+    /// ```
+    #[must_use]
+    pub fn within(mut self, uri: &str) -> Self {
+        if matches!(self.topic, Topic::Resource(_)) {
+            self.within.push(uri.into());
+        }
+        self
+    }
+
+    /// The topics of the resources that it lies within.
+    pub(crate) fn folders(&self) -> impl Iterator<Item = Topic> {
+        self.within.iter().cloned().map(Topic::Resource)
     }
 
     /// An extension's notification, for subscriptions in which `filter_key` was
@@ -118,7 +142,7 @@ impl Change {
         let params: Json = params.into();
         wire::check_params(method, params.raw())?;
         let topic = Topic::Extension(filter_key.into());
-        Ok(Self { topic, method: method.into(), params: Some(params) })
+        Ok(Self { topic, method: method.into(), params: Some(params), within: Vec::new() })
     }
 
     /// The same for subscriptions that have listed `key` under `filter_key`, where it was
@@ -149,7 +173,7 @@ impl Change {
     }
 
     fn list(topic: Topic, method: &str) -> Self {
-        Self { topic, method: method.into(), params: None }
+        Self { topic, method: method.into(), params: None, within: Vec::new() }
     }
 
     /// Whether it says only that something has changed, so that two in a row say no more than one.

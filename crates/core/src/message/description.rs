@@ -9,12 +9,14 @@ use crate::rpc::key;
 #[derive(Debug)]
 pub(crate) struct Description {
     info: Json,
-    capabilities: Json,
+    pub(crate) capabilities: Json,
     /// The same with the transport's own extension, which only 2026-07-28 has.
     extended: Json,
     instructions: Option<Json>,
     /// The revisions served, newest first.
     pub(crate) versions: Json,
+    /// The same, with a bit for each.
+    served: u8,
     /// How a modern response ends: the `_meta` that names the server, and two closing braces.
     pub(crate) ending: Vec<u8>,
     pub(super) offers: Offers,
@@ -34,14 +36,10 @@ impl Description {
         info: Json,
         capabilities: Json,
         instructions: Option<&str>,
-        serves_handshakes: bool,
+        revisions: &[Revision],
         extension: Option<&'static str>,
     ) -> Self {
-        let versions: Vec<&str> = Revision::NEWEST_FIRST
-            .into_iter()
-            .filter(|revision| serves_handshakes || !revision.has_handshake())
-            .map(Revision::as_str)
-            .collect();
+        let versions: Vec<&str> = revisions.iter().map(|it| it.as_str()).collect();
         let has = |group: &str, flag: &str| {
             capabilities.raw().get(group).and_then(|it| it.get(flag)).is_some_and(Raw::is_true)
         };
@@ -55,10 +53,27 @@ impl Description {
             ending: ending(Raw::EMPTY_OBJECT, &info),
             versions: Json::encode(&versions).expect("strings always serialise"),
             instructions: instructions.map(Json::string),
+            served: revisions.iter().fold(0, |bits, it| bits | 1 << *it as u8),
             extended: extension.map_or(capabilities.clone(), |it| extend(capabilities.raw(), it)),
             info,
             capabilities,
         }
+    }
+
+    pub(crate) fn serves(&self, revision: Revision) -> bool {
+        self.served & 1 << revision as u8 != 0
+    }
+
+    /// Those that are served, newest first.
+    pub(crate) fn revisions(&self) -> impl Iterator<Item = Revision> {
+        Revision::NEWEST_FIRST.into_iter().filter(|it| self.serves(*it))
+    }
+
+    /// What an `initialize` that asks for this version settles on.
+    pub(crate) fn negotiate(&self, asked: &[u8]) -> Revision {
+        let mut all = Revision::parse(asked).into_iter().chain(self.revisions());
+        all.find(|it| it.has_handshake() && self.serves(*it))
+            .expect("otherwise initialize is refused")
     }
 
     /// The same as [`Self::ending`], for a result that has a `_meta` of its own.

@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use crate::json::{Json, Object, Raw, join};
+use crate::json::{Json, Object, Raw, join, without_boolean_properties};
 use crate::revision::Revision;
 use crate::rpc::Method;
 
@@ -25,8 +25,12 @@ pub(super) fn result(
         }),
         Method::ListTools => rewrite_items(result, "tools", |tool| {
             let is_object =
-                tool.get("outputSchema")?.get("type").is_some_and(|it| it.is_text("object"));
-            (!is_object).then(|| Object::copy(tool, &["outputSchema"]).finish())
+                |schema: Raw<'_>| schema.get("type").is_some_and(|it| it.is_text("object"));
+            let plain = tool
+                .get("outputSchema")
+                .filter(|it| !is_object(*it))
+                .map(|_| Object::copy(tool, &["outputSchema"]).finish());
+            without_boolean_properties(plain.as_ref().map_or(tool, Json::raw)).or(plain)
         }),
         _ => None,
     }

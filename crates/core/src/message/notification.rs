@@ -18,9 +18,23 @@ pub struct Notification(pub(crate) NotificationKind);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum NotificationKind {
-    Progress { done: f64, total: Option<f64>, message: Option<String> },
-    Log { level: LogLevel, message: Json },
-    Other { message: Json },
+    Progress {
+        done: f64,
+        total: Option<f64>,
+        message: Option<String>,
+    },
+    /// Progress with a `_meta`. The params lack the token and `done`.
+    RichProgress {
+        done: f64,
+        params: Json,
+    },
+    Log {
+        level: LogLevel,
+        message: Json,
+    },
+    Other {
+        message: Json,
+    },
 }
 
 impl Notification {
@@ -53,8 +67,13 @@ impl Notification {
         Ok(Self(match method {
             "notifications/progress" => {
                 let done = params.get("progress").and_then(|done| done.parse().ok());
+                let done = done.ok_or_else(|| lacks("a number for 'progress'"))?;
+                if params.get("_meta").is_some_and(Raw::is_object) {
+                    let params = Object::copy(params, &["progressToken", "progress"]).finish();
+                    return Ok(Self(NotificationKind::RichProgress { done, params }));
+                }
                 NotificationKind::Progress {
-                    done: done.ok_or_else(|| lacks("a number for 'progress'"))?,
+                    done,
                     total: params.get("total").and_then(|total| total.parse().ok()),
                     message: params.get("message").and_then(|message| message.parse().ok()),
                 }
@@ -66,6 +85,12 @@ impl Notification {
             }
             _ => NotificationKind::Other { message: message() },
         }))
+    }
+
+    /// Whether it is a log message.
+    #[doc(hidden)]
+    pub fn is_log(&self) -> bool {
+        matches!(self.0, NotificationKind::Log { .. })
     }
 }
 
@@ -115,15 +140,32 @@ impl ProgressWriter {
         };
         Payload { shared: self.start.clone(), own }
     }
+
+    #[cold]
+    fn write_rich(&mut self, done: f64, params: &Json) -> Payload {
+        write_number(&mut self.spare, done);
+        let own = [&self.spare.split()[..], b",", wire::inside(params.raw()), b"}}"].concat();
+        Payload { shared: self.start.clone(), own: one_line(own.into()) }
+    }
 }
 
 impl NotificationKind {
+    /// The message of a progress report.
+    pub(crate) fn into_status(self) -> Option<String> {
+        match self {
+            Self::Progress { message, .. } => message,
+            Self::RichProgress { params, .. } => params.get("message")?.parse().ok(),
+            Self::Log { .. } | Self::Other { .. } => None,
+        }
+    }
+
     /// The JSON-RPC message. Progress has none without a token.
     #[inline]
     pub(crate) fn into_payload(self, writer: Option<&mut ProgressWriter>) -> Option<Payload> {
         match self {
             Self::Log { message, .. } | Self::Other { message } => Some(message.into()),
             Self::Progress { done, total, message } => Some(writer?.write(done, total, message)),
+            Self::RichProgress { done, params } => Some(writer?.write_rich(done, &params)),
         }
     }
 }
@@ -171,9 +213,6 @@ impl LogLevel {
         (Self::Alert, "alert"),
         (Self::Emergency, "emergency"),
     ];
-
-    /// What a handshake-era client hears until it sets a level.
-    pub(crate) const UNSET: Self = Self::Info;
 
     pub(crate) fn as_str(self) -> &'static str {
         Self::NAMES[self as usize].1

@@ -51,8 +51,9 @@ impl Replica {
             }
             Body::Leaving { .. } => self.drop_peer(local, from, Loss::Departure),
             Body::Missed => self.cut_ties(local, from, Loss::Messages),
-            Body::Change { audience, topic, method } => {
-                let (audience, change) = messages::read_change(audience, topic, method, bytes)?;
+            Body::Change { audience, topic, method, within } => {
+                let (audience, change) =
+                    messages::read_change(audience, topic, method, within, bytes)?;
                 local.publish(&audience, &change);
             }
             Body::Who { session, recorded } => {

@@ -66,6 +66,8 @@ pub(super) enum Body {
         audience: WireAudience,
         topic: WireTopic,
         method: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        within: Vec<String>,
     },
 
     /// Who holds this session? `recorded` says that its record names the receiver.
@@ -192,7 +194,8 @@ impl Body {
             Topic::Extension(key) => WireTopic::Extension(key.to_string()),
             Topic::Keyed(list, key) => WireTopic::Extension([&**list, "\0", key].concat()),
         };
-        Self::Change { audience, topic, method: change.method.clone() }
+        let within = change.within.iter().map(|uri| uri.to_string()).collect();
+        Self::Change { audience, topic, method: change.method.clone(), within }
     }
 }
 
@@ -200,6 +203,7 @@ pub(super) fn read_change(
     audience: WireAudience,
     topic: WireTopic,
     method: String,
+    within: Vec<String>,
     params: Bytes,
 ) -> Option<(Audience, Change)> {
     let audience = match audience {
@@ -218,7 +222,10 @@ pub(super) fn read_change(
         },
     };
     let params = (!params.is_empty()).then(|| Json::from_text(params)).transpose().ok()?;
-    Some((audience, Change { topic, method, params }))
+    Some((
+        audience,
+        Change { topic, method, params, within: within.into_iter().map(Into::into).collect() },
+    ))
 }
 
 /// Each byte of a field stands as the character with that number.

@@ -52,6 +52,7 @@ impl Error {
     pub(crate) const INVALID_PARAMS: i64 = -32602;
     pub(crate) const INTERNAL: i64 = -32603;
     pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
+    pub(crate) const URLS_REQUIRED: i64 = -32042;
     pub(crate) const HEADER_MISMATCH: i64 = -32020;
     pub(crate) const MISSING_CAPABILITY: i64 = -32021;
     pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;

@@ -23,7 +23,7 @@ pub(crate) struct Backlog {
     waiting_bytes: usize,
 }
 
-/// A message that has a place in a stream.
+/// A message that has a place in a stream, or with no payload the mark of a stream's end.
 #[derive(Debug)]
 pub(crate) struct Sent {
     pub(crate) at: Instant,
@@ -68,14 +68,31 @@ impl Backlog {
         earliest([self.sent.front().map(|it| it.at), self.waiting.front().map(|it| it.0)])
     }
 
-    /// Oldest first.
+    /// The messages, oldest first.
     pub(crate) fn sent(&self) -> impl DoubleEndedIterator<Item = &Sent> {
-        self.sent.iter()
+        self.sent.iter().filter(|sent| sent.payload.len() > 0)
     }
 
     pub(crate) fn record(&mut self, sent: Sent) {
         self.sent_bytes += sent.payload.len();
         self.sent.push_back(sent);
+    }
+
+    /// Notes where a stream has ended, unless its last message shows that.
+    pub(crate) fn mark_end(&mut self, now: Instant, id: EventId) {
+        if !self.ends_at(id) {
+            self.record(Sent {
+                at: now,
+                id,
+                payload: Payload { shared: Bytes::new(), own: Bytes::new() },
+                was_pulled: true,
+            });
+        }
+    }
+
+    /// Whether `id` is the last that is known of its stream.
+    pub(crate) fn ends_at(&self, id: EventId) -> bool {
+        self.sent.iter().rfind(|sent| sent.id.stream == id.stream).is_some_and(|last| last.id == id)
     }
 
     pub(crate) fn enqueue(&mut self, now: Instant, payload: Payload) {
@@ -135,7 +152,7 @@ impl Backlog {
 
     /// Whether the message that follows `id` in its stream is still here.
     pub(crate) fn continues(&self, id: EventId) -> bool {
-        self.sent.iter().any(|sent| sent.id.stream == id.stream && sent.id.count - 1 == id.count)
+        self.sent().any(|sent| sent.id.stream == id.stream && sent.id.count - 1 == id.count)
     }
 
     /// Takes out the messages of `stream` that come after its first `count`.

@@ -6,6 +6,7 @@
 
 use alloc::format;
 use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -124,6 +125,7 @@ impl State {
 
     pub(super) fn notification(&self, local: &Local, id: TaskId) -> Change {
         Change {
+            within: Vec::new(),
             topic: topic(id),
             method: "notifications/tasks".into(),
             params: Some(self.details(local, id)),

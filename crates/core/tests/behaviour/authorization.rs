@@ -151,7 +151,7 @@ fn a_long_stream_ends_when_its_token_expires() {
     server.after_exactly(secs(50), |server| server.is_answered(subscription));
 
     assert_eq!(server.story(subscription), "ack, result, end");
-    assert_eq!(server.story(listener), "comment, end");
+    assert_eq!(server.story(listener), "end");
     for call in &calls {
         assert_eq!(server.story(call.conn), "progress 1, error -32603, end");
     }

@@ -98,7 +98,7 @@ fn ambiguous_framing_gets_400_and_a_close() {
         text(call().also("Content-Length", &length).also("Content-Length", &length)),
         text(call().also("Content-Length", &length).also("Transfer-Encoding", "chunked")),
         text(call().also("Transfer-Encoding", "chunked").also("Transfer-Encoding", "chunked")),
-        text(call().header("Transfer-Encoding", "gzip, chunked")),
+        text(call().header("Transfer-Encoding", "chunked, gzip")),
         http10(call().header("Transfer-Encoding", "chunked")),
         with_length(&format!("+{length}")),
         with_length(&format!("{length}, {length}")),

@@ -131,3 +131,14 @@ fn a_change_can_be_for_one_principal_or_one_session() {
     let stories = clients.map(|client| server.fetch(client.listen()).story());
     assert_eq!(stories, ["priming, tools", "priming, tools, prompts", "priming"]);
 }
+
+#[test]
+fn with_keep_alive_off_no_comment_is_sent_even_with_the_head() {
+    let (mut server, client) = joined(with_sessions().keep_alive(None), MARCH);
+    let (listener, call) = (server.send(client.listen()), server.start(client.call()));
+    server.advance(secs(100));
+    for conn in [listener, call.conn] {
+        assert!(server.response(conn).is_stream());
+        assert_eq!(server.story(conn), "");
+    }
+}

@@ -168,6 +168,12 @@ fn changes_of_format_1_are_read_and_written() {
         ),
         (
             Audience::Everyone,
+            Change::resource("a:1/b").within("a:1"),
+            r#"{"change":{"audience":"everyone","topic":{"resource":"a:1/b"},"method":"notifications/resources/updated","within":["a:1"]}}"#,
+            r#"{"uri":"a:1/b"}"#,
+        ),
+        (
+            Audience::Everyone,
             extension,
             r#"{"change":{"audience":"everyone","topic":{"extension":"x/jobs"},"method":"x/done"}}"#,
             r#"{"job":1}"#,
@@ -180,7 +186,7 @@ fn changes_of_format_1_are_read_and_written() {
     }
 
     let story = replica.server.story(listener);
-    assert_eq!(story, before + ", tools, prompts, resources, updated a:1");
+    assert_eq!(story, before + ", tools, prompts, resources, updated a:1, updated a:1/b");
     assert_eq!(replica.server.response(jobs).last()["params"]["job"], 1);
 }
 

@@ -236,3 +236,16 @@ fn a_handlers_error_gets_its_status_and_the_code_of_the_revision() {
         }
     }
 }
+
+#[test]
+fn progress_keeps_its_meta_and_gets_the_clients_token() {
+    let mut server = Server::new(config());
+    let call = server.start(call());
+    let mut params =
+        json!({ "progressToken": 9, "progress": 1, "total": 2, "_meta": { "a": "\u{2028}" } });
+    let report = Notification::new("notifications/progress", params.clone()).unwrap();
+    server.notify(&call, report.clone());
+    params["progressToken"] = json!("p");
+    assert_eq!(server.response(call.conn).last()["params"], params);
+    assert_eq!(server.act(|it, now| it.notify(now, call.id, report)), Err(NotifyError::NotRising));
+}

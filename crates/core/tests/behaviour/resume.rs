@@ -181,19 +181,6 @@ fn a_resume_that_cannot_be_honoured_gets_400_and_harms_nothing() {
 }
 
 #[test]
-fn a_finished_stream_with_nothing_left_gets_400() {
-    let (mut server, client) = joined(with_sessions(), NOVEMBER);
-    let (answered, ids) = interrupted(&mut server, &client);
-    server.respond(&answered, json!({}));
-    let result = server.fetch(client.resume(&ids[2])).ids().remove(1);
-    server.expect(client.resume(&result), INVALID);
-
-    let (_, ids) = interrupted(&mut server, &client);
-    server.expect(client.cancel(1), ACCEPTED);
-    server.expect(client.resume(&ids[2]), INVALID);
-}
-
-#[test]
 fn an_empty_last_event_id_opens_a_new_listener() {
     let (mut server, client) = joined(with_sessions(), NOVEMBER);
     assert_eq!(server.fetch(client.resume("")).story(), "priming");
@@ -248,4 +235,35 @@ fn the_connection_of_a_client_that_would_not_come_back_is_not_closed() {
             assert_eq!(server.story(call.conn), "200 result");
         }
     }
+}
+
+#[test]
+fn a_cancelled_stream_with_nothing_left_gets_204() {
+    // The call may have sent nothing, or only what has expired since.
+    for (reports, wait) in [(0, 1), (2, 1), (2, 400)] {
+        let (mut server, client) = joined(with_sessions(), NOVEMBER);
+        let call = server.start(client.call());
+        (1..=reports).for_each(|done| server.notify(&call, progress(done)));
+        server.advance(secs(wait));
+        server.expect(client.cancel(1), ACCEPTED);
+        server.advance(secs(1));
+        let ids = server.response(call.conn).ids();
+        for _ in 0..2 {
+            assert_eq!(server.fetch(client.resume(ids.last().unwrap())).story(), "204");
+        }
+        if wait == 400 {
+            server.expect(client.resume(&ids[1]), INVALID);
+        }
+    }
+}
+
+#[test]
+fn a_finished_stream_gets_204_at_its_end_and_is_replayed_before_that() {
+    let (mut server, client) = joined(with_sessions(), NOVEMBER);
+    let (call, ids) = interrupted(&mut server, &client);
+    server.respond(&call, json!({}));
+    let rest = server.fetch(client.resume(ids.last().unwrap()));
+    assert_eq!(rest.story(), "priming, result, end");
+    assert_eq!(server.fetch(client.resume(rest.ids().last().unwrap())).story(), "204");
+    assert_eq!(server.fetch(client.resume(&ids[1])).story(), "priming, progress 2, result, end");
 }

@@ -51,7 +51,7 @@ fn a_missing_session_id_gets_400_and_an_unknown_one_404() {
     let id = client.session.clone().unwrap();
     for request in [client.ping(), client.cancel(1), client.listen(), client.delete()] {
         server.expect(request.clone().without("Mcp-Session-Id"), INVALID).says("missing");
-        server.expect(request.clone().also("Mcp-Session-Id", &id), INVALID).says("repeated");
+        server.expect(request.clone().also("Mcp-Session-Id", "other"), INVALID).says("repeated");
         for unknown in ["nonsense", &format!("1-{}", "0".repeat(32)), &id.to_uppercase()] {
             server.expect(request.clone().session(unknown), refused(404));
         }

@@ -218,3 +218,21 @@ fn a_sessions_uri_opens_no_subscription() {
     server.send(client.request("resources/subscribe", json!({ "uri": "a:1" })));
     assert_eq!(take!(server, Event::Listen { subscription, .. } => subscription), [None]);
 }
+
+#[test]
+fn the_subscribers_of_a_folder_hear_once_of_a_resource_that_is_named_within_it() {
+    let (mut server, client) = joined(with_sessions(), JUNE);
+    let watch = |uris: &[&str]| subscribe(json!({ "resourceSubscriptions": uris }));
+    let streams = [&["d/"][..], &["/", "d/", "d/a"], &["e/"]].map(|uris| server.serve(watch(uris)));
+    let listener = server.send(client.listen());
+    for uri in ["/", "d/"] {
+        server.expect(client.request("resources/subscribe", json!({ "uri": uri })), OK);
+    }
+    server.publish(Change::resource("d/b"));
+    server.publish(Change::prompts().within("e/"));
+    server.publish(Change::resource("d/a").within("d/").within("/"));
+
+    let stories = streams.map(|conn| server.story(conn));
+    assert_eq!(stories, ["ack, updated d/a", "ack, updated d/a", "ack"]);
+    assert_eq!(server.story(listener), "comment, prompts, updated d/a");
+}

@@ -18,7 +18,7 @@ use super::subscription::Subscription;
 /// cancelled. A panic costs that call a -32603, which tells the client nothing more.
 ///
 /// The library itself answers `initialize`, `server/discover`, `ping`, `logging/setLevel` and the
-/// subscription methods.
+/// subscription methods. [`offer_setup`](mcp_sansio::ConfigBuilder::offer_setup) passes two of those on.
 ///
 /// ```
 /// # use mcp_sansio_driver::api::*;

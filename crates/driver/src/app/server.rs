@@ -98,6 +98,7 @@ impl Server {
         session: SessionId,
         notification: Notification,
     ) -> Result<(), Ended> {
+        super::telemetry::sending(self, &notification);
         self.command(|transport, now| transport.notify_session(now, session, notification))
             .map_err(|_| Ended)
     }

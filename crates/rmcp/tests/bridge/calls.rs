@@ -48,8 +48,12 @@ async fn progress_and_the_wanted_logs_come_in_order_before_the_result() {
 
         let params: Vec<_> = messages.iter().filter_map(|it| it.get("params").cloned()).collect();
         let progress = |done: u8| json!({ "progressToken": "mine", "progress": done });
-        assert_eq!(params, [progress(1), json!({ "level": "error", "data": "note" }), progress(2)]);
-        assert_eq!(messages[3]["result"]["content"][0]["text"], "done");
+        let log = |level: &str| json!({ "level": level, "data": "note" });
+        let mut expected = vec![progress(1), log("debug"), log("error"), progress(2)];
+        // Only the modern client has asked for a level.
+        expected.retain(|it| era != Era::Modern || *it != log("debug"));
+        assert_eq!(params, expected);
+        assert_eq!(messages[params.len()]["result"]["content"][0]["text"], "done");
     }
 }
 

@@ -12,7 +12,7 @@ use crate::ids::{CallId, QuestionId, SessionKey, StreamId};
 use crate::json::{Json, Object, Raw};
 use crate::local::context::Context;
 use crate::local::streams::Streams;
-use crate::message::{Client, check_capability};
+use crate::message::{Client, check_capability, fit_question};
 use crate::refusal::{Reason, Refusal};
 use crate::rpc::{Envelope, Error, wire};
 use crate::time::Instant;
@@ -55,9 +55,12 @@ impl Calls {
         params: Option<Raw<'_>>,
     ) -> Result<QuestionId, Error> {
         let session = &cx.sessions[key];
-        check(method, params, &session.client(session.terms().revision, None))?;
+        let client = session.client(session.terms().revision, None);
+        check(method, params, &client)?;
         check_room(cx, self.questions.on_listener(key))?;
         let asked = Asked { session: Some(session.id()), owner: session.terms().owner.clone() };
+        let fitted = fit_question(method, params, &client, || cx.seed.draw())?;
+        let params = fitted.as_ref().map(Json::raw).or(params);
         let id = self.add_question(cx, Asker::Session(key), asked);
         streams.send_to_session(cx, key, wire::request(&id.to_wire(), method, params).into());
         Ok(id)
@@ -83,6 +86,8 @@ impl Calls {
             return Err(Error::internal(INPUT_OVER));
         }
         check_room(cx, &state.questions)?;
+        let fitted = fit_question(method, params, &state.request.0.client, || cx.seed.draw())?;
+        let params = fitted.as_ref().map(Json::raw).or(params);
         let owner = Principal::owner(state.request.principal());
         let id = self.add_question(cx, asker, Asked { session: state.request.session(), owner });
         self.table[call].questions.push(id);

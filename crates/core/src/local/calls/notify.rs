@@ -46,7 +46,7 @@ impl Calls {
         if !call.wants(cx, &streams[stream], &notification.0)? || !streams[stream].carries_events()
         {
             if call.role == Role::Task
-                && let NotificationKind::Progress { message: Some(message), .. } = notification.0
+                && let Some(message) = notification.0.into_status()
             {
                 cx.task_notices.push_back(TaskNotice::Progress(id, message));
             }
@@ -55,7 +55,9 @@ impl Calls {
         if !streams.ask_for_room(cx, stream, id) {
             return Err(NotifyError::Full(notification));
         }
-        if let NotificationKind::Progress { done, .. } = notification.0 {
+        if let NotificationKind::Progress { done, .. }
+        | NotificationKind::RichProgress { done, .. } = notification.0
+        {
             call.progress.this_round = done;
         }
         let writer = call.progress.writer.as_mut().and_then(Option::as_deref_mut);
@@ -75,11 +77,13 @@ impl Call {
     ) -> Result<bool, NotifyError> {
         match *content {
             NotificationKind::Progress { done, .. }
+            | NotificationKind::RichProgress { done, .. }
                 if !done.is_finite() || done <= self.progress.this_round =>
             {
                 Err(NotifyError::NotRising)
             }
-            NotificationKind::Progress { done, .. } => {
+            NotificationKind::Progress { done, .. }
+            | NotificationKind::RichProgress { done, .. } => {
                 let writer = self.progress.writer.get_or_insert_with(|| {
                     let token = self.request.envelope().get(Field::ProgressToken);
                     token.filter(|token| token.is_id()).map(ProgressWriter::new).map(Box::new)
@@ -97,7 +101,7 @@ impl Call {
     fn log_level(&self, cx: &Context, stream: &Stream) -> Option<LogLevel> {
         match stream.session() {
             Some(session) => Some(cx.sessions[session].terms().log_level),
-            None if self.request.revision().has_handshake() => Some(LogLevel::UNSET),
+            None if self.request.revision().has_handshake() => Some(cx.settings().log_level),
             None => self.request.envelope().get(Field::LogLevel).and_then(LogLevel::read),
         }
     }

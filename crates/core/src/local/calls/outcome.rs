@@ -10,7 +10,7 @@ use crate::json::{Json, Object, Raw};
 use crate::local::context::Context;
 use crate::local::streams::{Stream, Streams};
 use crate::message::result::Outline;
-use crate::message::{Request, input_requests};
+use crate::message::{Request, input_requests, urls_as_input};
 use crate::refusal::{Reason, Refusal};
 use crate::rpc::{Cause, Error, Field, Kind, wire};
 use crate::seal;
@@ -24,6 +24,14 @@ impl Calls {
         call: CallId,
         outcome: Result<Json, Error>,
     ) {
+        let outcome = outcome.or_else(|error| {
+            let is_modern = !self.table[call].request.revision().has_handshake();
+            if is_modern && error.code() == Error::URLS_REQUIRED {
+                Ok(urls_as_input(&error))
+            } else {
+                Err(error)
+            }
+        });
         if let Err(error) = outcome.and_then(|result| self.succeed(cx, streams, call, result)) {
             self.fail(cx, streams, call, error);
         }
@@ -82,9 +90,11 @@ impl Calls {
             return self.end(cx, streams, call, None);
         };
         if !request.revision().has_handshake() {
-            if error.code() == Error::RESOURCE_NOT_FOUND {
-                error = error.with_code(Error::INVALID_PARAMS);
-            }
+            error = match error.code() {
+                Error::RESOURCE_NOT_FOUND => error.with_code(Error::INVALID_PARAMS),
+                Error::URLS_REQUIRED => error.with_code(Error::INTERNAL),
+                _ => error,
+            };
             refusal = refusal.or_else(|| Some(modern_reason(&error)?.with_error(error.clone())));
         }
         match refusal {

@@ -12,7 +12,7 @@ use super::questions::Asker;
 use super::{Awaiting, Call, Calls};
 use crate::budget::cost;
 use crate::ids::CallId;
-use crate::json::{Json, Object, Raw};
+use crate::json::{Json, Object};
 use crate::local::context::{Context, TaskNotice};
 use crate::local::streams::Streams;
 use crate::message::InputRequest;
@@ -37,8 +37,6 @@ impl Calls {
         self.check_rounds(cx, call)?;
         self.withdraw_questions(cx, streams, call);
         for InputRequest { key, method, params } in requests {
-            let named = name_elicitation(cx, &method, params);
-            let params = named.as_ref().map(Json::raw).or(params);
             self.ask_on_stream(cx, streams, call, Asker::Round(call, key), &method, params)?;
         }
         self.await_input(call, result);
@@ -144,15 +142,4 @@ impl Calls {
         self.offer_request(cx, next, request);
         next
     }
-}
-
-/// 2025-11-25 wants an id on a URL elicitation, and 2026-07-28 has none.
-fn name_elicitation(cx: &mut Context, method: &str, params: Option<Raw<'_>>) -> Option<Json> {
-    let params = params.filter(|params| {
-        method == "elicitation/create"
-            && params.get("mode").is_some_and(|mode| mode.is_text("url"))
-            && params.get("elicitationId").is_none()
-    })?;
-    let id = format!("{:032x}", u128::from_be_bytes(cx.seed.draw()));
-    Some(Object::copy(params, &[]).plain("elicitationId", id).finish())
 }

@@ -33,7 +33,7 @@ impl Streams {
     }
 
     /// Starts the response of an open stream's exchange. Some clients and proxies pass on no head
-    /// until a byte of the body follows, so one always does.
+    /// until a byte of the body follows, so one does, unless comments are turned off.
     pub(super) fn send_head(&mut self, cx: &mut Context, id: StreamId) {
         let stream = &self.table[id];
         let exchange = stream.exchange.expect("a stream is opened or resumed on an exchange");
@@ -41,7 +41,7 @@ impl Streams {
             let priming =
                 Frame::priming(position, exchange.key().serial.get(), cx.settings().retry);
             cx.exchanges.send_frame(exchange, priming);
-        } else if stream.unsent.is_empty() {
+        } else if stream.unsent.is_empty() && cx.settings().keep_alive.is_some() {
             cx.exchanges.send_frame(exchange, Frame::keep_alive());
         }
         cx.exchanges.send_head(exchange, ResponseHead::events());
@@ -130,7 +130,7 @@ impl Streams {
         let stream = &mut self.table[id];
         match stream.purpose {
             Purpose::Calls if stream.calls.is_empty() => {
-                self.remove(cx, id);
+                self.retire(cx, id);
                 cx.exchanges.remove(exchange);
                 return Some(Action::End);
             }

@@ -48,10 +48,28 @@ impl Streams {
         let Some(session) = session else {
             return;
         };
-        if let Some(position) = position.filter(|position| position.stream.is_listener) {
-            cx.sessions.listener_stopped(session, position);
+        match position {
+            Some(end) if end.stream.is_listener => cx.sessions.listener_stopped(session, end),
+            Some(end) => {
+                cx.sessions.change_backlog(session, |it| it.mark_end(cx.now.instant(), end))
+            }
+            None => {}
         }
         trim_backlog(cx, session);
+    }
+
+    /// Whether `Last-Event-ID` names the end of a stream whose calls are over.
+    pub(in crate::local) fn is_over(
+        &self,
+        cx: &Context,
+        session: SessionKey,
+        header: &[u8],
+    ) -> bool {
+        let from = EventId::read(header).filter(|from| !from.stream.is_listener);
+        from.is_some_and(|from| match self.find(cx, session, from) {
+            Some(id) => self.table[id].is_spent() && self.table[id].position == Some(from),
+            None => cx.sessions[session].backlog().ends_at(from),
+        })
     }
 
     /// Takes the stream that `Last-Event-ID` names away from its old connection, which must be dead.
@@ -99,7 +117,7 @@ impl Streams {
             || self.find(cx, key, from).is_some_and(is_in_reach);
         if !can_resume {
             return Err(cannot(
-                "the stream has nothing after this event, or no longer keeps all of it \
+                "the stream never had this event, or no longer keeps all that follows it \
                  (limits.replay_bytes, limits.replay_time)",
             ));
         }

@@ -108,6 +108,16 @@ impl Stream {
         }
     }
 
+    /// One that carries the response of one call, and nothing before it.
+    pub(in crate::local) fn answer_only(
+        exchange: Exchange,
+        revision: Revision,
+        forms: Forms,
+        kept: usize,
+    ) -> Self {
+        Self { keeps_json: true, ..Self::post(exchange, revision, forms, false, true, kept) }
+    }
+
     /// The stream of a task, or of a call that the server makes up. Its messages go nowhere.
     pub(in crate::local) fn unattended(revision: Revision, kept: usize) -> Self {
         Self { has_requests: false, kept, ..Self::new(Purpose::Calls, None, revision, Forms::Json) }

@@ -9,7 +9,7 @@ mod spans;
 use std::cell::Cell;
 use std::io;
 
-use mcp_sansio::{CancelReason, Event, Refusal};
+use mcp_sansio::{CancelReason, Event, Notification, Refusal};
 use tracing::{Level, debug, error, event_enabled, info, warn};
 
 pub(super) use self::quota::Quota;
@@ -82,6 +82,18 @@ pub(crate) fn tool_failed(error: &(dyn std::error::Error + 'static)) {
 pub(crate) fn panicked() {
     FAULT.set(Some("a handler panicked"));
     error!(target: TARGET, "a handler panicked");
+}
+
+/// A client may ignore the log of a server that has not declared one.
+#[inline(always)]
+pub(crate) fn sending(server: &Server, notification: &Notification) {
+    if notification.is_log() {
+        server.0.quota.first_log.get_or_init(|| {
+            if server.config().capabilities().get("logging").is_none() {
+                warn!(target: TARGET, "the server logs to clients, but its capabilities lack \"logging\"");
+            }
+        });
+    }
 }
 
 pub(crate) fn progress_left_out() {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use mcp_sansio::{Instant, Reason};
@@ -25,7 +26,10 @@ pub(super) enum Kind {
 }
 
 #[derive(Default)]
-pub(crate) struct Quota(Mutex<HashMap<Kind, Window>>);
+pub(crate) struct Quota {
+    windows: Mutex<HashMap<Kind, Window>>,
+    pub(super) first_log: OnceLock<()>,
+}
 
 struct Window {
     until: Instant,
@@ -36,7 +40,7 @@ struct Window {
 /// Whether a line of this kind may be written now. If not, one at the window's end counts it.
 pub(super) fn allows(server: &Server, kind: Kind) -> bool {
     let now = server.now().instant();
-    let mut windows = lock(&server.0.quota.0);
+    let mut windows = lock(&server.0.quota.windows);
     let window = windows.entry(kind).or_insert(Window { until: now, written: 0, left_out: 0 });
     if window.until <= now {
         window.until = now + WINDOW;
@@ -61,7 +65,7 @@ pub(super) fn allows(server: &Server, kind: Kind) -> bool {
 
 /// Says how many lines were left out, of one kind or of each.
 pub(super) fn count_left_out(server: &Server, only: Option<Kind>) {
-    let counts: Vec<(Kind, usize)> = lock(&server.0.quota.0)
+    let counts: Vec<(Kind, usize)> = lock(&server.0.quota.windows)
         .iter_mut()
         .filter(|(kind, window)| window.left_out > 0 && only.is_none_or(|only| only == **kind))
         .map(|(kind, window)| (*kind, mem::take(&mut window.left_out)))

@@ -1,8 +1,9 @@
 //! Visits the schemas within a JSON Schema.
 
 use alloc::string::String;
+use alloc::vec::Vec;
 
-use crate::json::Raw;
+use super::{Json, Raw, join};
 
 /// One schema within another.
 #[derive(Clone, Copy)]
@@ -29,8 +30,9 @@ impl<'a> Subschema<'a> {
             match &*keyword {
                 b"properties" => {
                     for (name, schema) in value.members() {
-                        let name = [name.parse::<String>().unwrap_or_default()];
-                        let path = self.path.map(|it| [it, &name].concat());
+                        let path = self
+                            .path
+                            .map(|it| [it, &[name.parse::<String>().unwrap_or_default()]].concat());
                         Subschema { schema, path: path.as_deref(), is_property: true }.walk(visit);
                     }
                 }
@@ -44,4 +46,30 @@ impl<'a> Subschema<'a> {
             }
         }
     }
+}
+
+/// `true` and `false` are schemas, but several clients drop every tool over a property that has one.
+///
+/// Gives `None` if the tool's definition has none.
+pub(crate) fn without_boolean_properties(definition: Raw<'_>) -> Option<Json> {
+    let whole = definition.as_bytes();
+    let mut text = Vec::new();
+    let mut copied = 0;
+    let schemas =
+        definition.fields().filter(|(key, _)| matches!(&**key, b"inputSchema" | b"outputSchema"));
+    for (_, schema) in schemas {
+        Subschema { path: None, ..Subschema::root(schema) }.walk(&mut |found| {
+            let old = found.schema.as_bytes();
+            let new: &[u8] = match old {
+                b"true" if found.is_property => b"{}",
+                b"false" if found.is_property => br#"{"not":{}}"#,
+                _ => return,
+            };
+            let start = old.as_ptr().addr() - whole.as_ptr().addr();
+            text.extend_from_slice(&whole[copied..start]);
+            text.extend_from_slice(new);
+            copied = start + old.len();
+        });
+    }
+    (copied > 0).then(|| join(&[&text, &whole[copied..]]))
 }

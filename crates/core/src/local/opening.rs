@@ -1,0 +1,232 @@
+//! `initialize`: its checks, the session that it may open, and its answer.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
+use alloc::format;
+use alloc::string::ToString;
+use alloc::sync::Arc;
+
+use super::Local;
+use super::exchanges::Phase;
+use super::streams::Stream;
+use crate::admission::Forms;
+use crate::auth::Principal;
+use crate::config::{Handshake, Settings};
+use crate::event::SessionEnd;
+use crate::http::{Frame, Response, ResponseHead};
+use crate::ids::{CallId, Exchange, SessionId};
+use crate::json::{Json, Object, Raw};
+use crate::message::{Client, Parts, Request};
+use crate::refusal::{Reason, Refusal};
+use crate::rpc::{Error, wire};
+use crate::session::{Session, Terms};
+
+const SESSION_HEADER: &str = "mcp-session-id";
+
+/// An `initialize` that has passed its checks, for [`Local::open_session`].
+pub(crate) struct Opening {
+    terms: Terms,
+    greeting: Greeting,
+}
+
+/// One whose session is open, for [`Local::welcome`].
+pub(crate) struct Welcome {
+    session: SessionId,
+    greeting: Greeting,
+}
+
+/// What it takes to answer one.
+struct Greeting {
+    request: Request,
+    /// The client as it has described itself.
+    client: Client,
+    forms: Forms,
+    cost: usize,
+}
+
+impl Opening {
+    pub(crate) fn refuse(&self, refusal: Refusal) -> Refusal {
+        self.greeting.refuse(refusal)
+    }
+}
+
+impl Welcome {
+    pub(crate) fn session(&self) -> SessionId {
+        self.session
+    }
+}
+
+impl Greeting {
+    fn refuse(&self, refusal: Refusal) -> Refusal {
+        refusal
+            .addressed_to(self.request.envelope())
+            .with_context(self.request.head().host_context())
+    }
+}
+
+impl Local {
+    /// Answers `initialize`, unless it opens a session.
+    #[cold]
+    pub(super) fn initialize(
+        &mut self,
+        exchange: Exchange,
+        request: Request,
+        forms: Forms,
+        cost: usize,
+    ) -> Option<Box<Opening>> {
+        let settings = self.cx.settings();
+        let terms = match read_terms(&request, settings) {
+            Ok(terms) => terms,
+            Err(error) => {
+                self.answer_initialize(
+                    exchange,
+                    forms,
+                    wire::error(request.envelope().id(), &error),
+                    None,
+                );
+                return None;
+            }
+        };
+        let is_kept = settings.handshake == Handshake::Sessions || forms == Forms::Lines;
+        let limit = settings.limits.session_info_bytes;
+        self.cx.outcomes.amend(exchange, |it| it.set_terms(Some(terms.revision), None));
+        let client = Client {
+            revision: terms.revision,
+            capabilities: Some(terms.capabilities.clone()),
+            info: terms.info.clone(),
+            ..request.0.client.clone()
+        };
+        let greeting = Greeting { request, client, forms, cost };
+        if !is_kept {
+            self.greet(exchange, greeting);
+            return None;
+        }
+        let kept = terms.info.iter().chain([&terms.capabilities]).map(|it| it.as_bytes().len());
+        if kept.sum::<usize>() > limit {
+            let refusal = Reason::InvalidMessage.because(format!(
+                "capabilities and clientInfo are larger than {limit} bytes (limits.session_info_bytes)"
+            ));
+            self.cx.refuse(exchange, greeting.refuse(refusal));
+            return None;
+        }
+        Some(Box::new(Opening { terms, greeting }))
+    }
+
+    /// Opens the session, or else refuses the exchange.
+    #[cold]
+    pub(crate) fn open_session(&mut self, exchange: Exchange, opening: Opening) -> Option<Welcome> {
+        let Opening { terms, greeting } = opening;
+        let session = SessionId(self.cx.seed.draw());
+        let mut opened = Session::new(session, terms, 0);
+        if greeting.forms == Forms::Lines {
+            opened.bind();
+        }
+        if let Err(refusal) = self.add_session(opened) {
+            self.cx.refuse(exchange, greeting.refuse(refusal));
+            return None;
+        }
+        Some(Welcome { session, greeting })
+    }
+
+    pub(crate) fn welcome(&mut self, exchange: Exchange, mut welcome: Welcome) {
+        welcome.greeting.client.session = Some(welcome.session);
+        self.greet(exchange, welcome.greeting);
+    }
+
+    /// Takes the application's answer. Only a result tells the client of its session.
+    #[cold]
+    pub(super) fn conclude_initialize(
+        &mut self,
+        call: CallId,
+        outcome: Result<Option<Json>, Error>,
+    ) {
+        let request = self.calls[call].request().clone();
+        let exchange = self.streams[self.calls[call].stream()].exchange();
+        let outcome = outcome.and_then(|result| match result {
+            None => Ok(self.cx.settings().description.initialize_result(request.revision())),
+            Some(own) if own.raw().is_object() => {
+                let rest = Object::copy(own.raw(), &["protocolVersion", "resultType"]);
+                Ok(rest.plain("protocolVersion", request.revision().as_str()).finish())
+            }
+            Some(_) => Err(Error::internal("the server's result is not a JSON object")),
+        });
+        let told = exchange.filter(|_| outcome.is_ok());
+        self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+        match (request.session(), told) {
+            (Some(session), Some(exchange)) => {
+                self.cx.exchanges.add_header(exchange, SESSION_HEADER, session.to_string())
+            }
+            (Some(session), None) => {
+                if let Some(key) = self.cx.sessions.find(session) {
+                    self.end_session(key, SessionEnd::Closed);
+                }
+            }
+            (None, _) => {}
+        }
+    }
+
+    /// Answers, or makes a call of it whose response has no head until it ends.
+    fn greet(&mut self, exchange: Exchange, Greeting { request, client, forms, cost }: Greeting) {
+        let settings = self.cx.settings();
+        if !settings.offers_setup {
+            let id = request.envelope().id().expect("a request has an id");
+            let response =
+                wire::result(id, settings.description.initialize_result(client.revision));
+            return self.answer_initialize(exchange, forms, response, client.session);
+        }
+        let stream = || Stream::answer_only(exchange, client.revision, forms, cost);
+        let stream = self.streams.insert(&mut self.cx, stream, None, request.principal());
+        self.cx.exchanges.enter(exchange, Phase::Serving(stream));
+        self.cx.outcomes.remove(exchange);
+        let parts = Arc::into_inner(request.0).expect("nobody else has seen the request");
+        let request = Request(Arc::new(Parts { client, ..parts }));
+        let call = self.calls.insert(&mut self.streams, stream, request.clone());
+        self.calls.offer_request(&mut self.cx, call, request);
+        self.streams.start_deadlines(&self.cx, stream, self.cx.limits().decision_time);
+    }
+
+    fn answer_initialize(
+        &mut self,
+        exchange: Exchange,
+        forms: Forms,
+        message: Json,
+        session: Option<SessionId>,
+    ) {
+        self.cx.finish(exchange, |outcome| {
+            outcome.set_terms(outcome.revision(), session);
+            outcome.set_status(200);
+            outcome.set_message_sent(&message);
+        });
+        let mut response = match forms {
+            Forms::Events => {
+                self.cx.exchanges.send_frame(exchange, Frame::message(None, message.into()));
+                Response { head: ResponseHead::events(), body: None }
+            }
+            Forms::Both | Forms::Json | Forms::Lines => Response::json(200, message),
+        };
+        if let Some(session) = session {
+            response.head.add(SESSION_HEADER, session.to_string());
+        }
+        self.cx.exchanges.reply(exchange, response);
+    }
+}
+
+fn read_terms(request: &Request, settings: &Settings) -> Result<Terms, Error> {
+    let initialize = request.envelope();
+    let asked = initialize.param("protocolVersion").and_then(Raw::string);
+    let asked = asked
+        .ok_or_else(|| Error::invalid_params("initialize needs a string 'protocolVersion'"))?;
+    let capabilities =
+        initialize.param("capabilities").filter(|it| !it.is_null()).unwrap_or(Raw::EMPTY_OBJECT);
+    if !capabilities.is_object() {
+        return Err(Error::invalid_params("'capabilities' must be an object"));
+    }
+    Ok(Terms {
+        owner: Principal::owner(request.principal()),
+        revision: settings.description.negotiate(&asked),
+        capabilities: capabilities.to_json(),
+        info: initialize.param("clientInfo").filter(|it| it.is_object()).map(Raw::to_json),
+        log_level: settings.log_level,
+        uris: BTreeSet::new(),
+    })
+}
