@@ -22,7 +22,8 @@ impl Local {
         let mut subscribers = self.subscribers(audience, &change.topic);
         if !change.within.is_empty() {
             subscribers.extend(change.folders().flat_map(|it| self.subscribers(audience, &it)));
-            subscribers = BTreeSet::from_iter(subscribers).into_iter().collect();
+            let mut seen = BTreeSet::new();
+            subscribers.retain(|it| seen.insert(*it));
         }
         for subscriber in subscribers {
             match subscriber {
