@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use super::era::header_is_modern;
 use super::mirror::Mirror;
-use crate::http::is_token;
+use crate::http::{Header, is_token};
 use crate::json::{Json, Raw, Subschema};
 use crate::message::Request;
 use crate::rpc::Error;
@@ -96,8 +96,12 @@ fn is_primitive(types: Raw<'_>) -> bool {
 }
 
 impl Binding {
+    #[inline(always)]
     fn verify(&self, request: &Request) -> Result<(), Error> {
         let argument = self.argument(request.raw_arguments())?;
+        if argument.is_none() && !request.head().has(Header::Param) {
+            return Ok(());
+        }
         let checked = Mirror::read_param(request.head(), &self.header)
             .and_then(Mirror::decoded)
             .and_then(|mirror| match argument.map(|value| (value, value.string())) {
@@ -110,7 +114,7 @@ impl Binding {
         checked.map_err(|message| Error::new(Error::HEADER_MISMATCH, message))
     }
 
-    #[inline]
+    #[inline(always)]
     fn argument<'a>(&self, arguments: Raw<'a>) -> Result<Option<Raw<'a>>, Error> {
         let mut value = arguments;
         for key in &self.path {
@@ -122,15 +126,16 @@ impl Binding {
                 );
                 return Err(Error::new(Error::HEADER_MISMATCH, message));
             }
-            let mut found = value.all(key);
-            let Some(first) = found.next() else {
-                return Ok(None);
-            };
-            if found.next().is_some() {
+            let (count, last) =
+                value.all(key).fold((0, None), |(count, _), it| (count + 1, Some(it)));
+            if count > 1 {
                 let message = format!("the argument '{key}' is repeated");
                 return Err(Error::invalid_message(message));
             }
-            value = first;
+            let Some(found) = last else {
+                return Ok(None);
+            };
+            value = found;
         }
         Ok(Some(value).filter(|value| !value.is_null()))
     }

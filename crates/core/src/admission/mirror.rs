@@ -29,8 +29,7 @@ impl<'a> Mirror<'a> {
 
     #[inline]
     pub(super) fn read_param(head: &'a RequestHead, name: &'a str) -> Result<Self, String> {
-        let value = if head.has(Header::Param) { head.named(name).single() } else { Ok(None) };
-        Self::new(name, value)
+        Self::new(name, head.named(name).single())
     }
 
     #[inline(always)]
@@ -61,7 +60,7 @@ impl<'a> Mirror<'a> {
         self.expect(body, |header| header == body)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn expect(&self, body: &[u8], agrees: impl Fn(&[u8]) -> bool) -> Result<(), String> {
         let (name, body) = (self.name, Quoted(body));
         match self.value.as_deref() {

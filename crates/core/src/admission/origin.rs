@@ -25,13 +25,16 @@ pub(super) fn check_origin(head: &RequestHead, settings: &Settings) -> Result<()
 
 /// A rebound name reaches us with the attacker's name in `Host`. An address cannot be rebound.
 pub(super) fn check_host(head: &RequestHead, settings: &Settings) -> Result<(), Refusal> {
+    let is_listed = |host: &[u8]| {
+        is_named(host, "localhost")
+            || settings.hosts.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(host))
+    };
+    // Behind a proxy there is no port to take off.
     let is_allowed = |authority: &[u8]| {
-        host_of(authority).is_some_and(|host| {
-            is_named(host, "localhost")
-                || settings.hosts.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(host))
-                || ip_address(host).is_some()
-                || is_under_localhost(host)
-        })
+        is_listed(authority)
+            || host_of(authority).is_some_and(|host| {
+                is_listed(host) || ip_address(host).is_some() || is_under_localhost(host)
+            })
     };
     let refused = match head.authority() {
         _ if settings.any_host => None,

@@ -126,11 +126,13 @@ impl<T> Catalogue<T> {
         self.called(request)?.task_policy()
     }
 
+    #[inline(always)]
     fn index(&self, name: &[u8]) -> Option<usize> {
         Some(self.by_name[self.position(name).ok()?])
     }
 
     /// Lengths are compared first, since that is cheaper.
+    #[inline(always)]
     fn position(&self, name: &[u8]) -> Result<usize, usize> {
         self.by_name.binary_search_by(|&index| {
             let other = self.entries[index].name().as_bytes();

@@ -379,7 +379,7 @@ pub(crate) enum Values<'a, 'n> {
 }
 
 impl<'a> Values<'a, '_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn single(mut self) -> Result<Option<&'a [u8]>, Repeated> {
         match self.next() {
             Some(_) if self.next().is_some() => Err(Repeated),

@@ -218,6 +218,7 @@ impl Local {
         }
     }
 
+    #[inline(always)]
     pub(super) fn request_from(
         &self,
         head: RequestHead,
@@ -267,6 +268,7 @@ impl Local {
     }
 
     /// Gives the result if the transport has it, and otherwise queues an event.
+    #[inline(always)]
     fn start_modern(&mut self, call: CallId, request: Request) -> Result<Option<Json>, Error> {
         match request.envelope().method {
             Method::Discover => {

@@ -222,7 +222,7 @@ impl Envelope {
         self.id().filter(|_| !answers || self.get(Field::Method).is_some()).map(Raw::to_json)
     }
 
-    #[inline]
+    #[inline(always)]
     fn exceeds(&self, field: Field, limit: usize) -> bool {
         self.get(field).is_some_and(|value| value.exceeds(limit))
     }

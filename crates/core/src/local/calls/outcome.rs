@@ -24,16 +24,13 @@ impl Calls {
         call: CallId,
         outcome: Result<Json, Error>,
     ) {
-        let outcome = outcome.or_else(|error| {
-            let is_modern = !self.table[call].request.revision().has_handshake();
-            if is_modern && error.code() == Error::URLS_REQUIRED {
-                Ok(urls_as_input(&error))
-            } else {
-                Err(error)
+        let has_handshake = |this: &Self| this.table[call].request.revision().has_handshake();
+        match outcome.and_then(|result| self.succeed(cx, streams, call, result)) {
+            Ok(()) => {}
+            Err(error) if error.code() == Error::URLS_REQUIRED && !has_handshake(self) => {
+                self.conclude(cx, streams, call, Ok(urls_as_input(&error)));
             }
-        });
-        if let Err(error) = outcome.and_then(|result| self.succeed(cx, streams, call, result)) {
-            self.fail(cx, streams, call, error);
+            Err(error) => self.fail(cx, streams, call, error),
         }
     }
 
