@@ -47,7 +47,9 @@ fn serve(mcp: &mut Transport) {
         http.handle_timeout(now);
         http.drive(now, mcp);
         match mcp.poll_event() {
-            Some(Event::Request { call, request, .. }) => _ = mcp.respond(now, call, answer(&request)),
+            Some(Event::Request { call, request, .. }) => {
+                _ = mcp.respond(now, call, answer(&request))
+            }
             Some(other) => mcp.answer_by_default(now, other),
             None => {}
         }

@@ -79,7 +79,10 @@ const CANCELLING = {
     // The client may try to resume the stream, once its `retry` has passed.
     await sleep(1500);
     // A report can cross the cancellation.
-    assert.deepEqual(errors.filter((error) => !/unknown token/.test(error.message)), []);
+    assert.deepEqual(
+      errors.filter((error) => !/unknown token/.test(error.message)),
+      [],
+    );
   },
 };
 

@@ -18,6 +18,7 @@ pub(crate) enum Route {
 }
 
 /// The checks that come before authentication.
+#[inline(always)]
 pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Refusal> {
     origin::check_origin(head, settings)?;
     origin::check_host(head, settings)?;
@@ -39,6 +40,7 @@ pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Re
 }
 
 /// The checks that come after authentication.
+#[inline(always)]
 pub(super) fn screen(head: &RequestHead, settings: &Settings) -> Result<Forms, Refusal> {
     let has_sessions = || settings.handshake == Handshake::Sessions;
     let is_modern =

@@ -154,6 +154,7 @@ impl Admission {
         self.declared > 0 && self.declared == self.len()
     }
 
+    #[inline(always)]
     pub(crate) fn push(&mut self, more: Bytes, settings: &Settings) -> Result<(), Refusal> {
         let length = self.len().saturating_add(more.len());
         head::check_length(length, settings)?;

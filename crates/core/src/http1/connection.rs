@@ -402,6 +402,7 @@ impl Connection {
         }
     }
 
+    #[inline(always)]
     fn begin_request(&mut self, Parsed { head, body, is_http10 }: Parsed) -> Input {
         let keeps_alive = !head.lists(Header::Connection, "close")
             && (!is_http10 || head.lists(Header::Connection, "keep-alive"));

@@ -132,6 +132,7 @@ impl Located {
 }
 
 /// Anything that a proxy might read differently is refused (RFC 9112, 6.3).
+#[inline(always)]
 fn framing(head: &RequestHead, is_http10: bool) -> Result<Body, Refusal> {
     let length =
         head.single(Header::ContentLength).map_err(|_| malformed("Content-Length is repeated"))?;

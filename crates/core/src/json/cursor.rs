@@ -50,6 +50,7 @@ impl<'a> Raw<'a> {
     }
 
     /// Whether this can be a request id or a progress token: a string, or an integer of any size.
+    #[inline(always)]
     pub(crate) fn is_id(self) -> bool {
         self.is_string()
             || skip_digits(self.0.strip_prefix(b"-").unwrap_or(self.0)).is_empty()

@@ -24,6 +24,7 @@ use crate::seal;
 
 impl Local {
     /// Serves an admitted request whole.
+    #[inline(always)]
     pub(crate) fn serve(&mut self, exchange: Exchange, admitted: Admitted) {
         if let Some(opening) = self.dispatch(exchange, admitted)
             && let Some(welcome) = self.open_session(exchange, *opening)
@@ -243,6 +244,7 @@ impl Local {
         Request(Arc::new(Parts { head, envelope, client, input_responses: None, state: None }))
     }
 
+    #[inline(always)]
     pub(super) fn start_deadlines(&mut self, stream: StreamId) {
         let is_work = |&call: &CallId| self.calls.owed(call) == Some(Answer::Response);
         let has_work = self.streams[stream].calls().iter().any(is_work);

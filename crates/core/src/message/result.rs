@@ -97,6 +97,7 @@ impl Outline {
     }
 
     /// Adds what 2026-07-28 demands and the handler left out.
+    #[inline(always)]
     pub(crate) fn modern(self, id: Raw<'_>, method: Method, server: &Description) -> Json {
         let is_cached =
             matches!(self.result_type, None | Some(ResultType::Complete)) && method.is_cacheable();

@@ -39,6 +39,7 @@ pub(crate) struct Alarm {
 
 impl Alarm {
     /// Is ready when it is time to look at the clock again.
+    #[inline(always)]
     pub(crate) fn poll(
         &mut self,
         cx: &mut Context<'_>,

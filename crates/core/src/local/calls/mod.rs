@@ -107,6 +107,7 @@ impl Calls {
         Ok(self.table[call].stream)
     }
 
+    #[inline(always)]
     pub(super) fn insert(
         &mut self,
         streams: &mut Streams,
@@ -127,6 +128,7 @@ impl Calls {
     }
 
     /// Gives a request to the application.
+    #[inline(always)]
     pub(super) fn offer_request(&mut self, cx: &mut Context, call: CallId, request: Request) {
         self.table[call].wait_for(Awaiting::Answer(Answer::Response));
         cx.emit(Event::Request { call, request });
