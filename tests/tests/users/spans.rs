@@ -103,6 +103,18 @@ fn the_handler_runs_in_the_span_and_reads_traceparent() {
     assert_eq!(text(&exchange(&mut connect(), &request)), format!("mcp_sansio::call {parent}"));
 }
 
+#[test]
+fn the_span_of_a_line_names_no_http() {
+    record();
+    let server = Server::new(Config::builder("spans", "1").build().unwrap(), handler).unwrap();
+    let line = std::io::Cursor::new(call("on_a_line", json!({})).body().to_vec());
+    mcp_sansio_blocking::serve_lines(&server, line, std::io::sink(), None).unwrap();
+    let find =
+        || CLOSED.lock().unwrap().iter().find(|it| it["gen_ai.tool.name"] == "on_a_line").cloned();
+    until("the span to close", || find().is_some());
+    assert_eq!(find().unwrap().get("network.protocol.name"), None);
+}
+
 async fn handler(call: Call) -> Result<Json, Error> {
     call.progress(1.0, None, None).await.ok();
     match call.target().unwrap_or_default() {

@@ -63,6 +63,13 @@ pub(super) fn read_line(
         _ if is_modern => modern(head, &message, settings).map(|revision| (Some(revision), None)),
         Kind::Notification if session.is_none() => Ok((Some(Revision::NEWEST_FIRST[0]), None)),
         _ if message.is_request(Method::Initialize) => handshake(head, Some(&message), settings),
+        Kind::Request
+            if session.is_none()
+                && message.method != Method::Ping
+                && !settings.description.serves(Revision::UNSTATED) =>
+        {
+            Err(unsupported_version(Revision::UNSTATED.as_str().as_bytes(), settings))
+        }
         _ => Ok((None, session)),
     };
     let (revision, session) = checked.map_err(|refusal| refusal.addressed_to(&message))?;
@@ -90,7 +97,7 @@ fn read_message(body: Bytes, settings: &Settings) -> Result<Box<Envelope>, Refus
 }
 
 /// Whether the version header names anything but a handshake revision.
-pub(super) fn header_is_modern(head: &RequestHead) -> bool {
+pub(crate) fn header_is_modern(head: &RequestHead) -> bool {
     let is_handshake = |name: &[u8]| Revision::parse(name).is_some_and(Revision::has_handshake);
     !head.values(Header::Version).all(is_handshake)
         && !head.copies(Header::Version).all(is_handshake)
@@ -309,10 +316,11 @@ fn handshake(
         .agreed(Header::Version, Revision::parse)
         .map_err(|_| Reason::HeaderMismatch.because("the MCP-Protocol-Version header is repeated"))?
         .filter(|revision| revision.has_handshake());
-    if let Some(other) = stated.filter(|it| !settings.description.serves(*it)) {
+    let needs_id = settings.handshake == Handshake::Sessions && !head.is_line();
+    let meant = stated.or((!needs_id && !head.is_line()).then_some(Revision::UNSTATED));
+    if let Some(other) = meant.filter(|it| !settings.description.serves(*it)) {
         return Err(unsupported_version(other.as_str().as_bytes(), settings));
     }
-    let needs_id = settings.handshake == Handshake::Sessions && !head.is_line();
     let session = needs_id.then(|| required_session(head));
     Ok((stated, session.transpose()?))
 }

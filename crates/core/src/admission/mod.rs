@@ -24,7 +24,7 @@ use smallvec::SmallVec;
 
 pub use self::bindings::{HeaderBindings, SchemaError};
 pub(crate) use self::cors::Cors;
-pub(crate) use self::era::without_mark;
+pub(crate) use self::era::{header_is_modern, without_mark};
 pub(crate) use self::media::Forms;
 
 use crate::auth::Principal;

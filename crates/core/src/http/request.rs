@@ -115,7 +115,9 @@ impl RequestHead {
         head
     }
 
-    pub(crate) fn is_line(&self) -> bool {
+    /// Whether it only stands in for a head, since its message came on a line.
+    #[doc(hidden)]
+    pub fn is_line(&self) -> bool {
         self.0.is_line
     }
 

@@ -61,6 +61,8 @@ pub struct Connection {
     anchor: Exchange,
     session: Option<SessionId>,
     listener: Option<Exchange>,
+    /// The `initialize` that opened the session, until it has succeeded.
+    greeting: Option<Exchange>,
     open: Open,
     /// The exchange that had the last turn.
     last: Exchange,
@@ -115,6 +117,7 @@ impl Connection {
             anchor,
             session: None,
             listener: None,
+            greeting: None,
             open: Open::default(),
             last: anchor,
             input: Input::default(),
@@ -248,7 +251,8 @@ impl Connection {
 
     /// A listener that has fallen behind is ended, and the next one has what its session has kept.
     fn forget(&mut self, local: &mut Local, exchange: Exchange) -> Option<Owed> {
-        if self.listener == Some(exchange) {
+        // The response to `initialize` goes ahead of all that the session is sent.
+        if self.listener == Some(exchange) || self.greeting == Some(exchange) {
             self.listen(local);
         }
         self.open.remove(exchange)
@@ -259,6 +263,7 @@ impl Connection {
         self.listener =
             session.and_then(|it| local.listen_on_lines(self.anchor, it, self.principal.as_ref()));
         if let Some(listener) = self.listener {
+            self.greeting = None;
             self.open.insert(listener, Owed::Anything);
         }
     }
@@ -272,6 +277,9 @@ impl Connection {
         let Some(line) = self.input.next(limits.body_bytes) else {
             return false;
         };
+        if self.greeting.is_some() {
+            self.session = self.session.filter(|it| local.has_session(*it));
+        }
         let mut head = self.head.clone();
         local.stamp(&mut head);
         let exchange = local.open_line(self.anchor, &head, self.principal.as_ref());
@@ -314,9 +322,8 @@ impl Connection {
         if let Some(session) = local.serve_line(exchange, admitted) {
             self.end_session(local);
             self.session = Some(session);
-            // The response goes ahead of all that the session is sent.
+            self.greeting = Some(exchange);
             self.pull(local);
-            self.listen(local);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use alloc::collections::VecDeque;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::exchanges::{Exchanges, Phase};
@@ -40,6 +41,8 @@ pub(super) struct Context {
     /// The memory of tasks, as output that waits for a client.
     pub(super) tasks: Ledger,
     pub(super) task_notices: VecDeque<TaskNotice>,
+    /// Sessions whose `initialize` was cancelled. They end at the next timeout, which is now.
+    pub(super) unwanted: Vec<SessionId>,
     life: Life,
     events: VecDeque<Event>,
     /// `None` while nobody reads them.
@@ -102,6 +105,7 @@ impl Context {
             outside: Load::NONE,
             tasks: Ledger::default(),
             task_notices: VecDeque::new(),
+            unwanted: Vec::new(),
             life: Life::Serving,
             events: VecDeque::new(),
             notices: keeps_notices.then(VecDeque::new),

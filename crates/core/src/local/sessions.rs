@@ -104,6 +104,10 @@ impl Local {
         Ok(())
     }
 
+    pub(crate) fn has_session(&self, session: SessionId) -> bool {
+        self.cx.sessions.find(session).is_some()
+    }
+
     pub(crate) fn close_session(&mut self, session: SessionId) -> Result<(), CommandError> {
         let key = self.cx.sessions.find(session).ok_or(CommandError::Ended)?;
         self.end_session(key, SessionEnd::Closed);
@@ -148,12 +152,17 @@ impl Local {
     pub(super) fn next_session_deadline(&self) -> Option<Instant> {
         let limits = self.limits();
         earliest([
+            self.cx.unwanted.first().map(|_| self.cx.now.instant()),
             self.cx.sessions.longest_idle().map(|(since, _)| since + limits.session_idle_time),
             self.cx.sessions.oldest_backlog().map(|(since, _)| since + limits.replay_time),
         ])
     }
 
     pub(super) fn expire_sessions(&mut self) {
+        for session in core::mem::take(&mut self.cx.unwanted) {
+            // It may have made room meanwhile.
+            let _ = self.close_session(session);
+        }
         while let Some((since, key)) = self.cx.sessions.longest_idle()
             && self.cx.now.has_reached(since + self.limits().session_idle_time)
         {

@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Client, InputRequired};
+use super::{Client, InputRequired, Request};
 use crate::json::{Json, Object, Raw};
 use crate::revision::Revision;
 use crate::rpc::Error;
@@ -72,11 +72,15 @@ fn as_enum(property: Raw<'_>) -> Option<Json> {
 }
 
 /// What 2026-07-28 has in place of -32042, with which a 2025-11-25 server names URLs to visit.
-pub(crate) fn urls_as_input(error: &Error) -> Json {
-    let urls = error.data().and_then(|data| data.raw().get("elicitations"));
-    let ask = |input: InputRequired, url: Raw<'_>| {
+#[cold]
+pub(crate) fn urls_as_input(error: &Error, request: &Request) -> Option<Json> {
+    let can_ask = !request.revision().has_handshake() && request.envelope().method.takes_input();
+    let data = error.data().filter(|_| error.code() == Error::URLS_REQUIRED && can_ask)?;
+    let mut input = InputRequired::new();
+    for (index, url) in data.raw().get("elicitations")?.items().enumerate() {
         let key = url.get("elicitationId").and_then(|id| id.parse::<String>().ok());
-        input.ask(&key.unwrap_or_default(), METHOD, Object::copy(url, &["elicitationId"]).finish())
-    };
-    urls.into_iter().flat_map(Raw::items).fold(InputRequired::new(), ask).into()
+        let params = Object::copy(url, &["elicitationId"]).finish();
+        input = input.ask(&key.unwrap_or_else(|| format!("{index}")), METHOD, params);
+    }
+    (!input.requests.is_empty()).then(|| input.into())
 }

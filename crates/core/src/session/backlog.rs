@@ -10,6 +10,9 @@ use crate::http::Payload;
 use crate::ids::{EventId, StreamName};
 use crate::time::{Instant, earliest};
 
+/// The most marks of ended streams that a session keeps.
+const MARKS: usize = 256;
+
 /// Both queues are in order of age, and lose their oldest first. So what is left of any one
 /// stream has no gap, and reaches to that stream's last message.
 #[derive(Debug, Default)]
@@ -21,6 +24,8 @@ pub(crate) struct Backlog {
     changes: BTreeMap<Bytes, Option<Instant>>,
     sent_bytes: usize,
     waiting_bytes: usize,
+    /// How many of `sent` are only marks.
+    marks: usize,
 }
 
 /// A message that has a place in a stream, or with no payload the mark of a stream's end.
@@ -52,6 +57,7 @@ impl Backlog {
 
     /// Counts its bytes from scratch, and panics if the running counts differ.
     pub(super) fn audit(&self) {
+        assert_eq!(self.marks, self.sent.len() - self.sent().count());
         assert_eq!(self.sent_bytes, self.sent.iter().map(|it| it.payload.len()).sum::<usize>());
         assert_eq!(self.waiting_bytes, self.waiting.iter().map(|it| it.1.len()).sum::<usize>());
     }
@@ -62,6 +68,10 @@ impl Backlog {
 
     pub(crate) fn len(&self) -> usize {
         self.sent.len() + self.waiting.len()
+    }
+
+    pub(crate) fn messages(&self) -> usize {
+        self.len() - self.marks
     }
 
     pub(crate) fn oldest(&self) -> Option<Instant> {
@@ -80,7 +90,8 @@ impl Backlog {
 
     /// Notes where a stream has ended, unless its last message shows that.
     pub(crate) fn mark_end(&mut self, now: Instant, id: EventId) {
-        if !self.ends_at(id) {
+        if self.marks < MARKS && (id.count == 0 || !self.ends_at(id)) {
+            self.marks += 1;
             self.record(Sent {
                 at: now,
                 id,
@@ -145,6 +156,7 @@ impl Backlog {
         }
         self.sent.pop_front().is_some_and(|sent| {
             self.sent_bytes -= sent.payload.len();
+            self.marks -= usize::from(sent.payload.len() == 0);
             shrink(&mut self.sent);
             !sent.was_pulled
         })

@@ -89,8 +89,13 @@ fn a_modern_client_is_asked_for_input_in_place_of_32042() {
     assert_eq!(result["inputRequests"], json!({ "e": question }));
 
     assert_eq!(server.reply(call(), Err(error.clone())).verdict(), (400, -32021));
-    assert_eq!(server.reply(modern("tools/list"), Err(error.clone())).verdict(), INTERNAL);
-    assert_eq!(server.reply(call(), Err(Error::new(-32042, "No list."))).verdict(), INTERNAL);
+    for (request, error) in
+        [(modern("tools/list"), error.clone()), (call(), Error::new(-32042, "Log in first."))]
+    {
+        let response = server.reply(request, Err(error));
+        assert_eq!(response.verdict(), INTERNAL);
+        response.says("Log in first.");
+    }
     assert_eq!(server.reply(Client::new(NOVEMBER).call(), Err(error)).verdict(), (200, -32042));
 }
 

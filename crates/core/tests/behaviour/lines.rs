@@ -359,3 +359,20 @@ fn a_task_that_began_on_a_line_is_found_there_and_over_http() {
     server.respond(&call, json!({}));
     assert_eq!(server.task(&id)["status"], "completed");
 }
+
+#[test]
+fn an_offered_initialize_is_answered_before_its_session_is_sent_anything() {
+    let mut server = Server::new(config().offer_setup(true));
+    let mut pipe = Pipe::new(&mut server);
+    let refused = pipe.start(&mut server, initialize(NOVEMBER));
+    server.fail(&refused, Error::invalid_params("no"));
+    pipe.write(&mut server, format!("{PING}\n"));
+    assert_eq!(pipe.story(&mut server), "error -32602, result");
+
+    let accepted = pipe.start(&mut server, initialize(NOVEMBER));
+    server.publish(Change::tools());
+    assert_eq!(pipe.story(&mut server), "");
+    server.respond(&accepted, json!({}));
+    assert_eq!(pipe.story(&mut server), "result, tools");
+    pipe.close(&mut server);
+}

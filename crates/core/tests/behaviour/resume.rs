@@ -267,3 +267,22 @@ fn a_finished_stream_gets_204_at_its_end_and_is_replayed_before_that() {
     assert_eq!(server.fetch(client.resume(rest.ids().last().unwrap())).story(), "204");
     assert_eq!(server.fetch(client.resume(&ids[1])).story(), "priming, progress 2, result, end");
 }
+
+#[test]
+fn the_ends_of_cancelled_streams_are_few_and_push_no_message_out() {
+    let (mut server, client) =
+        joined(with_sessions().limits(|it| it.replay_bytes = 1000), NOVEMBER);
+    let cancelled = Vec::from_iter((0..257).map(|_| server.start(client.call_as(2))));
+    let large = server.start(client.call());
+    server.advance(secs(1));
+    server.notify(&large, sized(2000));
+    server.disconnect(large.conn);
+    server.expect(client.cancel(2), ACCEPTED);
+
+    let mut resume = |call: &Call| {
+        let first = server.response(call.conn).ids().remove(0);
+        server.fetch(client.resume(&first))
+    };
+    assert_eq!(cancelled.iter().filter(|call| resume(call).status() == 204).count(), 256);
+    assert_eq!(resume(&large).story(), "priming, n");
+}

@@ -14,6 +14,10 @@ fn a_revision_that_is_left_out_is_never_negotiated_listed_or_served() {
         assert_eq!(error["data"]["supported"], json!([JUNE, MARCH]));
     }
 
+    let unstated = || Client::new(MARCH).ping().without(VERSION_HEADER);
+    server.expect(unstated(), OK);
+    Server::new(config().revisions(|it| it.as_str() >= JUNE)).expect(unstated(), UNSUPPORTED);
+
     let mut server = Server::new(with_sessions().revisions(|it| !it.has_handshake()));
     server.expect(initialize(NOVEMBER), UNSUPPORTED);
     server.expect(call(), OK);
@@ -68,6 +72,7 @@ fn an_offered_initialize_ends_at_a_deadline_or_a_disconnect() {
         assert_eq!(server.cancelled(), cancelled);
         assert_eq!(server.response(slow.conn).verdict(), INTERNAL);
         assert_eq!(server.response(slow.conn).header("mcp-session-id"), None);
+        assert_eq!(server.stats().sessions, 0);
     }
 }
 

@@ -126,9 +126,11 @@ fn with_lenient_version_mirrored_headers_must_still_match() {
         server.expect(request.clone().header("Mcp-Name", "other"), MISMATCH);
         server
             .expect(request.clone().header("Mcp-Method", "tools/call").header("Mcp-Name", "t"), OK);
-        for (region, passes) in [("eu", true), ("us", false)] {
+        for (region, verdict) in [("eu", OK), ("us", MISMATCH)] {
             let call = server.start(request.clone().header("Mcp-Param-R", region));
-            assert_eq!(bindings.verify(&call.request).is_ok(), passes);
+            let outcome = bindings.verify(&call.request).map(|()| json!({}).into());
+            server.act(|it, now| it.respond(now, call.id, outcome)).unwrap();
+            assert_eq!(server.response(call.conn).verdict(), verdict);
         }
     }
     server.expect(newer.without("Mcp-Method"), MISMATCH);

@@ -89,7 +89,7 @@ impl Contract {
     /// If there is no check with the name.
     #[track_caller]
     pub fn skip(mut self, name: &str, reason: &str) -> Self {
-        assert!(self.checks().any(|it| it == name), "there is no check {name:?}");
+        assert!(checks::all().iter().any(|it| it.name == name), "there is no check {name:?}");
         // `eprintln!` would be hidden in a test that passes.
         drop(writeln!(io::stderr(), "skipping {name}: {reason}"));
         self.checks.retain(|check| check.name != name);

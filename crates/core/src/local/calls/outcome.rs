@@ -3,7 +3,7 @@
 use alloc::string::ToString;
 
 use super::{Answer, Awaiting, Call, Calls, Role};
-use crate::admission::bearer;
+use crate::admission::{bearer, header_is_modern};
 use crate::event::{CancelReason, Event, Outcome};
 use crate::ids::{CallId, SessionId, StreamId};
 use crate::json::{Json, Object, Raw};
@@ -12,7 +12,7 @@ use crate::local::streams::{Stream, Streams};
 use crate::message::result::Outline;
 use crate::message::{Request, input_requests, urls_as_input};
 use crate::refusal::{Reason, Refusal};
-use crate::rpc::{Cause, Error, Field, Kind, wire};
+use crate::rpc::{Cause, Error, Field, Kind, Method, wire};
 use crate::seal;
 
 impl Calls {
@@ -24,13 +24,11 @@ impl Calls {
         call: CallId,
         outcome: Result<Json, Error>,
     ) {
-        let has_handshake = |this: &Self| this.table[call].request.revision().has_handshake();
-        match outcome.and_then(|result| self.succeed(cx, streams, call, result)) {
-            Ok(()) => {}
-            Err(error) if error.code() == Error::URLS_REQUIRED && !has_handshake(self) => {
-                self.conclude(cx, streams, call, Ok(urls_as_input(&error)));
+        if let Err(error) = outcome.and_then(|result| self.succeed(cx, streams, call, result)) {
+            match urls_as_input(&error, &self.table[call].request) {
+                Some(input) => self.conclude(cx, streams, call, Ok(input)),
+                None => self.fail(cx, streams, call, error),
             }
-            Err(error) => self.fail(cx, streams, call, error),
         }
     }
 
@@ -93,6 +91,8 @@ impl Calls {
                 _ => error,
             };
             refusal = refusal.or_else(|| Some(modern_reason(&error)?.with_error(error.clone())));
+        } else if error.code() == Error::HEADER_MISMATCH && header_is_modern(request.head()) {
+            refusal = Some(Reason::HeaderMismatch.with_error(error.clone()));
         }
         match refusal {
             Some(refusal) if streams[stream].can_refuse() => {
@@ -173,6 +173,10 @@ impl Calls {
 
     pub(super) fn announce_cancel(&mut self, cx: &mut Context, call: CallId, reason: CancelReason) {
         self.table[call].cancelled = Some(reason);
+        let request = &self.table[call].request;
+        cx.unwanted.extend(
+            request.session().filter(|_| request.envelope().is_request(Method::Initialize)),
+        );
         if self.owed(call).is_some() {
             cx.emit(Event::Cancelled { call, reason });
         }

@@ -139,7 +139,7 @@ impl Streams {
 /// Brings this session's backlog, and all of them together, back within their limits.
 pub(in crate::local) fn trim_backlog(cx: &mut Context, session: SessionKey) {
     let each = cx.limits().replay_bytes;
-    drop_backlog(cx, session, |backlog| backlog.bytes() > each && backlog.len() > 1);
+    drop_backlog(cx, session, |backlog| backlog.bytes() > each && backlog.messages() > 1);
     trim_replay(cx, usize::MAX);
 }
 

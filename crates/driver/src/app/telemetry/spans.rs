@@ -129,7 +129,7 @@ impl Subject<'_> {
             gen_ai.prompt.name = target("prompts/get"),
             jsonrpc.request.id = id.as_deref().map(short),
             network.transport = peer.map(|_| "tcp"),
-            network.protocol.name = "http",
+            network.protocol.name = (!self.head.is_line()).then_some("http"),
             client.address = peer.map(|address| display(address.ip())),
             client.port = peer.map(|address| address.port()),
             "error.type" = Empty,
