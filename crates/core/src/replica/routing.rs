@@ -10,7 +10,6 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::messages::{Body, DELETED};
-use super::peers::SILENCE;
 use super::records::PATIENCE;
 use super::relays::Loss;
 use super::searches::{Subject, Waiting};
@@ -126,8 +125,11 @@ impl Replica {
                 self.resume(local, subject)
             }
             Subject::Holder(_) => {}
+            // A question does not wait for the backend, so its answer can be here before the first
+            // heartbeat of a replica that has just started. A record cannot.
             Subject::Asker(node) => {
-                if self.peers.is_gone(node, local.now()) {
+                let now = local.now();
+                if self.searches.has_waited_out(subject, now) && self.peers.is_gone(node, now) {
                     let message = "the process that sent the request with this id has stopped";
                     self.give_up(local, subject, &Reason::UnexpectedResponse.because(message));
                 }
@@ -181,8 +183,8 @@ impl Replica {
     fn consider_absence(&mut self, local: &mut Local, id: SessionId, is_confirmed: bool) {
         let now = local.now();
         // Each loss starts a new doubt, but a holder answers whether it has a record or not.
-        let is_in_doubt = !self.peers.is_sure(now)
-            && !now.has_reached(self.searches.ask_all(id, now.instant()) + SILENCE);
+        let is_in_doubt =
+            !self.peers.is_sure(now) && !self.searches.has_waited_out(Subject::Session(id), now);
         if is_in_doubt || self.records.has_queued(id) || self.peers.any_is_restoring() {
             self.peers.broadcast(who(id));
         } else if !is_confirmed && self.records.start_confirm(local, &mut self.peers.backend, id) {

@@ -4,9 +4,10 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
+use super::peers::SILENCE;
 use crate::admission::Admitted;
 use crate::ids::{Exchange, SessionId};
-use crate::time::Instant;
+use crate::time::{Instant, Now};
 
 #[derive(Default)]
 pub(super) struct Searches {
@@ -34,8 +35,8 @@ struct Search {
     waiters: Vec<Exchange>,
     /// While the store owes an answer the search stays open, so that no second claim starts.
     awaits_store: bool,
-    /// Since when all replicas have been asked for a session that has no record.
-    asked_since: Option<Instant>,
+    /// Since when it has listened for a replica that no record names.
+    silent_since: Option<Instant>,
 }
 
 /// A request that no replica has started on.
@@ -110,16 +111,17 @@ impl Searches {
         }
     }
 
-    /// Notes that all replicas are being asked for a session, and gives the first time they were.
-    pub(super) fn ask_all(&mut self, id: SessionId, now: Instant) -> Instant {
-        let search = self.open.get_mut(&Subject::Session(id));
-        search.map_or(now, |search| *search.asked_since.get_or_insert(now))
+    /// Whether any live replica would have spoken up for `subject` since this was first called.
+    pub(super) fn has_waited_out(&mut self, subject: Subject, now: Now) -> bool {
+        self.open.get_mut(&subject).is_some_and(|search| {
+            now.has_reached(*search.silent_since.get_or_insert(now.instant()) + SILENCE)
+        })
     }
 
     /// An answer may have been missed, so the silence so far means nothing.
     pub(super) fn forget_silence(&mut self) {
         for search in self.open.values_mut() {
-            search.asked_since = None;
+            search.silent_since = None;
         }
     }
 

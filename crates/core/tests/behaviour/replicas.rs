@@ -197,12 +197,14 @@ fn a_deletion_on_its_way_to_the_store_answers_for_its_own_session_alone() {
     assert_eq!(replica.server.story(other), "nothing");
 }
 
+/// An answer to a question that `node` has asked.
+fn answer(node: u64) -> HttpRequest {
+    let question = json!({ "id": format!("1-{node:016x}-{0:016x}-{0:032x}", 7) });
+    Client::new(JUNE).answer(&question, json!({}))
+}
+
 #[test]
 fn an_answer_goes_to_the_replica_that_asked_unless_that_is_gone() {
-    let answer = |node: u64| {
-        let question = json!({ "id": format!("1-{node:016x}-{0:016x}-{0:032x}", 7) });
-        Client::new(JUNE).answer(&question, json!({}))
-    };
     let mut replica = Replica::new(config());
     let own = replica.server.transport.node();
 
@@ -214,6 +216,21 @@ fn an_answer_goes_to_the_replica_that_asked_unless_that_is_gone() {
 
     replica.server.after_exactly(secs(3), |server| server.is_answered(orphan));
     assert_eq!(replica.server.response(orphan).verdict(), refused(400));
+}
+
+#[test]
+fn an_answer_that_arrives_before_its_askers_first_heartbeat_waits_for_it() {
+    let mut replica = Replica::new(config());
+    replica.server.advance(secs(10));
+    replica.commands();
+    let early = replica.server.send(answer(PEER));
+    replica.server.advance(secs(2));
+    assert!(!replica.server.is_answered(early));
+
+    replica.hear(HEARTBEAT, "");
+    replica.server.advance(secs(1));
+
+    assert!(replica.sent().iter().any(|message| message.starts_with(r#"{"request""#)));
 }
 
 #[test]
