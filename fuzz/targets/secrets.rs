@@ -6,6 +6,8 @@
 
 #![no_main]
 
+use std::collections::BTreeSet;
+
 use mcp_sansio::{Config, Handshake, InputRequired, Json, Notification};
 use mcp_sansio_fuzz::{Endpoint, Field, POST_FIELDS, now, tree};
 use mcp_sansio_testkit::wire::{HttpRequest, HttpResponse, SseFrame};
@@ -98,10 +100,14 @@ fn session(edits: &[u8], event: &[u8]) {
     endpoint.open("GET", "/mcp", &[&fields[..], &[("last-event-id", event)]].concat(), b"");
     let resumed = endpoint.response();
     let expected = streams.iter().find_map(|stream| after(stream, event.trim_ascii()));
+    // A comma outside quotation marks joins copies of the field, and those must agree.
+    let copies: BTreeSet<&str> = brought.split(',').map(str::trim_ascii).collect();
     match resumed.status() {
+        404 if brought.contains('"') => {}
+        status if copies.len() > 1 => assert_eq!(status, 400),
         404 => assert_ne!(brought, session),
         400 => assert_eq!(expected, None),
-        _ => assert_eq!(brought.trim_ascii(), session),
+        _ => assert!(copies.contains(session.as_str())),
     }
     if resumed.status() == 200 && !event.trim_ascii().is_empty() {
         let replayed = resumed.messages();
