@@ -313,7 +313,7 @@ impl Exchanges {
     }
 
     /// Takes the next action that the exchange itself holds, or says where else to look.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next(&mut self, id: Exchange, now: Instant) -> Next {
         let Some(state) = self.table.get_mut(id) else {
             return Next::Nothing;

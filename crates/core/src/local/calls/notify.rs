@@ -43,8 +43,8 @@ impl Calls {
     ) -> Result<(), NotifyError> {
         let stream = self.expect(id, Answer::Response)?;
         let call = &mut self.table[id];
-        if !call.wants(cx, &streams[stream], &notification.0)? || !streams[stream].carries_events()
-        {
+        let way = &streams[stream];
+        if !call.wants(cx, way, &notification.0)? || !way.carries_events() {
             if call.role == Role::Task
                 && let Some(message) = notification.0.into_status()
             {

@@ -78,23 +78,28 @@ impl Streams {
     }
 
     /// Sends a message, and opens the stream for it.
-    #[inline]
+    #[inline(always)]
     pub(in crate::local) fn send(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
+        let is_open = self.table[id].is_open;
         self.queue(cx, id, payload);
-        if !self.table[id].is_open {
+        if !is_open {
             self.open(cx, id);
         }
     }
 
     /// Adds a message. If the stream is not open, it waits there.
+    #[inline(always)]
     pub(in crate::local) fn queue(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
-        if self.table[id].is_reachable() {
-            self.update_queue(id, |stream| {
-                if stream.unsent.is_empty() {
-                    stream.moved_at = cx.now.instant();
-                }
-                stream.unsent.push(payload);
-            });
+        let stream = &mut self.table[id];
+        if stream.is_reachable() {
+            if stream.unsent.is_empty() {
+                stream.moved_at = cx.now.instant();
+            }
+            self.update_queue(
+                id,
+                #[inline(always)]
+                |stream| stream.unsent.push(payload),
+            );
             self.note_activity(cx, id);
         }
     }
@@ -144,14 +149,20 @@ impl Streams {
 
     #[inline(always)]
     pub(super) fn take_unsent(&mut self, cx: &mut Context, id: StreamId) -> Option<Payload> {
-        self.update_queue(id, |stream| {
-            let payload = stream.pop_unsent()?;
-            stream.moved_at = cx.now.instant();
-            if !stream.blocked.is_empty() && stream.unsent.bytes() <= cx.limits().stream_bytes / 2 {
-                unblock(cx, stream);
-            }
-            Some(payload)
-        })
+        self.update_queue(
+            id,
+            #[inline(always)]
+            |stream| {
+                let payload = stream.pop_unsent()?;
+                stream.moved_at = cx.now.instant();
+                if !stream.blocked.is_empty()
+                    && stream.unsent.bytes() <= cx.limits().stream_bytes / 2
+                {
+                    unblock(cx, stream);
+                }
+                Some(payload)
+            },
+        )
     }
 
     /// Takes the last word of one of the stream's calls, which has been taken off its list.

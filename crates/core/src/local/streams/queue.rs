@@ -35,13 +35,13 @@ impl Queue {
         self.messages.iter().flatten()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, payload: Payload) {
         self.bytes += payload.len();
         self.messages.get_or_insert_default().push_back(payload);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Payload> {
         let messages = self.messages.as_mut()?;
         let payload = messages.pop_front()?;
