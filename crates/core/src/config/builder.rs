@@ -6,11 +6,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use serde_json::json;
-
 use super::{Authorization, Config, ConfigError, Handshake, Limits, Part, Settings};
 use crate::http::{host_of, normal_origin, normal_path};
-use crate::json::{Json, Raw};
+use crate::json::{Json, Object, Raw};
 use crate::message::{Description, LogLevel};
 use crate::revision::Revision;
 use crate::rpc::key;
@@ -51,8 +49,8 @@ pub struct ConfigBuilder {
 impl ConfigBuilder {
     pub(super) fn new(name: &str, version: &str) -> Self {
         Self {
-            info: json!({ "name": name, "version": version }).into(),
-            capabilities: json!({ "tools": { "listChanged": true }, "logging": {} }).into(),
+            info: Object::new().plain("name", name).plain("version", version).finish(),
+            capabilities: Json::assembled(br#"{"logging":{},"tools":{"listChanged":true}}"#.into()),
             instructions: None,
             path: Some("/mcp".to_string()),
             routes: Vec::new(),
