@@ -105,6 +105,9 @@ pub(crate) struct ProgressWriter {
     start: Bytes,
     /// Their ends share an allocation.
     spare: BytesMut,
+    /// The last total, which seldom changes, and its member.
+    total: Option<f64>,
+    total_text: BytesMut,
 }
 
 impl ProgressWriter {
@@ -112,7 +115,12 @@ impl ProgressWriter {
         let method =
             br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#;
         let start = one_line([method, token.as_bytes(), br#","progress":"#].concat().into());
-        Self { start, spare: BytesMut::with_capacity(REPORT) }
+        Self {
+            start,
+            spare: BytesMut::with_capacity(REPORT),
+            total: None,
+            total_text: BytesMut::new(),
+        }
     }
 
     #[inline]
@@ -120,12 +128,12 @@ impl ProgressWriter {
         if self.spare.capacity() < REPORT {
             self.spare = BytesMut::with_capacity(REPORTS);
         }
+        if total != self.total {
+            self.set_total(total);
+        }
         let text = &mut self.spare;
         write_number(text, done);
-        if let Some(total) = total.filter(|total| total.is_finite()) {
-            text.extend_from_slice(br#","total":"#);
-            write_number(text, total);
-        }
+        text.extend_from_slice(&self.total_text);
         let own = match message {
             None => {
                 text.extend_from_slice(b"}}");
@@ -139,6 +147,16 @@ impl ProgressWriter {
             }
         };
         Payload { shared: self.start.clone(), own }
+    }
+
+    #[cold]
+    fn set_total(&mut self, total: Option<f64>) {
+        self.total = total;
+        self.total_text.clear();
+        if let Some(total) = total.filter(|total| total.is_finite()) {
+            self.total_text.extend_from_slice(br#","total":"#);
+            write_number(&mut self.total_text, total);
+        }
     }
 
     #[cold]

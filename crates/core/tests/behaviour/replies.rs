@@ -155,6 +155,20 @@ fn progress_needs_the_clients_token() {
 }
 
 #[test]
+fn each_report_of_progress_has_its_own_total() {
+    let mut server = Server::new(config());
+    let call = server.start(call());
+    let totals = [Some(9.0), Some(9.0), Some(7.5), None, Some(7.5), Some(f64::NAN), Some(9.0)];
+    for (done, total) in (0_u8..).zip(totals) {
+        server.notify(&call, Notification::progress(done.into(), total, None));
+    }
+
+    let messages = server.response(call.conn).messages();
+    let sent: Value = messages.iter().map(|it| it["params"]["total"].clone()).collect();
+    assert_eq!(sent, json!([9, 9, 7.5, null, 7.5, null, 9]));
+}
+
+#[test]
 fn progress_must_rise() {
     let mut server = Server::new(config());
     let call = server.start(call());
