@@ -87,6 +87,14 @@ pub(crate) struct Post {
     pub(crate) session: Option<SessionId>,
 }
 
+impl Post {
+    /// A body without a message is not admitted.
+    #[inline(always)]
+    pub(crate) fn first(&self) -> &Envelope {
+        &self.messages.as_slice()[0]
+    }
+}
+
 impl Admission {
     pub(crate) fn new(head: RequestHead) -> Self {
         let body = Body::Piece(Bytes::new());
@@ -272,8 +280,8 @@ impl Admitted {
             return true;
         };
         if post.revision.is_some_and(|revision| !revision.has_handshake()) {
-            return post.messages[0].is_request(Method::Listen)
-                || (settings.tasks.is_some() && concerns_tasks(&post.messages[0]));
+            return post.first().is_request(Method::Listen)
+                || (settings.tasks.is_some() && concerns_tasks(post.first()));
         }
         settings.handshake == Handshake::Sessions
             // A call that outlives its connection cannot stay with that connection's transport.
@@ -295,7 +303,7 @@ impl Admitted {
 
     pub(crate) fn only_message(&self) -> Option<&Envelope> {
         match &self.operation {
-            Operation::Post(post) if !post.is_batch => Some(&post.messages[0]),
+            Operation::Post(post) if !post.is_batch => Some(post.first()),
             _ => None,
         }
     }

@@ -160,7 +160,7 @@ impl Local {
             unreachable!("GET and DELETE are admitted only with a session id");
         };
         let revision = self.revision_of(&post, session);
-        if revision.has_handshake() && post.messages[0].is_request(Method::Initialize) {
+        if revision.has_handshake() && post.first().is_request(Method::Initialize) {
             let request =
                 self.request_from(head, post.messages.remove(0), revision, principal, None);
             return self.initialize(exchange, request, forms, cost);

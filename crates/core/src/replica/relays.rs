@@ -97,8 +97,8 @@ impl Relays {
             peers.send(node, Body::Draining { relay: number });
         }
         let id = match &admitted.operation {
-            Operation::Post(post) if !post.is_batch && post.messages[0].kind == Kind::Request => {
-                post.messages[0].id().map(Raw::to_json)
+            Operation::Post(post) if !post.is_batch && post.first().kind == Kind::Request => {
+                post.first().id().map(Raw::to_json)
             }
             _ => None,
         };
