@@ -9,14 +9,14 @@ const ORDERS: [(&str, &str, &str); 5] = [
     (
         "core/src",
         "crate::",
-        "json ordered time table revision text auth ids cluster http rpc refusal message seal seed budget config \
+        "ordered json time table revision text auth ids cluster http rpc refusal message seal seed budget config \
          admission catalogue event stats session local replication replica tasking tasks transport http1 lines",
     ),
     (
         "core/src/local",
         "crate::local::",
-        "exchanges outcomes tenants interests topics context streams calls \
-         intake+callers+login+output+dispatch+commands+publish+sessions+opening+terms+room+relief+detached+lines",
+        "exchanges tenants interests topics context streams calls \
+         intake+callers+login+output+dispatch+commands+publish+sessions+opening+terms+room+relief+detached+lines+hooks",
     ),
     (
         "core/src/replica",

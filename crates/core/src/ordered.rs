@@ -1,7 +1,28 @@
-//! An ordered set for entries that are mostly taken out as soon as they are put in.
+//! Things in order.
 
 use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+use core::cmp::Ordering;
 
+/// `items` in order. Equal ones stay as they came.
+///
+/// It sorts their indices, so that all types share one sort: each more would take 3 kB of flash.
+pub(crate) fn sorted<T>(
+    items: &[T],
+    compare: impl Fn(&T, &T) -> Ordering,
+) -> impl DoubleEndedIterator<Item = &T> {
+    order(items.len(), &|a, b| compare(&items[a], &items[b])).into_iter().map(|at| &items[at])
+}
+
+/// The indices below `count`, in the same way.
+pub(crate) fn order(count: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+    let mut indices: Vec<usize> = (0..count).collect();
+    indices.sort_unstable_by(|&a, &b| compare(a, b).then(a.cmp(&b)));
+    indices
+}
+
+/// A set for entries that are mostly taken out as soon as they are put in.
+///
 /// The newest entry stays out of the tree until another comes, so a call that is answered at once
 /// never touches that, however much else is open.
 #[derive(Debug)]

@@ -35,7 +35,8 @@ impl Add<Duration> for Instant {
 
     #[inline]
     fn add(self, duration: Duration) -> Self {
-        let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
+        let whole = duration.as_secs().saturating_mul(1_000_000_000);
+        let nanos = whole.saturating_add(duration.subsec_nanos().into());
         Self { ticks: self.ticks.saturating_add(nanos) }
     }
 }
@@ -108,8 +109,10 @@ impl AddAssign<Duration> for Now {
 }
 
 /// Deadlines in order. Each owner remembers its own entry, so nothing stale is left behind.
+///
+/// Each `T` takes 3 kB of flash, so the owners that every server has use a bare table key.
 #[derive(Debug)]
-pub(crate) struct Timers<T>(Ordered<(Instant, T)>);
+pub(crate) struct Timers<T>(Ordered<(NonZeroU64, T)>);
 
 impl<T: Ord + Copy> Timers<T> {
     pub(crate) fn new() -> Self {
@@ -123,10 +126,10 @@ impl<T: Ord + Copy> Timers<T> {
             return;
         }
         if let Some(old) = *armed {
-            self.0.remove((old, timer));
+            self.0.remove((old.ticks, timer));
         }
         if let Some(new) = at {
-            self.0.insert((new, timer));
+            self.0.insert((new.ticks, timer));
         }
         *armed = at;
     }
@@ -137,11 +140,11 @@ impl<T: Ord + Copy> Timers<T> {
 
     #[inline]
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        self.0.least(|(at, _)| at)
+        self.0.least(|(ticks, _)| Instant { ticks })
     }
 
     pub(crate) fn first(&self) -> Option<(Instant, T)> {
-        self.0.first()
+        self.0.first().map(|(ticks, timer)| (Instant { ticks }, timer))
     }
 
     /// Removes a timer that is due. Its owner's `armed` still names it.

@@ -1,12 +1,12 @@
 //! The server as an OAuth protected resource (RFC 9728).
 
-use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use super::ConfigError;
 use crate::json::{Json, Object};
+use crate::ordered::order;
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
@@ -109,18 +109,19 @@ impl ProtectedResource {
         path == self.path.as_bytes() || path == WELL_KNOWN.as_bytes()
     }
 
-    /// A `WWW-Authenticate` value (RFC 6750, 3). What cannot be a scope is left out.
+    /// A `WWW-Authenticate` value (RFC 6750, 3). Repeats, and what cannot be a scope, are left out.
     pub(crate) fn challenge(&self, error: Option<&'static str>, named: &[&str]) -> String {
         let mut challenge = String::from("Bearer ");
         if let Some(error) = error {
             challenge += &format!("error=\"{error}\", ");
         }
-        let mut seen = BTreeSet::new();
-        let scopes: Vec<&str> = named
-            .iter()
-            .copied()
-            .filter(|scope| is_quotable(scope) && seen.insert(*scope))
-            .collect();
+        let mut scopes = named.to_vec();
+        for pair in order(named.len(), &|a, b| named[a].cmp(named[b])).windows(2) {
+            if named[pair[0]] == named[pair[1]] {
+                scopes[pair[1]] = "";
+            }
+        }
+        scopes.retain(|scope| is_quotable(scope));
         if !scopes.is_empty() {
             challenge += &format!("scope=\"{}\", ", scopes.join(" "));
         }

@@ -6,7 +6,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{Authorization, Config, ConfigError, Handshake, Limits, Part, Settings};
+use super::{
+    Authorization, Config, ConfigError, Handshake, Limits, Part, ProtectedResource, Settings,
+};
 use crate::http::{host_of, normal_origin, normal_path};
 use crate::json::{Json, Object, Raw};
 use crate::message::{Description, LogLevel};
@@ -26,10 +28,12 @@ pub struct ConfigBuilder {
     origins: Vec<String>,
     hosts: Vec<String>,
     any_host: bool,
-    authorization: Option<Authorization>,
+    /// It is checked when it is set, so that the code for that is linked only then.
+    authorization: Option<Result<Arc<ProtectedResource>, ConfigError>>,
     checks_heads: bool,
     state_keys: Vec<StateKey>,
     handshake: Handshake,
+    hooks: Option<Part>,
     replication: Option<Part>,
     tasks: Option<Part>,
     mirrors: Vec<(String, String)>,
@@ -61,6 +65,7 @@ impl ConfigBuilder {
             checks_heads: false,
             state_keys: Vec::new(),
             handshake: Handshake::default(),
+            hooks: None,
             replication: None,
             tasks: None,
             mirrors: Vec::new(),
@@ -147,7 +152,7 @@ impl ConfigBuilder {
     /// Requires a bearer token on each request to the endpoint, unless it is
     /// [optional](Authorization::optional).
     pub fn authorization(mut self, authorization: Authorization) -> Self {
-        self.authorization = Some(authorization);
+        self.authorization = Some(authorization.check().map(Arc::new));
         self
     }
 
@@ -170,9 +175,15 @@ impl ConfigBuilder {
         self
     }
 
-    /// Sets how handshake-era clients are served. The default is [`Handshake::Stateless`].
-    pub fn handshake(mut self, mode: Handshake) -> Self {
+    pub(crate) fn handshake_with(mut self, mode: Handshake, hooks: Option<Part>) -> Self {
         self.handshake = mode;
+        self.hooks = self.hooks.or(hooks);
+        self
+    }
+
+    pub(crate) fn asking_with(mut self, hooks: Option<Part>) -> Self {
+        self.ask_sessionless = hooks.is_some();
+        self.hooks = self.hooks.or(hooks);
         self
     }
 
@@ -231,13 +242,6 @@ impl ConfigBuilder {
         self
     }
 
-    /// Asks a handshake-era client without a session for input, though its capabilities are
-    /// unknown. Off by default: the answer must reach the process that asked.
-    pub fn ask_sessionless_clients(mut self, ask: bool) -> Self {
-        self.ask_sessionless = ask;
-        self
-    }
-
     /// Cancels the call of a handshake-era client without a session when it disconnects. On by
     /// default, since the result could never be fetched.
     pub fn cancel_sessionless_on_disconnect(mut self, cancel: bool) -> Self {
@@ -291,7 +295,7 @@ impl ConfigBuilder {
                 "route: {route:?} is the endpoint; pick another path"
             )));
         }
-        let resource = self.authorization.map(Authorization::check).transpose()?;
+        let resource = self.authorization.transpose()?;
         let mut hosts = check_all(&self.hosts, check_host)?;
         hosts.extend(resource.iter().filter_map(|it| host_name(&it.authority)));
         Ok(Config(Arc::new(Settings {
@@ -312,6 +316,7 @@ impl ConfigBuilder {
             checks_heads: self.checks_heads,
             state_keys: self.state_keys,
             handshake: self.handshake,
+            hooks: self.hooks,
             replication: self.replication,
             tasks: self.tasks,
             mirrors: self.mirrors,

@@ -111,10 +111,12 @@ pub(crate) struct Settings {
     pub(crate) origins: Vec<String>,
     pub(crate) hosts: Vec<String>,
     pub(crate) any_host: bool,
-    pub(crate) resource: Option<ProtectedResource>,
+    pub(crate) resource: Option<Arc<ProtectedResource>>,
     pub(crate) checks_heads: bool,
     pub(crate) state_keys: Vec<StateKey>,
     pub(crate) handshake: Handshake,
+    /// The code for sessions and for questions to their clients, if a setting needs it.
+    pub(crate) hooks: Option<Part>,
     pub(crate) replication: Option<Part>,
     pub(crate) tasks: Option<Part>,
     /// The methods of extensions, each with the param that `Mcp-Name` mirrors.

@@ -7,6 +7,7 @@ use core::ops::Range;
 use core::str;
 
 use super::{Cursor, Json, Raw};
+use crate::ordered::sorted;
 
 impl Raw<'_> {
     /// A client may write its arguments differently when it retries: keys in another order, other
@@ -14,7 +15,6 @@ impl Raw<'_> {
     pub(crate) fn write_canonical(self, out: &mut Vec<u8>) {
         let mut draft = Draft::default();
         draft.write_value(&mut Cursor::new(self));
-        draft.unsorted.sort_unstable_by_key(|object| object.inside.start);
         draft.copy(0..draft.text.len(), out);
     }
 }
@@ -24,6 +24,7 @@ impl Raw<'_> {
 #[derive(Default)]
 struct Draft {
     text: Vec<u8>,
+    /// The objects that are out of order, and those around them, in the order of the text.
     unsorted: Vec<Unsorted>,
 }
 
@@ -34,6 +35,7 @@ struct Unsorted {
     members: Vec<Member>,
 }
 
+#[derive(Clone)]
 struct Member {
     key: Range<usize>,
     end: usize,
@@ -51,6 +53,8 @@ impl Draft {
             self.text.push(cursor.leave());
         } else if cursor.enter(b'{') {
             self.text.push(b'{');
+            let index = self.unsorted.len();
+            self.unsorted.push(Unsorted { inside: start..start, members: Vec::new() });
             let mut members = Vec::new();
             while let Some((key, _)) = cursor.next_key() {
                 self.separate(start);
@@ -62,9 +66,11 @@ impl Draft {
                 members.push(Member { key, end: self.text.len() });
             }
             let key = |member: &Member| &self.text[member.key.clone()];
-            if !members.is_sorted_by_key(key) {
-                members.sort_by_key(key);
-                self.unsorted.push(Unsorted { inside: start..self.text.len(), members });
+            if self.unsorted.len() == index + 1 && members.is_sorted_by_key(key) {
+                self.unsorted.pop();
+            } else {
+                let members = sorted(&members, |a, b| key(a).cmp(key(b))).cloned().collect();
+                self.unsorted[index] = Unsorted { inside: start..self.text.len(), members };
             }
             self.text.push(cursor.leave());
         } else {
@@ -118,8 +124,8 @@ mod tests {
     /// Sealed state is bound to these bytes, so they are part of its format.
     #[test]
     fn members_are_sorted_at_every_level_and_repeated_keys_keep_their_order() {
-        let text = br#"[{"b":{"z":[{"y":1,"x":{}}],"m":{"k":2,"l":{"2":0,"1":0}}},"a":2,"a":1},{"d":0,"c":0}]"#;
-        let sorted = br#"[{"a":2,"a":1,"b":{"m":{"k":2,"l":{"1":0,"2":0}},"z":[{"x":{},"y":1}]}},{"c":0,"d":0}]"#;
+        let text = br#"[{"b":{"z":[{"y":1,"x":{}}],"m":{"k":2,"l":{"2":0,"1":0}}},"a":2,"a":1},{"d":0,"c":0},{"e":{"g":0,"f":0},"h":{}}]"#;
+        let sorted = br#"[{"a":2,"a":1,"b":{"m":{"k":2,"l":{"1":0,"2":0}},"z":[{"x":{},"y":1}]}},{"c":0,"d":0},{"e":{"f":0,"g":0},"h":{}}]"#;
         let mut out = Vec::new();
         Raw(text).write_canonical(&mut out);
         assert_eq!(str::from_utf8(&out), str::from_utf8(sorted));

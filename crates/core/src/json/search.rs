@@ -63,7 +63,7 @@ fn count_unmarked(text: &[u8], marks: impl Fn([u8; 16]) -> u16) -> usize {
 }
 
 /// Fewer than sixteen bytes, and zeros after them. Two reads that may overlap take them all.
-#[inline(always)]
+#[inline]
 fn last_block(text: &[u8]) -> [u8; 16] {
     let block = if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
         u128::from(u64::from_le_bytes(first))

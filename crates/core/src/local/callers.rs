@@ -36,7 +36,7 @@ impl Local {
             self.cx.exchanges.change_admission(exchange, |it| it.awaits_check = false);
             return Ok(self.authenticate(exchange));
         };
-        let refusal = bearer::caller_refusal(&error, None, self.cx.settings().resource.as_ref());
+        let refusal = bearer::caller_refusal(&error, None, self.cx.settings().resource.as_deref());
         let reason = match error.code() {
             Error::INTERNAL => Reason::Unavailable,
             _ => Reason::Forbidden,
@@ -82,7 +82,7 @@ impl Local {
             Ok(principal) if principal.expiry().is_none_or(|at| now < at) => {
                 let holder = Holder::Principal(Principal::owner(Some(&principal)));
                 self.cx.exchanges.set_holder(exchange, holder);
-                self.cx.outcomes.amend(exchange, |it| it.set_principal(Some(&principal)));
+                self.cx.exchanges.amend_outcome(exchange, |it| it.set_principal(Some(&principal)));
                 self.cx.exchanges.change_admission(exchange, |it| it.principal = Some(principal));
                 return Ok(self.let_in(exchange));
             }

@@ -74,7 +74,7 @@ impl Local {
         match verdict {
             Err(error) => self.calls.fail(&mut self.cx, &mut self.streams, call, error),
             Ok(filter) if self.streams[stream].is_unattended() => {
-                self.subscribe_again(call, &filter)
+                (self.hooks().subscribe_again)(self, call, &filter)
             }
             Ok(filter) if self.calls[call].request().revision().has_handshake() => {
                 let outcome = self.subscribe_uri(call, &filter);

@@ -6,7 +6,6 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::exchanges::{Exchanges, Phase};
-use super::outcomes::Outcomes;
 use super::tenants::Tenants;
 use super::topics::Topics;
 use crate::auth::Principal;
@@ -32,7 +31,6 @@ pub(super) struct Context {
     pub(super) now: Now,
     pub(super) seed: Seed,
     pub(super) exchanges: Exchanges,
-    pub(super) outcomes: Outcomes,
     pub(super) sessions: Sessions,
     pub(super) tenants: Tenants,
     pub(super) topics: Topics,
@@ -98,7 +96,6 @@ impl Context {
             now: Now::new(Duration::ZERO, Duration::ZERO),
             seed,
             exchanges: Exchanges::new(),
-            outcomes: Outcomes::default(),
             sessions: Sessions::new(),
             tenants: Tenants::default(),
             topics: Topics::default(),
@@ -231,7 +228,7 @@ impl Context {
     /// Reports the outcome of an exchange that has no calls, if one is due.
     #[inline]
     pub(super) fn finish(&mut self, exchange: Exchange, amend: impl FnOnce(&mut Outcome)) {
-        if let Some(mut outcome) = self.outcomes.remove(exchange) {
+        if let Some(mut outcome) = self.exchanges.take_outcome(exchange) {
             amend(&mut outcome);
             self.report(outcome);
         }

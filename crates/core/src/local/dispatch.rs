@@ -14,7 +14,7 @@ use crate::auth::Principal;
 use crate::budget::{Denial, Holder, cost};
 use crate::event::SessionEnd;
 use crate::http::{RequestHead, Response};
-use crate::ids::{CallId, Exchange, QuestionId, SessionKey, StreamId};
+use crate::ids::{CallId, Exchange, SessionKey, StreamId};
 use crate::json::Json;
 use crate::message::{Client, Filter, Parts, Request};
 use crate::refusal::{Reason, Refusal};
@@ -26,10 +26,8 @@ impl Local {
     /// Serves an admitted request whole.
     #[inline(always)]
     pub(crate) fn serve(&mut self, exchange: Exchange, admitted: Admitted) {
-        if let Some(opening) = self.dispatch(exchange, admitted)
-            && let Some(welcome) = self.open_session(exchange, *opening)
-        {
-            self.welcome(exchange, welcome);
+        if let Some(opening) = self.dispatch(exchange, admitted) {
+            (self.hooks().open)(self, exchange, *opening);
         }
     }
 
@@ -40,51 +38,31 @@ impl Local {
         exchange: Exchange,
         admitted: Admitted,
     ) -> Option<Box<Opening>> {
-        match self.find_session(&admitted) {
-            Ok(session) => self.dispatch_in(exchange, admitted, session),
-            Err(refusal) => {
-                self.cx.refuse(exchange, admitted.refuse(refusal));
-                None
-            }
+        if admitted.session().is_none() {
+            return self.serve_alone(exchange, admitted);
         }
+        (self.hooks().serve)(self, exchange, admitted);
+        None
     }
 
     /// Serves the answers of a session that is no longer here. Its calls can outlast it.
     pub(crate) fn take_answers(&mut self, exchange: Exchange, admitted: Admitted) {
-        self.dispatch_in(exchange, admitted, None);
-    }
-
-    fn find_session(&mut self, admitted: &Admitted) -> Result<Option<SessionKey>, Refusal> {
-        let Some(id) = admitted.session() else {
-            return Ok(None);
-        };
-        self.check_life()?;
-        self.log_in(admitted)?;
-        let owner = Principal::owner(admitted.principal.as_ref());
-        match self.cx.sessions.find(id) {
-            Some(key) if self.cx.sessions[key].serves(&owner, admitted.head.is_line()) => {
-                Ok(Some(key))
-            }
-            _ => Err(Refusal::unknown_session()),
-        }
+        self.serve_alone(exchange, admitted);
     }
 
     #[inline(always)]
-    fn dispatch_in(
-        &mut self,
-        exchange: Exchange,
-        admitted: Admitted,
-        session: Option<SessionKey>,
-    ) -> Option<Box<Opening>> {
-        if let Some(session) = session.filter(|_| !self.config().verifies_tokens()) {
-            self.cx.exchanges.set_holder(exchange, Holder::Session(session));
-        }
-        if let Err(refusal) = self.check(exchange, &admitted, session) {
+    fn serve_alone(&mut self, exchange: Exchange, admitted: Admitted) -> Option<Box<Opening>> {
+        if let Err(refusal) = self.check(exchange, &admitted, None) {
             self.cx.refuse(exchange, admitted.refuse(refusal));
             return None;
         }
-        let Some(session) = session else {
-            return self.serve_post(exchange, admitted, None);
+        self.serve_post(exchange, admitted, None)
+    }
+
+    pub(super) fn serve_in_session(&mut self, exchange: Exchange, admitted: Admitted) {
+        let session = match self.enter_session(exchange, &admitted) {
+            Ok(session) => session,
+            Err(refusal) => return self.cx.refuse(exchange, admitted.refuse(refusal)),
         };
         self.cx.sessions.wake(session, !admitted.has_only_notifications());
         match admitted.operation {
@@ -92,12 +70,30 @@ impl Local {
             Operation::Listen(_) => self.serve_get(exchange, &admitted, session),
             Operation::Delete(_) => {
                 self.end_session(session, SessionEnd::Deleted);
-                self.cx.reply(exchange, Response::empty(200));
-                return None;
+                return self.cx.reply(exchange, Response::empty(200));
             }
         }
         self.cx.sessions.rest(self.cx.now.instant(), session);
-        None
+    }
+
+    /// Finds the session that a request names, and runs the checks that need state.
+    fn enter_session(
+        &mut self,
+        exchange: Exchange,
+        admitted: &Admitted,
+    ) -> Result<SessionKey, Refusal> {
+        self.check_life()?;
+        self.log_in(admitted)?;
+        let owner = Principal::owner(admitted.principal.as_ref());
+        let sessions = &self.cx.sessions;
+        let session = (admitted.session().and_then(|id| sessions.find(id)))
+            .filter(|&key| sessions[key].serves(&owner, admitted.head.is_line()))
+            .ok_or_else(Refusal::unknown_session)?;
+        if !self.config().verifies_tokens() {
+            self.cx.exchanges.set_holder(exchange, Holder::Session(session));
+        }
+        self.check(exchange, admitted, Some(session))?;
+        Ok(session)
     }
 
     fn check_life(&self) -> Result<(), Refusal> {
@@ -178,9 +174,12 @@ impl Local {
             && let Some(head) = heads.next()
         {
             if envelope.kind == Kind::Response {
-                self.take_answer(&envelope);
+                self.calls.take_answer(&mut self.cx, &mut self.streams, &envelope);
             } else if envelope.is_cancellation() {
-                self.take_cancellation(&envelope, session);
+                // Without a session the id could be anyone's.
+                if let Some(session) = session {
+                    (self.hooks().cancel)(self, session, &envelope);
+                }
             } else {
                 let request =
                     self.request_from(head, envelope, revision, principal.clone(), session);
@@ -193,7 +192,7 @@ impl Local {
             return None;
         }
         // Each call has an outcome of its own.
-        self.cx.outcomes.remove(exchange);
+        self.cx.exchanges.take_outcome(exchange);
         for &call in &calls {
             self.start(call);
         }
@@ -203,17 +202,8 @@ impl Local {
         None
     }
 
-    #[inline(never)]
-    fn take_answer(&mut self, response: &Envelope) {
-        if let Some(id) = response.id().and_then(QuestionId::read) {
-            self.calls.settle(&mut self.cx, &mut self.streams, id, response.outcome());
-        }
-    }
-
-    /// Without a session the id could be anyone's.
-    #[inline(never)]
-    fn take_cancellation(&mut self, notification: &Envelope, session: Option<SessionKey>) {
-        if let (Some(session), Some(id)) = (session, notification.param("requestId")) {
+    pub(super) fn take_cancellation(&mut self, session: SessionKey, notification: &Envelope) {
+        if let Some(id) = notification.param("requestId") {
             let session = self.cx.sessions[session].id();
             self.calls.cancel(&mut self.cx, &mut self.streams, session, id);
         }

@@ -5,26 +5,29 @@ use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::mem;
+use core::num::NonZeroU64;
 use core::ops::Bound::{Excluded, Unbounded};
 
 use bytes::Bytes;
 
 use crate::admission::{Admission, Admitted, Cors};
 use crate::budget::{Holder, Ledger, Load, cost};
+use crate::event::Outcome;
 use crate::http::{Action, Frame, Response, ResponseHead};
 use crate::ids::{Exchange, StreamId};
 use crate::ordered::Ordered;
 use crate::refusal::Refusal;
-use crate::table::Table;
+use crate::table::{Id, Key, Table};
 use crate::time::{Instant, Timers};
 
 pub(super) struct Exchanges {
     table: Table<Exchange, State>,
-    deadlines: Timers<Exchange>,
+    deadlines: Timers<Key>,
     /// Those with new actions, for each [`Puller`].
     ready: Ordered<Exchange>,
     ready_inside: Ordered<Exchange>,
-    ready_lines: BTreeSet<(Exchange, Exchange)>,
+    /// By the serial number of their anchor.
+    ready_lines: BTreeSet<(NonZeroU64, Key)>,
     ledger: Ledger,
     /// The bytes of whole responses that have not been pulled.
     unsent_bytes: usize,
@@ -73,6 +76,7 @@ pub(super) struct Arrival {
     pub(super) holder: Option<Holder>,
     pub(super) has_connection: bool,
     pub(super) request_bytes: usize,
+    pub(super) outcome: Option<Outcome>,
 }
 
 /// Where the next action of an exchange is.
@@ -100,6 +104,8 @@ struct State {
     /// Output that it does not keep itself, and since when that has waited for the client.
     outside: usize,
     outside_since: Instant,
+    /// What is known so far of a request that is to be reported, until it has calls.
+    outcome: Option<Outcome>,
 }
 
 #[derive(Clone, Copy)]
@@ -168,7 +174,7 @@ impl Exchanges {
 
     #[inline(always)]
     pub(super) fn insert(&mut self, phase: Phase, arrival: Arrival) -> Exchange {
-        let Arrival { cors, puller, holder, has_connection, request_bytes } = arrival;
+        let Arrival { cors, puller, holder, has_connection, request_bytes, outcome } = arrival;
         let input = Input { bytes: request_bytes, gathering: 0, has_connection };
         self.ledger.replace(holder.as_ref(), Load::NONE, input.load());
         self.table.insert_with(|| State {
@@ -185,6 +191,7 @@ impl Exchanges {
             input,
             outside: 0,
             outside_since: Instant::ORIGIN,
+            outcome,
         })
     }
 
@@ -235,6 +242,18 @@ impl Exchanges {
             }
             _ => None,
         })
+    }
+
+    #[inline]
+    pub(super) fn amend_outcome(&mut self, id: Exchange, amend: impl FnOnce(&mut Outcome)) {
+        if let Some(outcome) = &mut self.table[id].outcome {
+            amend(outcome);
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_outcome(&mut self, id: Exchange) -> Option<Outcome> {
+        self.table[id].outcome.take()
     }
 
     pub(super) fn set_holder(&mut self, id: Exchange, holder: Holder) {
@@ -400,8 +419,8 @@ impl Exchanges {
     /// The first that follows `last`, going round, so that each gets its turn. It stays ready.
     pub(super) fn next_ready_line(&self, anchor: Exchange, last: Exchange) -> Option<Exchange> {
         let after = |from: Exchange| {
-            let next = self.ready_lines.range((Excluded((anchor, from)), Unbounded)).next();
-            next.filter(|it| it.0 == anchor).map(|it| it.1)
+            let next = self.ready_lines.range((Excluded(line(anchor, from)), Unbounded)).next();
+            next.filter(|it| it.0 == anchor.key().serial).map(|it| Exchange::wrap(it.1))
         };
         after(last).or_else(|| after(anchor))
     }
@@ -411,7 +430,7 @@ impl Exchanges {
         let Puller::Lines(anchor) = puller else {
             return self.ready_inside.insert(id);
         };
-        self.ready_lines.insert((anchor, id));
+        self.ready_lines.insert(line(anchor, id));
         if self.table.get(anchor).is_some() {
             self.wake(anchor);
         }
@@ -420,14 +439,14 @@ impl Exchanges {
     #[inline(never)]
     fn rest_other(&mut self, id: Exchange, puller: Puller) {
         match puller {
-            Puller::Lines(anchor) => drop(self.ready_lines.remove(&(anchor, id))),
+            Puller::Lines(anchor) => drop(self.ready_lines.remove(&line(anchor, id))),
             _ => self.ready_inside.remove(id),
         }
     }
 
     #[inline]
     pub(super) fn set_deadline(&mut self, id: Exchange, at: Option<Instant>) {
-        self.deadlines.set(id, &mut self.table[id].deadline, at);
+        self.deadlines.set(id.key(), &mut self.table[id].deadline, at);
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
@@ -435,7 +454,7 @@ impl Exchanges {
     }
 
     pub(super) fn pop_overdue(&mut self, now: Instant) -> Option<Exchange> {
-        let id = self.deadlines.pop_due(now)?;
+        let id = Exchange::wrap(self.deadlines.pop_due(now)?);
         self.table[id].deadline = None;
         Some(id)
     }
@@ -466,6 +485,11 @@ impl Exchanges {
         self.unsent_bytes = self.unsent_bytes - unsent_bytes + state.unsent_bytes();
         result
     }
+}
+
+/// It has the type of a timer's entry, so that both sets share their code.
+fn line(anchor: Exchange, id: Exchange) -> (NonZeroU64, Key) {
+    (anchor.key().serial, id.key())
 }
 
 impl State {

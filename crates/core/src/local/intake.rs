@@ -32,10 +32,12 @@ impl Local {
             holder: self.cx.holder(None),
             has_connection: head.has_connection(),
             request_bytes: head.len(),
+            outcome,
         };
         if let Ok(Route::Endpoint) = route {
             let is_free = head.len() <= cost::FREE;
-            let exchange = self.insert(Phase::Admitting(Admission::new(head)), arrival, outcome);
+            let exchange =
+                self.cx.exchanges.insert(Phase::Admitting(Admission::new(head)), arrival);
             if !is_free && let Err(refusal) = self.check_intake(exchange) {
                 self.cx.refuse(exchange, refusal);
             } else if self.cx.settings().checks_heads {
@@ -46,7 +48,7 @@ impl Local {
             }
             return exchange;
         }
-        let exchange = self.insert(Phase::Routing, arrival, outcome);
+        let exchange = self.cx.exchanges.insert(Phase::Routing, arrival);
         match route {
             Err(refusal) => self.cx.refuse(exchange, refusal.with_context(head.host_context())),
             Ok(Route::Answered(response)) => self.cx.reply(exchange, response),
@@ -62,33 +64,20 @@ impl Local {
         puller: Puller,
         admitted: Option<&Admitted>,
     ) -> Exchange {
+        let outcome = admitted.filter(|it| it.head.arrival().is_some()).map(|admitted| {
+            let mut outcome = Outcome::new(&admitted.head);
+            outcome.set_admitted(admitted);
+            outcome
+        });
         let arrival = Arrival {
             cors,
             puller,
             holder: self.cx.holder(admitted.and_then(|it| it.principal.as_ref())),
             has_connection: admitted.is_some_and(|it| it.head.has_connection()),
             request_bytes: admitted.map_or(0, |it| it.size),
+            outcome,
         };
-        let outcome = admitted.filter(|it| it.head.arrival().is_some()).map(|admitted| {
-            let mut outcome = Outcome::new(&admitted.head);
-            outcome.set_admitted(admitted);
-            outcome
-        });
-        self.insert(Phase::Admitted, arrival, outcome)
-    }
-
-    #[inline(always)]
-    pub(super) fn insert(
-        &mut self,
-        phase: Phase,
-        arrival: Arrival,
-        outcome: Option<Outcome>,
-    ) -> Exchange {
-        let exchange = self.cx.exchanges.insert(phase, arrival);
-        if let Some(outcome) = outcome {
-            self.cx.outcomes.insert(exchange, outcome);
-        }
-        exchange
+        self.cx.exchanges.insert(Phase::Admitted, arrival)
     }
 
     pub(crate) fn handle_http(&mut self, exchange: Exchange, event: HttpEvent) -> Option<Admitted> {
@@ -112,18 +101,18 @@ impl Local {
 
     /// The client of an exchange that exists has gone.
     pub(crate) fn close(&mut self, exchange: Exchange) {
+        // Another replica may be serving one that has been admitted, and that one reports.
+        if !matches!(self.cx.exchanges.phase(exchange), Some(Phase::Admitted | Phase::Serving(_))) {
+            self.cx.finish(exchange, |it| it.set_cancelled(Some(CancelReason::Disconnected)));
+        }
         match self.cx.exchanges.take(exchange) {
-            Phase::Admitted => {
-                // Another replica may be serving it, and that one reports.
-                self.cx.outcomes.remove(exchange);
-                self.cx.notice(Notice::Abandoned(exchange));
-            }
+            Phase::Admitted => self.cx.notice(Notice::Abandoned(exchange)),
             Phase::Serving(stream) => {
                 if let Some(reason) = self.streams.disconnect(&mut self.cx, stream) {
                     self.calls.give_up(&mut self.cx, &mut self.streams, stream, reason);
                 }
             }
-            _ => self.cx.finish(exchange, |it| it.set_cancelled(Some(CancelReason::Disconnected))),
+            _ => {}
         }
     }
 
@@ -151,7 +140,6 @@ impl Local {
         if let Phase::HandedOff(_) = self.cx.exchanges.phase(exchange)?
             && let Phase::HandedOff(admitted) = self.cx.exchanges.take(exchange)
         {
-            self.cx.outcomes.remove(exchange);
             return Some(admitted);
         }
         None
@@ -223,7 +211,9 @@ impl Local {
         };
         match admission.finish(self.cx.settings()) {
             Ok(admitted) => {
-                self.cx.outcomes.amend(exchange, |outcome| outcome.set_admitted(&admitted));
+                self.cx
+                    .exchanges
+                    .amend_outcome(exchange, |outcome| outcome.set_admitted(&admitted));
                 Some(admitted)
             }
             Err(refusal) => {

@@ -10,8 +10,9 @@ use crate::ids::{Exchange, SessionId, StreamId};
 
 impl Local {
     pub(crate) fn open_anchor(&mut self, principal: Option<&Principal>) -> Exchange {
+        self.install_hooks();
         let arrival = Arrival { has_connection: true, ..self.arrival(Puller::Host, principal) };
-        self.insert(Phase::Anchor, arrival, None)
+        self.cx.exchanges.insert(Phase::Anchor, arrival)
     }
 
     pub(crate) fn has_exchange(&self, exchange: Exchange) -> bool {
@@ -26,7 +27,8 @@ impl Local {
         principal: Option<&Principal>,
     ) -> Exchange {
         let outcome = head.arrival().map(|_| Outcome::new(head));
-        self.insert(Phase::Admitted, self.arrival(Puller::Lines(anchor), principal), outcome)
+        let arrival = Arrival { outcome, ..self.arrival(Puller::Lines(anchor), principal) };
+        self.cx.exchanges.insert(Phase::Admitted, arrival)
     }
 
     /// Gives the session that the line has opened, if any.
@@ -35,7 +37,7 @@ impl Local {
         exchange: Exchange,
         admitted: Admitted,
     ) -> Option<SessionId> {
-        self.cx.outcomes.amend(exchange, |outcome| outcome.set_admitted(&admitted));
+        self.cx.exchanges.amend_outcome(exchange, |outcome| outcome.set_admitted(&admitted));
         let opening = self.dispatch(exchange, admitted)?;
         let welcome = self.open_session(exchange, *opening)?;
         let session = welcome.session();
@@ -52,8 +54,8 @@ impl Local {
         principal: Option<&Principal>,
     ) -> Option<Exchange> {
         let key = self.cx.sessions.find(session).filter(|_| self.life() == Life::Serving)?;
-        let exchange =
-            self.insert(Phase::Admitted, self.arrival(Puller::Lines(anchor), principal), None);
+        let arrival = self.arrival(Puller::Lines(anchor), principal);
+        let exchange = self.cx.exchanges.insert(Phase::Admitted, arrival);
         self.streams.listen(&mut self.cx, exchange, Forms::Lines, key, None, None);
         Some(exchange)
     }
@@ -106,6 +108,13 @@ impl Local {
 
     fn arrival(&self, puller: Puller, principal: Option<&Principal>) -> Arrival {
         let holder = self.cx.holder(principal);
-        Arrival { cors: Cors::Off, puller, holder, has_connection: false, request_bytes: 0 }
+        Arrival {
+            cors: Cors::Off,
+            puller,
+            holder,
+            has_connection: false,
+            request_bytes: 0,
+            outcome: None,
+        }
     }
 }

@@ -15,12 +15,12 @@ mod context;
 mod detached;
 mod dispatch;
 mod exchanges;
+mod hooks;
 mod intake;
 mod interests;
 mod lines;
 mod login;
 mod opening;
-mod outcomes;
 mod output;
 mod publish;
 mod relief;
@@ -35,6 +35,7 @@ use self::calls::Calls;
 use self::context::Context;
 pub(crate) use self::context::{Life, Notice, TaskNotice};
 pub(crate) use self::exchanges::Puller;
+use self::hooks::{Hooks, Installer};
 pub(crate) use self::opening::{Opening, Welcome};
 use self::streams::Streams;
 use crate::budget::Load;
@@ -50,6 +51,8 @@ pub(crate) struct Local {
     cx: Context,
     streams: Streams,
     calls: Calls,
+    hooks: Option<&'static Hooks>,
+    reports_outcomes: bool,
     /// In a front, what the holder of its request has in the server's other transports.
     outside_share: Load,
     /// The excess of output that the last shedding has dealt with.
@@ -58,13 +61,20 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(config: Config, seed: Seed, keeps_notices: bool) -> Self {
-        Self {
+        let installer = config.0.hooks;
+        let mut local = Self {
             cx: Context::new(config, seed, keeps_notices),
             streams: Streams::new(),
             calls: Calls::new(),
+            hooks: None,
+            reports_outcomes: false,
             outside_share: Load::NONE,
             shed_excess: 0,
+        };
+        if let Some(installer) = installer {
+            installer.get::<Installer>()(&mut local);
         }
+        local
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -132,16 +142,17 @@ impl Local {
         self.streams.audit();
         self.cx.tenants.audit();
         assert_eq!(self.calls.len(), self.load().calls);
-        assert!(self.cx.outcomes.exchanges().all(|it| self.cx.exchanges.phase(it).is_some()));
     }
 
     pub(crate) fn report_outcomes(&mut self, is_on: bool) {
-        self.cx.outcomes.set_on(is_on);
+        self.reports_outcomes = is_on;
     }
 
-    /// Marks a request that another replica has read as one to report on, if that is wanted.
+    /// Marks a request as one to report on, if that is wanted.
     pub(crate) fn stamp(&self, head: &mut RequestHead) {
-        self.cx.outcomes.stamp(head, self.cx.now.instant());
+        if self.reports_outcomes {
+            head.set_arrival(Some(self.cx.now.instant()));
+        }
     }
 
     pub(crate) fn advance_to(&mut self, now: Now) {
@@ -187,7 +198,9 @@ impl Local {
         while let Some((stream, reason)) = self.streams.handle_timeout(&mut self.cx) {
             self.calls.give_up(&mut self.cx, &mut self.streams, stream, reason);
         }
-        self.expire_sessions();
+        if let Some(hooks) = self.hooks {
+            (hooks.expire)(self);
+        }
     }
 
     /// Says whether this call is the one that began the shutdown.

@@ -89,7 +89,7 @@ impl Local {
         };
         let is_kept = settings.handshake == Handshake::Sessions || forms == Forms::Lines;
         let limit = settings.limits.session_info_bytes;
-        self.cx.outcomes.amend(exchange, |it| it.set_terms(Some(terms.revision), None));
+        self.cx.exchanges.amend_outcome(exchange, |it| it.set_terms(Some(terms.revision), None));
         let client = Client {
             revision: terms.revision,
             capabilities: Some(terms.capabilities.clone()),
@@ -110,6 +110,12 @@ impl Local {
             return None;
         }
         Some(Box::new(Opening { terms, greeting }))
+    }
+
+    pub(super) fn open_and_welcome(&mut self, exchange: Exchange, opening: Opening) {
+        if let Some(welcome) = self.open_session(exchange, opening) {
+            self.welcome(exchange, welcome);
+        }
     }
 
     /// Opens the session, or else refuses the exchange.
@@ -158,7 +164,7 @@ impl Local {
             }
             (Some(session), None) => {
                 if let Some(key) = self.cx.sessions.find(session) {
-                    self.end_session(key, SessionEnd::Closed);
+                    (self.hooks().end)(self, key, SessionEnd::Closed);
                 }
             }
             (None, _) => {}
@@ -177,7 +183,7 @@ impl Local {
         let stream = || Stream::answer_only(exchange, client.revision, forms, cost);
         let stream = self.streams.insert(&mut self.cx, stream, None, request.principal());
         self.cx.exchanges.enter(exchange, Phase::Serving(stream));
-        self.cx.outcomes.remove(exchange);
+        self.cx.exchanges.take_outcome(exchange);
         let parts = Arc::into_inner(request.0).expect("nobody else has seen the request");
         let request = Request(Arc::new(Parts { client, ..parts }));
         let call = self.calls.insert(&mut self.streams, stream, request.clone());

@@ -81,7 +81,6 @@ impl Local {
     /// Drops an exchange whose last action has been given out.
     #[inline(always)]
     pub(crate) fn forget(&mut self, exchange: Exchange) {
-        self.cx.outcomes.remove(exchange);
         self.cx.exchanges.remove(exchange);
     }
 }

@@ -1,14 +1,14 @@
 //! What goes when memory is short: replay first, and then the slowest readers.
 
-use alloc::collections::{BTreeMap, BinaryHeap};
+use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 
 use super::exchanges::Phase;
-use super::streams::trim_replay;
 use super::{Local, Notice};
 use crate::budget::{Holder, Load, cost};
 use crate::event::CancelReason;
 use crate::ids::{Exchange, StreamId};
+use crate::ordered::sorted;
 use crate::time::Instant;
 
 /// The way to one client that has output waiting.
@@ -20,8 +20,13 @@ enum Reader {
     Tenant(u64),
 }
 
-/// Since when a reader's output has waited, and how much of it there is.
-type Behind = (Instant, usize);
+/// How much output waits for a reader, and since when.
+#[derive(Clone, Copy)]
+struct Behind {
+    reader: Reader,
+    bytes: usize,
+    since: Instant,
+}
 
 impl Local {
     /// Follows whatever may have added to the server's memory.
@@ -79,37 +84,42 @@ impl Local {
             self.shed(excess);
             self.shed_excess = self.cx.budget().excess(self.whole_load()).unwrap_or(0);
         }
-        let room = self.cx.budget().for_replay(self.whole_load());
-        trim_replay(&mut self.cx, room);
+        if let Some(hooks) = self.hooks {
+            (hooks.trim_replay)(self, self.cx.budget().for_replay(self.whole_load()));
+        }
     }
 
     /// Drops the slowest reader of whoever has most output, again and again.
     fn shed(&mut self, excess: usize) {
         let (mut readers, mut freed) = self.readers();
         // The newest has had no chance yet, and may alone be larger than the limit.
-        if let Some((&newest, _)) = readers.iter().max_by_key(|(_, (since, _))| since) {
-            readers.remove(&newest);
+        if let Some(newest) = (0..readers.len()).max_by_key(|&at| readers[at].since) {
+            readers.remove(newest);
         }
-        let mut by_holder = BTreeMap::<Option<Holder>, Vec<(Instant, Reader, usize)>>::new();
-        for (reader, (since, bytes)) in readers {
-            by_holder.entry(self.holder_of(reader)).or_default().push((since, reader, bytes));
-        }
+        let compare_holders =
+            |a: &Behind, b: &Behind| self.holder_of(a.reader).cmp(&self.holder_of(b.reader));
+        let readers: Vec<Behind> =
+            sorted(&readers, |a, b| compare_holders(a, b).then(a.since.cmp(&b.since)))
+                .copied()
+                .collect();
+        // Each holder's output, and where its slowest reader that is left lies in `readers`.
         let mut holders = BinaryHeap::new();
-        for mut readers in by_holder.into_values() {
-            readers.sort_unstable_by(|a, b| b.cmp(a));
-            holders.push((readers.iter().map(|it| it.2).sum::<usize>(), readers));
+        let mut start = 0;
+        for own in readers.chunk_by(|a, b| compare_holders(a, b).is_eq()) {
+            holders.push((own.iter().map(|it| it.bytes).sum::<usize>(), start));
+            start += own.len();
         }
         while freed < excess
-            && let Some((held, mut readers)) = holders.pop()
-            && let Some((_, reader, bytes)) = readers.pop()
+            && let Some((held @ 1.., slowest)) = holders.pop()
         {
+            let Behind { reader, bytes, .. } = readers[slowest];
             match reader {
                 Reader::Exchange(exchange) => self.shed_exchange(exchange),
                 Reader::Stream(stream) => self.shed_stream(stream),
                 Reader::Tenant(key) => self.cx.tenants.evict(key),
             }
             freed += bytes;
-            holders.push((held - bytes, readers));
+            holders.push((held - bytes, slowest + 1));
         }
         // A connection that has no room does not ask for its next action.
         let tenants = self.cx.tenants.iter();
@@ -120,32 +130,43 @@ impl Local {
     }
 
     /// Those that can be dropped, and the bytes of those that have been and are not yet gone.
-    fn readers(&self) -> (BTreeMap<Reader, Behind>, usize) {
-        let exchanges = self.cx.exchanges.with_output(self.cx.now.instant());
-        let exchanges = exchanges.map(|(id, bytes, since)| (Reader::Exchange(id), bytes, since));
-        let streams = self.streams.with_output().map(|(id, bytes, since)| {
-            (self.streams[id].exchange().map_or(Reader::Stream(id), Reader::Exchange), bytes, since)
-        });
-        let tenants = self.cx.tenants.iter().filter(|(_, it)| it.output() > 0).map(|(key, it)| {
-            let exchange = it.exchange.filter(|&id| self.cx.exchanges.phase(id).is_some());
-            (exchange.map_or(Reader::Tenant(key), Reader::Exchange), it.output(), it.since)
-        });
-        let mut readers = BTreeMap::<Reader, Behind>::new();
+    fn readers(&self) -> (Vec<Behind>, usize) {
+        let mut readers: Vec<Behind> = Vec::new();
         let mut going = 0;
-        for (reader, bytes, since) in exchanges.chain(streams).chain(tenants) {
-            let is_going = match reader {
+        for &part in sorted(&self.output_parts(), |a, b| a.reader.cmp(&b.reader)) {
+            let is_going = match part.reader {
                 Reader::Exchange(exchange) => self.is_aborted(exchange),
                 Reader::Stream(_) => false,
                 Reader::Tenant(key) => self.cx.tenants.get(key).is_some_and(|it| it.is_evicted),
             };
-            if is_going {
-                going += bytes;
-            } else {
-                let behind = readers.entry(reader).or_insert((since, 0));
-                *behind = (behind.0.min(since), behind.1 + bytes);
+            match readers.last_mut() {
+                _ if is_going => going += part.bytes,
+                Some(last) if last.reader == part.reader => {
+                    last.bytes += part.bytes;
+                    last.since = last.since.min(part.since);
+                }
+                _ => readers.push(part),
             }
         }
         (readers, going)
+    }
+
+    /// One reader can have output in its exchange, in its stream and in its connection.
+    fn output_parts(&self) -> Vec<Behind> {
+        let mut parts = Vec::new();
+        for (id, bytes, since) in self.cx.exchanges.with_output(self.cx.now.instant()) {
+            parts.push(Behind { reader: Reader::Exchange(id), bytes, since });
+        }
+        for (id, bytes, since) in self.streams.with_output() {
+            let reader = self.streams[id].exchange().map_or(Reader::Stream(id), Reader::Exchange);
+            parts.push(Behind { reader, bytes, since });
+        }
+        for (key, tenant) in self.cx.tenants.iter().filter(|(_, it)| it.output() > 0) {
+            let exchange = tenant.exchange.filter(|&id| self.cx.exchanges.phase(id).is_some());
+            let reader = exchange.map_or(Reader::Tenant(key), Reader::Exchange);
+            parts.push(Behind { reader, bytes: tenant.output(), since: tenant.since });
+        }
+        parts
     }
 
     /// Connections that are their own holders are taken as one, so that their slowest goes first.

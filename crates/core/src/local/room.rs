@@ -116,7 +116,9 @@ impl Local {
             let kept = if admitted.size > cost::SMALL { kept } else { 0 };
             return self.check_claim(exchange, Load { kept, ..Load::NONE }, Class::Large);
         }
-        self.free_connections(admitted);
+        if let Some(hooks) = self.hooks {
+            (hooks.free_connections)(self, admitted);
+        }
         let asked = Load {
             calls,
             subscriptions: messages.first().is_some_and(|it| it.is_request(Method::Listen)).into(),
@@ -141,7 +143,7 @@ impl Local {
     }
 
     /// Ends sessions of the caller that only listen. Clients abandon them, and leave the GET open.
-    fn free_connections(&mut self, admitted: &Admitted) {
+    pub(super) fn free_connections(&mut self, admitted: &Admitted) {
         let owner = Principal::owner(admitted.principal.as_ref());
         while let Some((listening, key)) = self.cx.sessions.quietest(&owner, admitted.session())
             && self.cx.budget().lacks_connections(self.whole_load().connections, listening)

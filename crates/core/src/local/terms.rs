@@ -58,7 +58,7 @@ impl Local {
             )));
         }
         if let Some(key) = self.streams[call.stream()].session() {
-            self.add_uri(key, uri)?;
+            (self.hooks().add_uri)(self, key, uri)?;
         }
         Ok(Json::empty_object())
     }
@@ -91,12 +91,16 @@ impl Local {
     ) -> Result<(), Error> {
         let uri = uri(request)?;
         if let Some(key) = session {
-            self.cx.sessions.remove_uri(key, &uri);
-            let owner = &self.cx.sessions[key].terms().owner;
-            self.cx.topics.remove(&Topic::Resource(uri), owner, Subscriber::Session(key));
-            self.terms_changed(key);
+            (self.hooks().remove_uri)(self, key, uri);
         }
         Ok(())
+    }
+
+    pub(super) fn remove_uri(&mut self, key: SessionKey, uri: Arc<str>) {
+        self.cx.sessions.remove_uri(key, &uri);
+        let owner = &self.cx.sessions[key].terms().owner;
+        self.cx.topics.remove(&Topic::Resource(uri), owner, Subscriber::Session(key));
+        self.terms_changed(key);
     }
 
     fn terms_changed(&mut self, session: SessionKey) {

@@ -1,7 +1,6 @@
 //! What a client asks to hear about.
 
 use alloc::borrow::Cow;
-use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -9,6 +8,7 @@ use alloc::vec::Vec;
 
 use super::{Description, Topic};
 use crate::json::{Json, Object, Raw};
+use crate::ordered::sorted;
 use crate::rpc::Error;
 
 const URIS: &str = "resourceSubscriptions";
@@ -22,8 +22,9 @@ struct Uri<'a>(#[serde(borrow)] Cow<'a, str>);
 /// is left out unless the application [accepts](Self::accept_extension) it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
-    topics: BTreeSet<Topic>,
-    extensions: BTreeMap<Arc<str>, Json>,
+    /// Both are in order, and have nothing twice.
+    topics: Vec<Topic>,
+    extensions: Vec<(Arc<str>, Json)>,
 }
 
 impl Filter {
@@ -39,24 +40,33 @@ impl Filter {
 
     /// What the client put under a key that MCP itself does not define.
     pub fn extension(&self, key: &str) -> Option<&Json> {
-        self.extensions.get(key)
+        self.find_extension(key).map(|(_, value)| value)
     }
 
     /// Honours an extension's key, if the client asked for it.
     pub fn accept_extension(&mut self, key: &str) {
-        if let Some((key, _)) = self.extensions.get_key_value(key) {
-            self.topics.insert(Topic::Extension(key.clone()));
+        if let Some((key, _)) = self.find_extension(key) {
+            let topic = Topic::Extension(key.clone());
+            if let Err(at) = self.topics.binary_search(&topic) {
+                self.topics.insert(at, topic);
+            }
         }
     }
 
     /// Honours those of the strings that the client has listed under an extension's key for which
     /// `allowed` holds. Each becomes a [`Topic::Keyed`].
     pub fn accept_keys(&mut self, filter_key: &str, mut allowed: impl FnMut(&str) -> bool) {
-        if let Some((filter_key, list)) = self.extensions.get_key_value(filter_key) {
+        if let Some((filter_key, list)) = self.find_extension(filter_key).cloned() {
             let keys = list.raw().items().filter_map(|key| key.parse::<String>().ok());
             let keys = keys.filter(|key| allowed(key));
             self.topics.extend(keys.map(|key| Topic::Keyed(filter_key.clone(), key.into())));
+            self.topics = distinct(&self.topics);
         }
+    }
+
+    fn find_extension(&self, key: &str) -> Option<&(Arc<str>, Json)> {
+        let at = self.extensions.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
+        Some(&self.extensions[at])
     }
 
     /// Reads the `notifications` param of `subscriptions/listen`.
@@ -75,7 +85,8 @@ impl Filter {
                 "the filter is larger than {limit} bytes (limits.filter_bytes)"
             )));
         }
-        let (mut topics, mut extensions) = (Vec::new(), Vec::new());
+        let mut topics = Vec::new();
+        let mut extensions: Vec<(Arc<str>, Json)> = Vec::new();
         for (key, value) in filter.members().filter(|(_, value)| !value.is_null()) {
             let key: String = key.parse()?;
             if let Some((topic, _)) = Topic::LISTS.into_iter().find(|(_, name)| *name == key) {
@@ -90,10 +101,11 @@ impl Filter {
             }
         }
         topics.retain(|topic| topic.is_offered(server));
-        Ok(Self {
-            topics: topics.into_iter().collect(),
-            extensions: extensions.into_iter().collect(),
-        })
+        // Of a key that is repeated, the last counts.
+        extensions.reverse();
+        let mut extensions: Vec<_> = sorted(&extensions, |a, b| a.0.cmp(&b.0)).cloned().collect();
+        extensions.dedup_by(|later, first| later.0 == first.0);
+        Ok(Self { topics: distinct(&topics), extensions })
     }
 
     /// How many topics and extensions it has, and the bytes of their text.
@@ -104,28 +116,42 @@ impl Filter {
     }
 
     pub(crate) fn of(topics: impl IntoIterator<Item = Topic>) -> Self {
-        Self { topics: topics.into_iter().collect(), extensions: BTreeMap::new() }
+        Self { topics: distinct(&Vec::from_iter(topics)), extensions: Vec::new() }
     }
 
     /// The honoured part, as the acknowledgement states it.
     pub(crate) fn to_json(&self) -> Json {
         let mut filter = Object::new();
-        let mut lists = BTreeMap::<&str, Vec<&str>>::new();
+        let mut listed: Vec<(&str, &str)> = Vec::new();
         for topic in &self.topics {
             match topic {
-                Topic::Resource(uri) => lists.entry(URIS).or_default().push(uri),
-                Topic::Keyed(list, _) if self.topics.contains(&Topic::Extension(list.clone())) => {}
-                Topic::Keyed(list, key) => lists.entry(list).or_default().push(key),
-                Topic::Extension(key) => filter.insert(key, self.extensions[key].raw()),
+                Topic::Resource(uri) => listed.push((URIS, uri)),
+                Topic::Keyed(list, key) => {
+                    if self.topics.binary_search(&Topic::Extension(list.clone())).is_err() {
+                        listed.push((list, key));
+                    }
+                }
+                Topic::Extension(key) => {
+                    let value = self.extension(key).expect("only a key that came is accepted");
+                    filter.insert(key, value.raw());
+                }
                 list => {
                     let names = Topic::LISTS.into_iter().filter(|(topic, _)| topic == list);
                     filter = names.fold(filter, |filter, (_, name)| filter.plain(name, true));
                 }
             }
         }
-        for (key, list) in lists {
-            filter.insert(key, Json::encode(&list).expect("strings always serialise").raw());
+        for list in listed.chunk_by(|a, b| a.0 == b.0) {
+            let items: Vec<&str> = list.iter().map(|(_, item)| *item).collect();
+            filter.insert(list[0].0, Json::encode(&items).expect("strings always serialise").raw());
         }
         filter.finish()
     }
+}
+
+fn distinct(topics: &[Topic]) -> Vec<Topic> {
+    let mut distinct: Vec<Topic> = sorted(topics, Topic::cmp).cloned().collect();
+    distinct.dedup();
+    distinct.shrink_to_fit();
+    distinct
 }

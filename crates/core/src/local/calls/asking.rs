@@ -97,12 +97,14 @@ impl Calls {
 
     /// Takes the answer to a question that another transport has sent.
     pub(in crate::local) fn expect_answer(&mut self, id: QuestionId, asked: Asked) {
+        self.install_hooks();
         if self.questions.asker(id).is_none() {
             self.questions.insert(id, Asker::Elsewhere, asked, None);
         }
     }
 
     fn add_question(&mut self, cx: &mut Context, asker: Asker, asked: Asked) -> QuestionId {
+        self.install_hooks();
         let id = QuestionId { node: cx.seed.node(), secret: cx.seed.draw() };
         self.questions.insert(id, asker, asked, Some(cx.now.after(cx.limits().question_time)));
         id
@@ -114,17 +116,39 @@ impl Calls {
         response: &Envelope,
         client: &Asked,
     ) -> Result<(), Refusal> {
-        if !response
-            .id()
-            .and_then(QuestionId::read)
-            .is_some_and(|id| self.questions.was_put_to(id, client))
-        {
+        if !self.hooks.is_some_and(|hooks| (hooks.awaits)(self, response, client)) {
             return Err(Reason::UnexpectedResponse.because(
                 "no request with this id waits for an answer from this client; it may have timed \
                  out, or have been sent by another process",
             ));
         }
         Ok(())
+    }
+
+    pub(super) fn awaits(&self, response: &Envelope, client: &Asked) -> bool {
+        let id = response.id().and_then(QuestionId::read);
+        id.is_some_and(|id| self.questions.was_put_to(id, client))
+    }
+
+    /// Takes a response that has been [checked](Self::check_answer).
+    pub(in crate::local) fn take_answer(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        response: &Envelope,
+    ) {
+        (self.hooks().take_answer)(self, cx, streams, response);
+    }
+
+    pub(super) fn settle_by(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        response: &Envelope,
+    ) {
+        if let Some(id) = response.id().and_then(QuestionId::read) {
+            self.settle(cx, streams, id, response.outcome());
+        }
     }
 
     /// Gives a question its outcome, unless it has had one: a batch can answer one question twice,
@@ -160,6 +184,12 @@ impl Calls {
     }
 
     pub(in crate::local) fn handle_timeout(&mut self, cx: &mut Context, streams: &mut Streams) {
+        if let Some(hooks) = self.hooks {
+            (hooks.expire_questions)(self, cx, streams);
+        }
+    }
+
+    pub(super) fn expire_questions(&mut self, cx: &mut Context, streams: &mut Streams) {
         while let Some(id) = self.questions.pop_overdue(cx.now.instant()) {
             self.withdraw(
                 cx,
@@ -197,7 +227,6 @@ impl Calls {
     }
 
     /// Drops the questions of a call that is ending.
-    #[cold]
     pub(super) fn withdraw_questions(
         &mut self,
         cx: &mut Context,

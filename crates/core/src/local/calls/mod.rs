@@ -22,14 +22,31 @@ use super::streams::Streams;
 use crate::event::{CancelReason, CommandError, Event, Outcome};
 use crate::ids::{CallId, QuestionId, StreamId, SubscriptionId};
 use crate::json::Json;
-use crate::message::{Filter, Request};
+use crate::message::{Filter, InputRequest, Request};
+use crate::rpc::{Envelope, Error};
 use crate::table::Table;
 
 pub(super) struct Calls {
     table: Table<CallId, Call>,
     names: Names,
     questions: Questions,
+    hooks: Option<&'static Hooks>,
 }
+
+/// The ways into the code for questions and for a session's calls, which is linked only if it is
+/// needed.
+struct Hooks {
+    add_name: fn(&mut Names, &Table<CallId, Call>, CallId),
+    remove_name: fn(&mut Names, CallId, &Call),
+    ask_round: AskRound,
+    awaits: fn(&Calls, &Envelope, &Asked) -> bool,
+    take_answer: fn(&mut Calls, &mut Context, &mut Streams, &Envelope),
+    withdraw_questions: fn(&mut Calls, &mut Context, &mut Streams, CallId),
+    expire_questions: fn(&mut Calls, &mut Context, &mut Streams),
+}
+
+type AskRound =
+    fn(&mut Calls, &mut Context, &mut Streams, CallId, InputRequest<'_>) -> Result<(), Error>;
 
 /// Anyone may read it through its methods. Only `Calls` changes it.
 #[derive(Debug)]
@@ -84,7 +101,29 @@ pub(super) enum Answer {
 
 impl Calls {
     pub(super) fn new() -> Self {
-        Self { table: Table::new(), names: Names::default(), questions: Questions::new() }
+        Self {
+            table: Table::new(),
+            names: Names::default(),
+            questions: Questions::new(),
+            hooks: None,
+        }
+    }
+
+    pub(super) fn install_hooks(&mut self) {
+        self.hooks = Some(&Hooks {
+            add_name: Names::add,
+            remove_name: Names::remove,
+            ask_round: Self::ask_round,
+            awaits: Self::awaits,
+            take_answer: Self::settle_by,
+            withdraw_questions: Self::withdraw_questions,
+            expire_questions: Self::expire_questions,
+        });
+    }
+
+    /// For a caller that has a session, a question, or a client that may be asked.
+    fn hooks(&self) -> &'static Hooks {
+        self.hooks.expect("whatever allows a session or a question installs the hooks")
     }
 
     pub(super) fn len(&self) -> usize {
@@ -172,21 +211,30 @@ impl Calls {
 
     #[inline(always)]
     fn add(&mut self, streams: &mut Streams, call: Call) -> CallId {
-        let stream = call.stream;
+        let (stream, session) = (call.stream, call.request.session());
         let id = self.table.insert(call);
-        self.names.add(&self.table, id);
+        if session.is_some() {
+            (self.hooks().add_name)(&mut self.names, &self.table, id);
+        }
         streams.add_call(stream, id);
         id
+    }
+
+    #[inline(always)]
+    fn drop_questions(&mut self, cx: &mut Context, streams: &mut Streams, id: CallId) {
+        if !self.table[id].questions.is_empty() {
+            (self.hooks().withdraw_questions)(self, cx, streams, id);
+        }
     }
 
     /// The one place where a call is dropped.
     #[inline]
     fn remove(&mut self, cx: &mut Context, streams: &mut Streams, id: CallId) -> Call {
-        if !self.table[id].questions.is_empty() {
-            self.withdraw_questions(cx, streams, id);
-        }
+        self.drop_questions(cx, streams, id);
         let call = self.table.remove(id).expect("a call is removed once");
-        self.names.remove(id, &call);
+        if call.request.session().is_some() {
+            (self.hooks().remove_name)(&mut self.names, id, &call);
+        }
         streams.remove_call(call.stream, id);
         call
     }

@@ -18,15 +18,11 @@ pub(super) struct Names {
 type Entry = (SessionId, Vec<u8>, CallId);
 
 impl Names {
-    #[inline]
     pub(super) fn add(&mut self, calls: &Table<CallId, Call>, id: CallId) {
-        if calls[id].request.session().is_some() {
-            self.file_newest(calls);
-            self.newest = Some(id);
-        }
+        self.file_newest(calls);
+        self.newest = Some(id);
     }
 
-    #[inline]
     pub(super) fn remove(&mut self, id: CallId, call: &Call) {
         if self.newest.take_if(|newest| *newest == id).is_none()
             && let Some(entry) = entry(id, call)

@@ -77,7 +77,7 @@ impl Calls {
         mut error: Error,
     ) {
         let Call { stream, ref request, .. } = self.table[call];
-        let resource = cx.settings().resource.as_ref();
+        let resource = cx.settings().resource.as_deref();
         let mut refusal = bearer::caller_refusal(&error, Some(&request.0.client), resource);
         let Some(id) = request.id() else {
             let refusal = refusal.unwrap_or_else(|| Reason::NotificationRefused.with_error(error));

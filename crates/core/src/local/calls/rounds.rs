@@ -35,13 +35,23 @@ impl Calls {
         requests: Vec<InputRequest<'_>>,
     ) -> Result<(), Error> {
         self.check_rounds(cx, call)?;
-        self.withdraw_questions(cx, streams, call);
-        for InputRequest { key, method, params } in requests {
-            self.ask_on_stream(cx, streams, call, Asker::Round(call, key), &method, params)?;
+        self.drop_questions(cx, streams, call);
+        for request in requests {
+            (self.hooks().ask_round)(self, cx, streams, call, request)?;
         }
         self.await_input(call, result);
         self.end_round_if_answered(cx, streams, call);
         Ok(())
+    }
+
+    pub(super) fn ask_round(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        InputRequest { key, method, params }: InputRequest<'_>,
+    ) -> Result<(), Error> {
+        self.ask_on_stream(cx, streams, call, Asker::Round(call, key), &method, params).map(drop)
     }
 
     pub(super) fn ask_through_task(

@@ -11,6 +11,7 @@ use crate::http::Frame;
 use crate::ids::StreamId;
 use crate::local::context::Context;
 use crate::local::exchanges::Phase;
+use crate::table::Id;
 use crate::time::Instant;
 
 /// A call in a session that takes longer opens its stream, so that there is an id to resume from.
@@ -57,7 +58,7 @@ impl Streams {
         &mut self,
         cx: &mut Context,
     ) -> Option<(StreamId, CancelReason)> {
-        while let Some(id) = self.timers.pop_due(cx.now.instant()) {
+        while let Some(id) = self.timers.pop_due(cx.now.instant()).map(StreamId::wrap) {
             self.table[id].deadlines.armed = None;
             let reason = self.time_out(cx, id);
             // One deadline is handled at a time. If another is due, the timer fires again.
@@ -75,7 +76,7 @@ impl Streams {
         let stream = &mut self.table[id];
         let next = stream.next_deadline();
         if next.is_some_and(|next| stream.deadlines.armed.is_none_or(|armed| next < armed)) {
-            self.timers.set(id, &mut stream.deadlines.armed, next);
+            self.timers.set(id.key(), &mut stream.deadlines.armed, next);
         }
     }
 

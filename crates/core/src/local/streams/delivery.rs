@@ -126,10 +126,12 @@ impl Streams {
             cx.exchanges.rest(exchange);
             return None;
         }
-        if let Some(payload) = self.take_unsent(cx, id).or_else(|| self.take_waiting(cx, id)) {
+        let next = match self.hooks_of(id) {
+            Some(hooks) => (hooks.pull)(self, cx, id),
+            None => self.take_unsent(cx, id).map(|payload| (None, payload)),
+        };
+        if let Some((event, payload)) = next {
             cx.exchanges.lend(exchange, payload.len(), cx.now.instant());
-            let is_resumable = self.table[id].position.is_some();
-            let event = if is_resumable { self.log(cx, id, &payload, true) } else { None };
             return Some(Action::Sse(Frame::message(event, payload)));
         }
         let stream = &mut self.table[id];
@@ -204,12 +206,22 @@ impl Streams {
         } else if stream.may_be_events() {
             // A request must get JSON or a stream, even if it was cancelled and nothing will
             // follow. An event id would only invite the client to resume.
-            self.leave_session(cx, id);
+            if let Some(hooks) = self.hooks_of(id) {
+                (hooks.leave)(self, cx, id);
+            }
             self.open(cx, id);
         } else if let Some(refusal) = stream.refusal.take() {
             self.refuse(cx, id, refusal);
         } else {
             self.reply(cx, id, Response::empty(202));
+        }
+    }
+
+    /// Drops a stream that has neither an exchange nor calls.
+    fn retire(&mut self, cx: &mut Context, id: StreamId) {
+        match self.hooks_of(id) {
+            Some(hooks) => (hooks.retire)(self, cx, id),
+            None => self.remove(cx, id),
         }
     }
 

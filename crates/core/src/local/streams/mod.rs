@@ -22,18 +22,26 @@ use crate::auth::Principal;
 use crate::budget::{Ledger, Load};
 use crate::event::Event;
 use crate::http::Payload;
-use crate::ids::{CallId, SessionKey, StreamId};
+use crate::ids::{CallId, EventId, SessionKey, StreamId};
 use crate::refusal::Refusal;
-use crate::table::Table;
+use crate::table::{Id, Key, Table};
 use crate::time::{Instant, Timers};
 
 const ONE_CALL: Load = Load { calls: 1, ..Load::NONE };
 
 pub(super) struct Streams {
     table: Table<StreamId, Stream>,
-    timers: Timers<StreamId>,
+    timers: Timers<Key>,
     ledger: Ledger,
     counts: Counts,
+    hooks: Option<&'static Hooks>,
+}
+
+/// The ways into the code that only a session's streams run, which is linked only if it is needed.
+struct Hooks {
+    pull: fn(&mut Streams, &mut Context, StreamId) -> Option<(Option<EventId>, Payload)>,
+    retire: fn(&mut Streams, &mut Context, StreamId),
+    leave: fn(&mut Streams, &mut Context, StreamId),
 }
 
 /// What is counted only to be shown.
@@ -52,7 +60,22 @@ impl Streams {
             timers: Timers::new(),
             ledger: Ledger::default(),
             counts: Counts::default(),
+            hooks: None,
         }
+    }
+
+    pub(super) fn install_hooks(&mut self) {
+        self.hooks = Some(&Hooks {
+            pull: Self::pull_in_session,
+            retire: Self::retire_in_session,
+            leave: Self::leave_session,
+        });
+    }
+
+    /// `None` unless the stream is a session's.
+    #[inline(always)]
+    fn hooks_of(&self, id: StreamId) -> Option<&'static Hooks> {
+        self.table[id].session.and(self.hooks)
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -109,14 +132,14 @@ impl Streams {
 
     /// The one place where a stream is dropped. Its calls have ended.
     fn remove(&mut self, cx: &mut Context, id: StreamId) {
-        if self.table[id].session.is_some() {
-            self.leave_session(cx, id);
+        if let Some(hooks) = self.hooks_of(id) {
+            (hooks.leave)(self, cx, id);
         }
         if self.table[id].subscription().is_some() {
             self.leave_topics(cx, id);
         }
         let stream = &mut self.table[id];
-        self.timers.set(id, &mut stream.deadlines.armed, None);
+        self.timers.set(id.key(), &mut stream.deadlines.armed, None);
         self.ledger.replace(stream.holder.as_ref(), stream.load(), Load::NONE);
         self.counts.replace(Counts::of(stream), Counts::default());
         self.table.discard(id);

@@ -12,8 +12,18 @@ use crate::refusal::{Reason, Refusal};
 use crate::session::{Backlog, Sent};
 
 impl Streams {
+    /// The next message of a session's stream, with its id if the stream can be resumed.
+    pub(super) fn pull_in_session(
+        &mut self,
+        cx: &mut Context,
+        id: StreamId,
+    ) -> Option<(Option<EventId>, Payload)> {
+        let payload = self.take_unsent(cx, id).or_else(|| self.take_waiting(cx, id))?;
+        Some((self.log(cx, id, &payload, true), payload))
+    }
+
     /// Gives a message its place in a session's stream, and keeps it for replay.
-    pub(super) fn log(
+    fn log(
         &mut self,
         cx: &mut Context,
         id: StreamId,
@@ -40,14 +50,12 @@ impl Streams {
         }
     }
 
-    /// Drops a stream that has neither an exchange nor calls. A resume can still bring it back.
-    pub(super) fn retire(&mut self, cx: &mut Context, id: StreamId) {
+    /// Drops a session's stream in such a way that a resume can bring it back.
+    pub(super) fn retire_in_session(&mut self, cx: &mut Context, id: StreamId) {
         self.shelve(cx, id);
         let Stream { session, position, .. } = self.table[id];
         self.remove(cx, id);
-        let Some(session) = session else {
-            return;
-        };
+        let session = session.expect("the caller has seen that it has one");
         match position {
             Some(end) if end.stream.is_listener => cx.sessions.listener_stopped(session, end),
             Some(end) => {
