@@ -75,12 +75,12 @@ impl<K: Id, V> Table<K, V> {
         Self { slots: Vec::new(), vacant: 0, len: 0, next_serial: NonZeroU64::MIN, id: PhantomData }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn insert(&mut self, value: V) -> K {
         self.insert_with(|| value)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn insert_with(&mut self, make: impl FnOnce() -> V) -> K {
         if self.vacant == self.slots.len() {
             self.grow();
@@ -115,7 +115,7 @@ impl<K: Id, V> Table<K, V> {
     }
 
     /// Drops an entry that the caller has just used.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn discard(&mut self, id: K) {
         debug_assert!(self.get(id).is_some());
         self.slots[id.key().slot].value = None;
@@ -148,7 +148,7 @@ impl<K: Id, V> Table<K, V> {
         });
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn vacate(&mut self, slot: usize) {
         self.slots[slot].next_vacant = mem::replace(&mut self.vacant, slot);
         self.len -= 1;

@@ -170,7 +170,7 @@ fn unreadable(fault: Unreadable, depth: usize) -> Refusal {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn modern(
     head: &RequestHead,
     message: &Envelope,
@@ -266,7 +266,7 @@ fn check_version_header(
 }
 
 /// Official clients leave these headers off a notification. Those that are there must be right.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn check_mirrors(head: &RequestHead, message: &Envelope, are_required: bool) -> Result<(), String> {
     let is_due = |header: Header| are_required || head.has(header);
     let sent = |header: Header| head.single(header).ok().flatten();

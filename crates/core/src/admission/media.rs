@@ -68,7 +68,7 @@ pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
 }
 
 /// Whether `Accept` covers JSON, and event streams.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn covered(head: &RequestHead) -> [bool; 2] {
     match head.single(Header::Accept) {
         // Every official client writes it so.

@@ -22,7 +22,7 @@ pub(super) struct Mirror<'a> {
 }
 
 impl<'a> Mirror<'a> {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn read(head: &'a RequestHead, header: Header) -> Result<Self, String> {
         Self::new(header.name(), head.single(header))
     }
@@ -32,7 +32,7 @@ impl<'a> Mirror<'a> {
         Self::new(name, head.named(name).single())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn new(name: &'a str, value: Result<Option<&'a [u8]>, Repeated>) -> Result<Self, String> {
         let value = value.map_err(|_| fault(name, format_args!("is repeated")))?;
         if value.is_some_and(|value| !value.iter().all(|&byte| PLAIN.has(byte))) {
@@ -43,7 +43,7 @@ impl<'a> Mirror<'a> {
     }
 
     /// Undoes `=?base64?...?=`. Half of that is ordinary text.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn decoded(mut self) -> Result<Self, String> {
         let value = self.value.as_deref().unwrap_or_default();
         if let Some(encoded) =

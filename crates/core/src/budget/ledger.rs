@@ -11,9 +11,18 @@ pub(crate) struct Ledger {
     /// that, and a connection's own transport needs none.
     recent: Option<(Holder, Load)>,
     others: BTreeMap<Holder, Load>,
+    /// A server without tokens or sessions has no holders, and so does not link this.
+    find_share: Option<FindShare>,
 }
 
+type FindShare = for<'a> fn(&'a mut Ledger, &Holder) -> &'a mut Load;
+
 impl Ledger {
+    /// This must come before any holder is charged.
+    pub(crate) fn keep_shares(&mut self) {
+        self.find_share = Some(Self::share_mut);
+    }
+
     #[inline(always)]
     pub(crate) fn total(&self) -> Load {
         self.total
@@ -32,11 +41,12 @@ impl Ledger {
     }
 
     /// The one place where a load is charged or released.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn replace(&mut self, holder: Option<&Holder>, before: Load, after: Load) {
         self.total = self.total - before + after;
         if let Some(holder) = holder {
-            let share = self.share_mut(holder);
+            let find = self.find_share.expect("whatever allows holders has the shares kept");
+            let share = find(self, holder);
             *share = *share - before + after;
         }
     }
@@ -57,7 +67,6 @@ impl Ledger {
         }
     }
 
-    #[inline(never)]
     fn share_mut(&mut self, holder: &Holder) -> &mut Load {
         if let Some((last, share)) = self.recent.take_if(|(recent, _)| recent != holder)
             && share != Load::NONE

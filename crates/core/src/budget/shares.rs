@@ -86,7 +86,7 @@ impl Budget {
     }
 
     /// Whether a server with this load has come to the last tenth of any limit.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn is_tight(&self, load: Load) -> bool {
         load.calls > self.open.calls
             || load.subscriptions > self.open.subscriptions

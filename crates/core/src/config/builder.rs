@@ -16,6 +16,9 @@ use crate::revision::Revision;
 use crate::rpc::key;
 use crate::seal::StateKey;
 
+/// A setter checks its argument, so that a program links only the checks that it needs.
+type Checked<T> = Result<T, ConfigError>;
+
 /// Builds a [`Config`].
 #[derive(Clone, Debug)]
 #[must_use]
@@ -23,17 +26,17 @@ pub struct ConfigBuilder {
     info: Json,
     capabilities: Json,
     instructions: Option<String>,
-    path: Option<String>,
-    routes: Vec<String>,
-    origins: Vec<String>,
-    hosts: Vec<String>,
+    path: Option<Checked<String>>,
+    routes: Vec<Checked<String>>,
+    origins: Vec<Checked<String>>,
+    hosts: Vec<Checked<String>>,
     any_host: bool,
-    /// It is checked when it is set, so that the code for that is linked only then.
-    authorization: Option<Result<Arc<ProtectedResource>, ConfigError>>,
+    authorization: Option<Checked<Arc<ProtectedResource>>>,
     checks_heads: bool,
     state_keys: Vec<StateKey>,
     handshake: Handshake,
-    hooks: Option<Part>,
+    session_hooks: Option<Part>,
+    token_hooks: Option<Part>,
     replication: Option<Part>,
     tasks: Option<Part>,
     mirrors: Vec<(String, String)>,
@@ -56,7 +59,7 @@ impl ConfigBuilder {
             info: Object::new().plain("name", name).plain("version", version).finish(),
             capabilities: Json::assembled(br#"{"logging":{},"tools":{"listChanged":true}}"#.into()),
             instructions: None,
-            path: Some("/mcp".to_string()),
+            path: Some(Ok("/mcp".to_string())),
             routes: Vec::new(),
             origins: Vec::new(),
             hosts: Vec::new(),
@@ -65,7 +68,8 @@ impl ConfigBuilder {
             checks_heads: false,
             state_keys: Vec::new(),
             handshake: Handshake::default(),
-            hooks: None,
+            session_hooks: None,
+            token_hooks: None,
             replication: None,
             tasks: None,
             mirrors: Vec::new(),
@@ -109,7 +113,7 @@ impl ConfigBuilder {
 
     /// Sets the endpoint's path. The default is `/mcp`. A trailing slash makes no difference.
     pub fn path(mut self, path: impl Into<String>) -> Self {
-        self.path = Some(path.into());
+        self.path = Some(check_path("path", &path.into()));
         self
     }
 
@@ -124,7 +128,7 @@ impl ConfigBuilder {
     ///
     /// This is for the bare core. With an adapter, use `ServerBuilder::route`.
     pub fn route(mut self, path: impl Into<String>) -> Self {
-        self.routes.push(path.into());
+        self.routes.push(check_path("route", &path.into()));
         self
     }
 
@@ -132,14 +136,14 @@ impl ConfigBuilder {
     ///
     /// Loopback origins pass the `Origin` check by default, but get no CORS grant unless listed.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
-        self.origins.push(origin.into());
+        self.origins.push(check_origin(&origin.into()));
         self
     }
 
     /// Allows a name in `Host`, on every port. `localhost`, names under it and IP addresses
     /// always pass.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
-        self.hosts.push(name.into());
+        self.hosts.push(check_host(&name.into()));
         self
     }
 
@@ -149,9 +153,8 @@ impl ConfigBuilder {
         self
     }
 
-    /// Requires a bearer token on each request to the endpoint, unless it is
-    /// [optional](Authorization::optional).
-    pub fn authorization(mut self, authorization: Authorization) -> Self {
+    pub(crate) fn authorization_with(mut self, authorization: Authorization, hooks: Part) -> Self {
+        self.token_hooks = Some(hooks);
         self.authorization = Some(authorization.check().map(Arc::new));
         self
     }
@@ -177,13 +180,13 @@ impl ConfigBuilder {
 
     pub(crate) fn handshake_with(mut self, mode: Handshake, hooks: Option<Part>) -> Self {
         self.handshake = mode;
-        self.hooks = self.hooks.or(hooks);
+        self.session_hooks = self.session_hooks.or(hooks);
         self
     }
 
     pub(crate) fn asking_with(mut self, hooks: Option<Part>) -> Self {
         self.ask_sessionless = hooks.is_some();
-        self.hooks = self.hooks.or(hooks);
+        self.session_hooks = self.session_hooks.or(hooks);
         self
     }
 
@@ -288,15 +291,15 @@ impl ConfigBuilder {
         if !self.is_memory_set {
             self.limits.grow_memory();
         }
-        let path = self.path.as_deref().map(|path| check_path("path", path)).transpose()?;
-        let routes = check_all(&self.routes, |route| check_path("route", route))?;
+        let path = self.path.transpose()?;
+        let routes = all(self.routes)?;
         if let Some(route) = routes.iter().find(|route| Some(*route) == path.as_ref()) {
             return Err(ConfigError(format!(
                 "route: {route:?} is the endpoint; pick another path"
             )));
         }
         let resource = self.authorization.transpose()?;
-        let mut hosts = check_all(&self.hosts, check_host)?;
+        let mut hosts = all(self.hosts)?;
         hosts.extend(resource.iter().filter_map(|it| host_name(&it.authority)));
         Ok(Config(Arc::new(Settings {
             description: Description::new(
@@ -306,7 +309,7 @@ impl ConfigBuilder {
                 &self.revisions,
                 self.tasks.map(|_| key::TASKS),
             ),
-            origins: check_all(&self.origins, check_origin)?,
+            origins: all(self.origins)?,
             source,
             path,
             routes,
@@ -316,7 +319,8 @@ impl ConfigBuilder {
             checks_heads: self.checks_heads,
             state_keys: self.state_keys,
             handshake: self.handshake,
-            hooks: self.hooks,
+            session_hooks: self.session_hooks,
+            token_hooks: self.token_hooks,
             replication: self.replication,
             tasks: self.tasks,
             mirrors: self.mirrors,
@@ -366,11 +370,8 @@ fn require(holds: bool, otherwise: &str) -> Result<(), ConfigError> {
     holds.then_some(()).ok_or_else(|| ConfigError(otherwise.to_string()))
 }
 
-fn check_all(
-    values: &[String],
-    check: impl Fn(&str) -> Result<String, ConfigError>,
-) -> Result<Vec<String>, ConfigError> {
-    values.iter().map(|value| check(value)).collect()
+fn all(values: Vec<Checked<String>>) -> Checked<Vec<String>> {
+    values.into_iter().collect()
 }
 
 fn check_path(setting: &str, path: &str) -> Result<String, ConfigError> {

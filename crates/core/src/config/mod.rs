@@ -115,8 +115,9 @@ pub(crate) struct Settings {
     pub(crate) checks_heads: bool,
     pub(crate) state_keys: Vec<StateKey>,
     pub(crate) handshake: Handshake,
-    /// The code for sessions and for questions to their clients, if a setting needs it.
-    pub(crate) hooks: Option<Part>,
+    /// The code for sessions and questions, and that for tokens, if a setting needs it.
+    pub(crate) session_hooks: Option<Part>,
+    pub(crate) token_hooks: Option<Part>,
     pub(crate) replication: Option<Part>,
     pub(crate) tasks: Option<Part>,
     /// The methods of extensions, each with the param that `Mcp-Name` mirrors.

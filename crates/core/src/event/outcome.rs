@@ -190,7 +190,7 @@ impl Outcome {
     /// Takes a JSON-RPC response.
     pub(crate) fn set_message_sent(&mut self, response: &Json) {
         let find = |outer: &str, inner: &str| response.raw().get(outer)?.get(inner);
-        self.0.error_code = find("error", "code").and_then(|code| code.parse().ok());
+        self.0.error_code = find("error", "code").and_then(|code| code.integer()?.try_into().ok());
         self.0.is_tool_error = find("result", "isError").is_some_and(Raw::is_true);
         self.0.response_bytes = response.as_bytes().len();
     }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::Header;
+use super::url::split_scheme;
 use crate::json::Json;
 use crate::time::Instant;
 
@@ -237,7 +238,7 @@ impl RequestHead {
     }
 
     /// The method, such as `POST`.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn method(&self) -> &str {
         let method = self.bytes(self.0.method);
         if method == b"POST" { "POST" } else { string(method) }
@@ -264,7 +265,7 @@ impl RequestHead {
     }
 
     /// The value of each field that is `header`.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn values(&self, header: Header) -> Values<'_, 'static> {
         match self.0.slots[header as usize] {
             Slot::ABSENT => Values::AtMostOne(None),
@@ -279,7 +280,7 @@ impl RequestHead {
     }
 
     /// The value of a field that may appear once at most.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn single(&self, header: Header) -> Result<Option<&[u8]>, Repeated> {
         self.values(header).single()
     }
@@ -291,7 +292,7 @@ impl RequestHead {
 
     /// The value of such a field, of which equal copies count once. One that `read` takes as it is
     /// has no comma.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn agreed<T>(
         &self,
         header: Header,
@@ -352,7 +353,7 @@ impl RequestHead {
 /// Parts a target that does not start with a path into its authority, if any, and the rest.
 #[cold]
 fn split_absolute(target: &[u8]) -> (Option<&[u8]>, &[u8]) {
-    let Some((_, rest)) = string(target).split_once("://") else {
+    let Some((_, rest)) = split_scheme(string(target)) else {
         return (None, target);
     };
     let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
@@ -381,7 +382,7 @@ pub(crate) enum Values<'a, 'n> {
 }
 
 impl<'a> Values<'a, '_> {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn single(mut self) -> Result<Option<&'a [u8]>, Repeated> {
         match self.next() {
             Some(_) if self.next().is_some() => Err(Repeated),

@@ -79,7 +79,8 @@ impl Frame {
 
     /// Gives the client a place to resume from. `attempt` keeps its id apart from all others.
     pub(crate) fn priming(id: EventId, attempt: u64, retry: Duration) -> Self {
-        let lead = format!("id: {id}.{attempt}\nretry: {}\ndata: \n\n", retry.as_millis());
+        let retry = u64::try_from(retry.as_millis()).unwrap_or(u64::MAX);
+        let lead = format!("id: {id}.{attempt}\nretry: {retry}\ndata: \n\n");
         Self { lead: lead.into(), message: None }
     }
 

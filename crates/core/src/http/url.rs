@@ -18,7 +18,7 @@ pub(crate) fn normal_path(path: &[u8]) -> &[u8] {
 /// An origin in lower case and without its scheme's default port (RFC 6454, 6.2).
 pub(crate) fn normal_origin(origin: &str) -> Option<String> {
     let origin = origin.to_ascii_lowercase();
-    let (scheme, authority) = origin.split_once("://")?;
+    let (scheme, authority) = split_scheme(&origin)?;
     let is_scheme = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
     if scheme.is_empty() || !scheme.bytes().all(is_scheme) {
         return None;
@@ -29,6 +29,12 @@ pub(crate) fn normal_origin(origin: &str) -> Option<String> {
         _ => authority,
     };
     Some(format!("{scheme}://{kept}"))
+}
+
+/// What comes before and after the `://` of an absolute URL.
+pub(super) fn split_scheme(url: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = url.split_once(':')?;
+    Some((scheme, rest.strip_prefix("//")?))
 }
 
 /// The host in `host[:port]`, without the dot that may end a name.

@@ -113,7 +113,7 @@ fn locate(text: &[u8], limits: &Limits) -> Result<Option<Located>, Refusal> {
 }
 
 impl Located {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn take_from(self, input: &mut Buffer) -> Result<Parsed, Refusal> {
         let Self { mut head, length, is_http10 } = self;
         head.set_text(input.take(length));
@@ -132,7 +132,7 @@ impl Located {
 }
 
 /// Anything that a proxy might read differently is refused (RFC 9112, 6.3).
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn framing(head: &RequestHead, is_http10: bool) -> Result<Body, Refusal> {
     let length =
         head.single(Header::ContentLength).map_err(|_| malformed("Content-Length is repeated"))?;

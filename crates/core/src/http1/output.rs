@@ -139,7 +139,7 @@ impl Output {
     }
 
     /// It is inlined so that a constant piece is copied with no call.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn write<const N: usize>(&mut self, pieces: [&[u8]; N]) {
         for piece in pieces {
             self.tail.extend_from_slice(piece);
@@ -170,7 +170,9 @@ fn http_date(since_unix_epoch: Duration) -> String {
     let seconds = since_unix_epoch.as_secs().min(LAST).cast_signed();
     let date = chrono::DateTime::from_timestamp(seconds, 0).unwrap_or_default();
     // It differs only in its zone, and in that the day must have two digits (RFC 9110, 5.6.7).
-    let mut text = date.to_rfc2822().replace("+0000", "GMT");
+    let mut text = date.to_rfc2822();
+    text.truncate(text.len() - "+0000".len());
+    text.push_str("GMT");
     if date.day() < 10 {
         text.insert("Sun, ".len(), '0');
     }

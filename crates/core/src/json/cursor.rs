@@ -5,7 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::num::NonZeroU32;
 use core::ops::Range;
-use core::str;
+use core::{iter, str};
 
 use serde::Deserialize;
 
@@ -50,7 +50,7 @@ impl<'a> Raw<'a> {
     }
 
     /// Whether this can be a request id or a progress token: a string, or an integer of any size.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn is_id(self) -> bool {
         self.is_string()
             || skip_digits(self.0.strip_prefix(b"-").unwrap_or(self.0)).is_empty()
@@ -90,7 +90,7 @@ impl<'a> Raw<'a> {
     }
 
     /// `expected` is one of ours, and needs no escapes.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn is_text(self, expected: &'static str) -> bool {
         matches!(self.0, [b'"', content @ .., _] if content == expected.as_bytes())
             || self.string().is_some_and(|text| *text == *expected.as_bytes())
@@ -102,13 +102,25 @@ impl<'a> Raw<'a> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let fraction = fraction.trim_end_matches('0');
-        let digits: i128 = [whole, fraction].concat().parse().ok()?;
+        let (sign, whole) = whole.strip_prefix('-').map_or((1, whole), |rest| (-1, rest));
         let scale = exponent.parse::<i64>().ok()?.checked_sub(fraction.len() as i64)?;
-        let power = 10_i128.checked_pow(u32::try_from(scale.unsigned_abs()).ok()?)?;
-        match scale {
-            0.. => digits.checked_mul(power),
-            _ => (digits % power == 0).then_some(digits / power),
+        if !(-38..=38).contains(&scale) {
+            return None;
         }
+        let written = whole.len() + fraction.len();
+        let before_point = written.saturating_add_signed(scale as isize);
+        let digits = whole.chars().chain(fraction.chars()).chain(iter::repeat('0'));
+        // Sealed state depends on which numbers count: all that is written must fit, too.
+        let (mut all, mut integer) = (0_i128, 0);
+        for (at, digit) in digits.take(written.max(before_point)).enumerate() {
+            all = all.checked_mul(10)?.checked_add((sign * digit.to_digit(10)? as i8).into())?;
+            if at < before_point {
+                integer = all;
+            } else if digit != '0' {
+                return None;
+            }
+        }
+        Some(integer)
     }
 
     pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T, JsonError> {
@@ -169,7 +181,7 @@ impl<'a> Raw<'a> {
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {
         let mut cursor = Cursor::new(self);
         let entered = cursor.enter(b'[');
-        core::iter::from_fn(move || (entered && cursor.has_next()).then(|| cursor.value()))
+        iter::from_fn(move || (entered && cursor.has_next()).then(|| cursor.value()))
     }
 }
 
@@ -179,7 +191,7 @@ struct Members<'a>(Option<Cursor<'a>>);
 impl<'a> Iterator for Members<'a> {
     type Item = (Raw<'a>, bool, Raw<'a>);
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn next(&mut self) -> Option<Self::Item> {
         let cursor = self.0.as_mut()?;
         let (key, has_escapes) = cursor.next_key()?;
@@ -232,7 +244,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes over the next value, and gives it.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn value(&mut self) -> Raw<'a> {
         let start = self.rest;
         match start {
@@ -250,7 +262,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next key, and whether it has escapes.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn next_key(&mut self) -> Option<(Raw<'a>, bool)> {
         self.skip_while(|byte| !matches!(byte, b'"' | b'}'));
         let start = self.rest;
@@ -270,7 +282,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// Takes a string after its first quotation mark. Also says whether it has escapes.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn after_string(content: &[u8]) -> (&[u8], bool) {
     match skip_plain(content) {
         [b'"', rest @ ..] => (rest, false),

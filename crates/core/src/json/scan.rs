@@ -94,7 +94,7 @@ impl Scanner<'_> {
     }
 
     /// Passes over the next value.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn skip(&mut self) -> Option<Span> {
         let start = self.offset();
         self.rest = match self.rest {
@@ -177,7 +177,7 @@ impl Brackets {
 }
 
 /// What comes before a value: in an object its key, and in an array nothing.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn element<'a>(text: &'a [u8], open: &Brackets) -> Option<&'a [u8]> {
     if open.closer() == b']' {
         return Some(text);
@@ -186,7 +186,7 @@ fn element<'a>(text: &'a [u8], open: &Brackets) -> Option<&'a [u8]> {
 }
 
 /// A string, after its first quotation mark.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn string(content: &[u8]) -> Option<&[u8]> {
     match skip_plain_ascii(content) {
         [b'"', rest @ ..] => Some(rest),
@@ -248,7 +248,7 @@ fn digits(text: &[u8]) -> Option<&[u8]> {
 }
 
 /// `mark`, and any space around it.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn punctuation(text: &[u8], mark: u8) -> Option<&[u8]> {
     match text {
         [first, next, ..] if *first == mark && *next > b' ' => Some(&text[1..]),
@@ -256,7 +256,7 @@ fn punctuation(text: &[u8], mark: u8) -> Option<&[u8]> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn skip_space(text: &[u8]) -> &[u8] {
     if let [0..=b' ', ..] = text { after_space(text) } else { text }
 }

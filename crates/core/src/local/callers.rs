@@ -49,11 +49,11 @@ impl Local {
     pub(super) fn authenticate(&mut self, exchange: Exchange) -> Option<Admitted> {
         match self.cx.settings().resource {
             None => self.begin(exchange),
-            Some(_) => self.offer_token(exchange),
+            Some(_) => (self.token_hooks().offer)(self, exchange),
         }
     }
 
-    fn offer_token(&mut self, exchange: Exchange) -> Option<Admitted> {
+    pub(super) fn offer_token(&mut self, exchange: Exchange) -> Option<Admitted> {
         let Phase::Admitting(admission) = self.cx.exchanges.phase(exchange)? else {
             return None;
         };
@@ -70,13 +70,20 @@ impl Local {
         exchange: Exchange,
         verdict: Result<Principal, TokenError>,
     ) -> Result<Option<Admitted>, CommandError> {
-        let resource = match (self.cx.exchanges.phase(exchange), &self.cx.config.0.resource) {
-            (Some(Phase::Admitting(it)), Some(resource)) if !it.has_begun() && !it.awaits_check => {
-                resource
+        match (self.cx.exchanges.phase(exchange), self.token_hooks) {
+            (Some(Phase::Admitting(it)), Some(hooks)) if !it.has_begun() && !it.awaits_check => {
+                Ok((hooks.answer)(self, exchange, verdict))
             }
-            (None | Some(Phase::Ending), _) => return Err(CommandError::Ended),
-            _ => return Err(CommandError::WrongAnswer),
-        };
+            (None | Some(Phase::Ending), _) => Err(CommandError::Ended),
+            _ => Err(CommandError::WrongAnswer),
+        }
+    }
+
+    pub(super) fn take_verdict(
+        &mut self,
+        exchange: Exchange,
+        verdict: Result<Principal, TokenError>,
+    ) -> Option<Admitted> {
         let now = self.cx.now.since_unix_epoch();
         let error = match verdict {
             Ok(principal) if principal.expiry().is_none_or(|at| now < at) => {
@@ -84,13 +91,14 @@ impl Local {
                 self.cx.exchanges.set_holder(exchange, holder);
                 self.cx.exchanges.amend_outcome(exchange, |it| it.set_principal(Some(&principal)));
                 self.cx.exchanges.change_admission(exchange, |it| it.principal = Some(principal));
-                return Ok(self.let_in(exchange));
+                return self.let_in(exchange);
             }
             Ok(_) => TokenError::Expired,
             Err(error) => error,
         };
-        self.cx.refuse(exchange, bearer::token_refusal(error, resource));
-        Ok(None)
+        let refusal = bearer::token_refusal(error, self.cx.settings().resource.as_ref()?);
+        self.cx.refuse(exchange, refusal);
+        None
     }
 
     /// Goes on with a request whose holder is now known, if that has room for it.

@@ -128,7 +128,7 @@ impl Context {
     }
 
     /// What this transport holds, but for its streams.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn load(&self) -> Load {
         let output = self.tenants.buffers() + self.tasks.total().output;
         let rest = Load { kept: self.sessions.memory(), output, ..Load::NONE };

@@ -209,7 +209,7 @@ impl Local {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn request_from(
         &self,
         head: RequestHead,

@@ -24,15 +24,18 @@ pub(super) struct Exchanges {
     table: Table<Exchange, State>,
     deadlines: Timers<Key>,
     /// Those with new actions, for each [`Puller`].
-    ready: Ordered<Exchange>,
-    ready_inside: Ordered<Exchange>,
-    /// By the serial number of their anchor.
-    ready_lines: BTreeSet<(NonZeroU64, Key)>,
+    ready: Ordered<Entry>,
+    ready_inside: Ordered<Entry>,
+    ready_lines: BTreeSet<Entry>,
     ledger: Ledger,
     /// The bytes of whole responses that have not been pulled.
     unsent_bytes: usize,
     refusals: usize,
 }
+
+/// An exchange, after the serial number of its anchor if it has one. A timer's entry has this type
+/// too, so that all these sets share their code.
+type Entry = (NonZeroU64, Key);
 
 /// Who takes an exchange's actions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +141,10 @@ impl Exchanges {
         &self.ledger
     }
 
+    pub(super) fn keep_shares(&mut self) {
+        self.ledger.keep_shares();
+    }
+
     pub(super) fn unsent_bytes(&self) -> usize {
         self.unsent_bytes
     }
@@ -172,7 +179,7 @@ impl Exchanges {
         self.table.get(id).map(|state| &state.phase)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn insert(&mut self, phase: Phase, arrival: Arrival) -> Exchange {
         let Arrival { cors, puller, holder, has_connection, request_bytes, outcome } = arrival;
         let input = Input { bytes: request_bytes, gathering: 0, has_connection };
@@ -195,7 +202,7 @@ impl Exchanges {
         })
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn remove(&mut self, id: Exchange) {
         self.set_deadline(id, None);
         self.rest(id);
@@ -213,7 +220,7 @@ impl Exchanges {
     }
 
     /// The one place where an exchange leaves a phase, which it gives back, and its deadline.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn enter(&mut self, id: Exchange, phase: Phase) -> Phase {
         self.set_deadline(id, None);
         self.update_input(id, |state| {
@@ -313,7 +320,7 @@ impl Exchanges {
         self.refusals += 1;
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn send_head(&mut self, id: Exchange, mut head: ResponseHead) {
         let state = &mut self.table[id];
         state.cors.apply(&mut head);
@@ -332,7 +339,7 @@ impl Exchanges {
     }
 
     /// Takes the next action that the exchange itself holds, or says where else to look.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn next(&mut self, id: Exchange, now: Instant) -> Next {
         let Some(state) = self.table.get_mut(id) else {
             return Next::Nothing;
@@ -375,12 +382,12 @@ impl Exchanges {
     }
 
     /// Tells whoever pulls the exchange that it has actions.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn wake(&mut self, id: Exchange) {
         let state = &mut self.table[id];
         if !mem::replace(&mut state.is_ready, true) {
             match state.puller {
-                Puller::Host => self.ready.insert(id),
+                Puller::Host => self.ready.insert(entry(id)),
                 other => self.wake_other(id, other),
             }
         }
@@ -391,7 +398,7 @@ impl Exchanges {
         let state = &mut self.table[id];
         if mem::take(&mut state.is_ready) {
             match state.puller {
-                Puller::Host => self.ready.remove(id),
+                Puller::Host => self.ready.remove(entry(id)),
                 other => self.rest_other(id, other),
             }
         }
@@ -407,11 +414,12 @@ impl Exchanges {
 
     #[inline]
     pub(super) fn pop_ready(&mut self, puller: Puller) -> Option<Exchange> {
-        let id = match puller {
+        let (_, key) = match puller {
             Puller::Host => self.ready.pop_first()?,
             Puller::Transport => self.ready_inside.pop_first()?,
             Puller::Lines(_) => return None,
         };
+        let id = Exchange::wrap(key);
         self.table[id].is_ready = false;
         Some(id)
     }
@@ -428,7 +436,7 @@ impl Exchanges {
     #[inline(never)]
     fn wake_other(&mut self, id: Exchange, puller: Puller) {
         let Puller::Lines(anchor) = puller else {
-            return self.ready_inside.insert(id);
+            return self.ready_inside.insert(entry(id));
         };
         self.ready_lines.insert(line(anchor, id));
         if self.table.get(anchor).is_some() {
@@ -440,7 +448,7 @@ impl Exchanges {
     fn rest_other(&mut self, id: Exchange, puller: Puller) {
         match puller {
             Puller::Lines(anchor) => drop(self.ready_lines.remove(&line(anchor, id))),
-            _ => self.ready_inside.remove(id),
+            _ => self.ready_inside.remove(entry(id)),
         }
     }
 
@@ -466,7 +474,7 @@ impl Exchanges {
     }
 
     /// Makes a change that may alter what the exchange holds of its request.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn update_input<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut self.table[id];
         let before = state.input.load();
@@ -476,7 +484,7 @@ impl Exchanges {
     }
 
     /// The same for its response.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn update_output<T>(&mut self, id: Exchange, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut self.table[id];
         let (before, unsent_bytes) = (state.output(), state.unsent_bytes());
@@ -487,18 +495,21 @@ impl Exchanges {
     }
 }
 
-/// It has the type of a timer's entry, so that both sets share their code.
-fn line(anchor: Exchange, id: Exchange) -> (NonZeroU64, Key) {
+fn entry(id: Exchange) -> Entry {
+    (NonZeroU64::MIN, id.key())
+}
+
+fn line(anchor: Exchange, id: Exchange) -> Entry {
     (anchor.key().serial, id.key())
 }
 
 impl State {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn load(&self) -> Load {
         self.input.load() + self.output()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn output(&self) -> Load {
         Load { output: self.unsent_bytes() + self.outside, ..Load::NONE }
     }
@@ -510,7 +521,7 @@ impl State {
 }
 
 impl Input {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn load(self) -> Load {
         Load {
             connections: self.has_connection.into(),

@@ -35,7 +35,7 @@ use self::calls::Calls;
 use self::context::Context;
 pub(crate) use self::context::{Life, Notice, TaskNotice};
 pub(crate) use self::exchanges::Puller;
-use self::hooks::{Hooks, Installer};
+use self::hooks::{Hooks, Installer, TokenHooks};
 pub(crate) use self::opening::{Opening, Welcome};
 use self::streams::Streams;
 use crate::budget::Load;
@@ -52,6 +52,7 @@ pub(crate) struct Local {
     streams: Streams,
     calls: Calls,
     hooks: Option<&'static Hooks>,
+    token_hooks: Option<&'static TokenHooks>,
     reports_outcomes: bool,
     /// In a front, what the holder of its request has in the server's other transports.
     outside_share: Load,
@@ -61,17 +62,18 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(config: Config, seed: Seed, keeps_notices: bool) -> Self {
-        let installer = config.0.hooks;
+        let installers = [config.0.session_hooks, config.0.token_hooks];
         let mut local = Self {
             cx: Context::new(config, seed, keeps_notices),
             streams: Streams::new(),
             calls: Calls::new(),
             hooks: None,
+            token_hooks: None,
             reports_outcomes: false,
             outside_share: Load::NONE,
             shed_excess: 0,
         };
-        if let Some(installer) = installer {
+        for installer in installers.into_iter().flatten() {
             installer.get::<Installer>()(&mut local);
         }
         local

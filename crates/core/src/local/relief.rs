@@ -30,7 +30,7 @@ struct Behind {
 
 impl Local {
     /// Follows whatever may have added to the server's memory.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn relieve(&mut self) {
         let load = self.whole_load();
         if load.memory() + self.cx.sessions.backlog_memory() > self.limits().memory_bytes {

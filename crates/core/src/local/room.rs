@@ -19,7 +19,7 @@ impl Local {
     }
 
     /// What the whole server holds.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn whole_load(&self) -> Load {
         self.streams.whole_load(&self.cx)
     }
@@ -85,7 +85,7 @@ impl Local {
     }
 
     /// Checks a request that has been admitted.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn check_room(
         &mut self,
         exchange: Exchange,

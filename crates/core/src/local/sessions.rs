@@ -5,7 +5,6 @@ use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use super::streams::{expire_backlogs, trim_backlog};
-use super::topics::Subscriber;
 use super::{Local, Notice};
 use crate::admission::{Admitted, Forms};
 use crate::event::{CancelReason, CommandError, Event, SessionEnd};
@@ -24,11 +23,7 @@ impl Local {
         let key = self.cx.sessions.insert(self.cx.now.instant(), session);
         let terms = self.cx.sessions[key].terms();
         for uri in &terms.uris {
-            self.cx.topics.add(
-                &Topic::Resource(uri.clone()),
-                &terms.owner,
-                Subscriber::Session(key),
-            );
+            self.cx.topics.add(&Topic::Resource(uri.clone()), &terms.owner, key);
         }
         Ok(key)
     }
@@ -144,7 +139,7 @@ impl Local {
         let session = cx.sessions.remove(key);
         let terms = session.terms();
         for uri in &terms.uris {
-            cx.topics.remove(&Topic::Resource(uri.clone()), &terms.owner, Subscriber::Session(key));
+            cx.topics.remove(&Topic::Resource(uri.clone()), &terms.owner, key);
         }
         session
     }

@@ -36,6 +36,10 @@ impl Tenants {
         &self.fronts
     }
 
+    pub(super) fn keep_shares(&mut self) {
+        self.fronts.keep_shares();
+    }
+
     pub(super) fn buffers(&self) -> usize {
         self.buffers
     }

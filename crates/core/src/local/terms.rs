@@ -4,7 +4,6 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 
-use super::topics::Subscriber;
 use super::{Local, Notice};
 use crate::budget::cost;
 use crate::ids::{CallId, SessionKey};
@@ -78,7 +77,7 @@ impl Local {
         let owner = owner.clone();
         self.free_session_memory(&owner, cost::topics((1, spelled(&uri))))
             .map_err(|refusal| Error::internal(refusal.to_string()))?;
-        self.cx.topics.add(&Topic::Resource(uri.clone()), &owner, Subscriber::Session(key));
+        self.cx.topics.add(&Topic::Resource(uri.clone()), &owner, key);
         self.cx.sessions.add_uri(key, uri);
         self.terms_changed(key);
         Ok(())
@@ -99,7 +98,7 @@ impl Local {
     pub(super) fn remove_uri(&mut self, key: SessionKey, uri: Arc<str>) {
         self.cx.sessions.remove_uri(key, &uri);
         let owner = &self.cx.sessions[key].terms().owner;
-        self.cx.topics.remove(&Topic::Resource(uri), owner, Subscriber::Session(key));
+        self.cx.topics.remove(&Topic::Resource(uri), owner, key);
         self.terms_changed(key);
     }
 

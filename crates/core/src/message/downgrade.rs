@@ -18,12 +18,12 @@ pub(super) fn result(
         Method::CallTool => {
             let plain = has_structured_content.then(|| structured_content(result)).flatten();
             let result = plain.as_ref().map_or(result, Json::raw);
-            each(result, "content", revision, |block| content(block, revision)).or(plain)
+            each(result, "content", revision, &|block| content(block, revision)).or(plain)
         }
-        Method::GetPrompt => each(result, "messages", revision, |message| {
+        Method::GetPrompt => each(result, "messages", revision, &|message| {
             Some(replace(message, "content", content(message.get("content")?, revision)?.raw()))
         }),
-        Method::ListTools => rewrite_items(result, "tools", |tool| {
+        Method::ListTools => rewrite_items(result, "tools", &|tool| {
             let is_object =
                 |schema: Raw<'_>| schema.get("type").is_some_and(|it| it.is_text("object"));
             let plain = tool
@@ -65,7 +65,7 @@ fn each(
     object: Raw<'_>,
     key: &'static str,
     revision: Revision,
-    rewrite: impl Fn(Raw<'_>) -> Option<Json>,
+    rewrite: &dyn Fn(Raw<'_>) -> Option<Json>,
 ) -> Option<Json> {
     (!revision.has_content_type("resource_link")).then(|| rewrite_items(object, key, rewrite))?
 }
@@ -73,7 +73,7 @@ fn each(
 fn rewrite_items(
     object: Raw<'_>,
     key: &'static str,
-    rewrite: impl Fn(Raw<'_>) -> Option<Json>,
+    rewrite: &dyn Fn(Raw<'_>) -> Option<Json>,
 ) -> Option<Json> {
     let items: Vec<_> = object.get(key)?.items().map(|it| (it, rewrite(it))).collect();
     items.iter().find(|(_, new)| new.is_some())?;

@@ -1,10 +1,10 @@
 //! What a client asks to hear about.
 
-use alloc::borrow::Cow;
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::str;
 
 use super::{Description, Topic};
 use crate::json::{Json, Object, Raw};
@@ -12,9 +12,6 @@ use crate::ordered::sorted;
 use crate::rpc::Error;
 
 const URIS: &str = "resourceSubscriptions";
-
-#[derive(serde::Deserialize)]
-struct Uri<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The topics of a subscription, which the application may narrow before it is accepted.
 ///
@@ -90,12 +87,13 @@ impl Filter {
         for (key, value) in filter.members().filter(|(_, value)| !value.is_null()) {
             let key: String = key.parse()?;
             if let Some((topic, _)) = Topic::LISTS.into_iter().find(|(_, name)| *name == key) {
-                let wanted: bool = value.parse().map_err(|_| wrong(&key, "a boolean"))?;
-                topics.extend(wanted.then_some(topic));
+                match value.as_bytes() {
+                    b"true" => topics.push(topic),
+                    b"false" => {}
+                    _ => return Err(wrong(&key, "a boolean")),
+                }
             } else if key == URIS {
-                let uris: Vec<Uri<'_>> =
-                    value.parse().map_err(|_| wrong(URIS, "a list of strings"))?;
-                topics.extend(uris.into_iter().map(|uri| Topic::Resource(uri.0.into())));
+                read_uris(value, &mut topics).ok_or_else(|| wrong(URIS, "a list of strings"))?;
             } else {
                 extensions.push((key.into(), value.to_json()));
             }
@@ -147,6 +145,13 @@ impl Filter {
         }
         filter.finish()
     }
+}
+
+fn read_uris(list: Raw<'_>, topics: &mut Vec<Topic>) -> Option<()> {
+    for uri in list.items() {
+        topics.push(Topic::Resource(str::from_utf8(&uri.string()?).ok()?.into()));
+    }
+    list.as_bytes().starts_with(b"[").then_some(())
 }
 
 fn distinct(topics: &[Topic]) -> Vec<Topic> {

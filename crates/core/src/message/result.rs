@@ -28,7 +28,7 @@ enum ResultType {
 }
 
 impl Outline {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn of(result: Json) -> Result<Self, Error> {
         if !result.raw().is_object() {
             return Err(Error::internal("the server's result is not a JSON object"));
@@ -97,7 +97,7 @@ impl Outline {
     }
 
     /// Adds what 2026-07-28 demands and the handler left out.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn modern(self, id: Raw<'_>, method: Method, server: &Description) -> Json {
         let is_cached =
             matches!(self.result_type, None | Some(ResultType::Complete)) && method.is_cacheable();

@@ -286,7 +286,7 @@ impl Transport {
         result
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn catch_up(&mut self) {
         // The shared transport does it for the whole server.
         if !self.is_front {

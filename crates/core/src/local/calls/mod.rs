@@ -146,7 +146,7 @@ impl Calls {
         Ok(self.table[call].stream)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn insert(
         &mut self,
         streams: &mut Streams,
@@ -167,7 +167,7 @@ impl Calls {
     }
 
     /// Gives a request to the application.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn offer_request(&mut self, cx: &mut Context, call: CallId, request: Request) {
         self.table[call].wait_for(Awaiting::Answer(Answer::Response));
         cx.emit(Event::Request { call, request });
@@ -209,7 +209,7 @@ impl Calls {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn add(&mut self, streams: &mut Streams, call: Call) -> CallId {
         let (stream, session) = (call.stream, call.request.session());
         let id = self.table.insert(call);
@@ -266,7 +266,7 @@ impl Call {
     }
 
     /// Reports how the call has ended, if that is wanted.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn report(&self, cx: &mut Context, amend: impl FnOnce(&mut Outcome)) {
         if self.request.head().arrival().is_some() && self.role != Role::StandIn {
             let was_offered = !matches!(self.awaiting, Awaiting::Start | Awaiting::Tasks);

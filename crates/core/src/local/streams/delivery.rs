@@ -78,7 +78,7 @@ impl Streams {
     }
 
     /// Sends a message, and opens the stream for it.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(in crate::local) fn send(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
         let is_open = self.table[id].is_open;
         self.queue(cx, id, payload);
@@ -88,7 +88,7 @@ impl Streams {
     }
 
     /// Adds a message. If the stream is not open, it waits there.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(in crate::local) fn queue(&mut self, cx: &mut Context, id: StreamId, payload: Payload) {
         let stream = &mut self.table[id];
         if stream.is_reachable() {
@@ -105,7 +105,7 @@ impl Streams {
     }
 
     /// An open stream has something to pull, which puts off its next comment.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn note_activity(&mut self, cx: &mut Context, id: StreamId) {
         let stream = &mut self.table[id];
         if let Some(exchange) = stream.flows_to() {
@@ -149,7 +149,7 @@ impl Streams {
         None
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn take_unsent(&mut self, cx: &mut Context, id: StreamId) -> Option<Payload> {
         self.update_queue(
             id,

@@ -82,12 +82,16 @@ impl Streams {
         self.counts
     }
 
+    pub(super) fn keep_shares(&mut self) {
+        self.ledger.keep_shares();
+    }
+
     pub(super) fn ledger(&self) -> &Ledger {
         &self.ledger
     }
 
     /// What the whole server holds.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn whole_load(&self, cx: &Context) -> Load {
         cx.outside + cx.load() + self.ledger.total()
     }
@@ -106,7 +110,7 @@ impl Streams {
         self.table.get(id).is_some()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn insert(
         &mut self,
         cx: &mut Context,
@@ -216,7 +220,7 @@ impl Streams {
     }
 
     /// Makes a change that may alter what the stream holds.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn update<T>(&mut self, id: StreamId, change: impl FnOnce(&mut Stream) -> T) -> T {
         let stream = &mut self.table[id];
         let (load, counts) = (stream.load(), Counts::of(stream));
@@ -227,7 +231,7 @@ impl Streams {
     }
 
     /// The same for a change to its queue alone.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn update_queue<T>(&mut self, id: StreamId, change: impl FnOnce(&mut Stream) -> T) -> T {
         let stream = &mut self.table[id];
         let (load, bytes) = (stream.unsent.load(), stream.unsent.bytes());
@@ -247,7 +251,7 @@ impl Index<StreamId> for Streams {
 }
 
 impl Counts {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn of(stream: &Stream) -> Self {
         let is_listening = !matches!(stream.purpose, Purpose::Calls);
         Self {
@@ -257,7 +261,7 @@ impl Counts {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn replace(&mut self, before: Self, after: Self) {
         self.open = self.open - before.open + after.open;
         self.listening = self.listening - before.listening + after.listening;

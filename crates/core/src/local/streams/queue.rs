@@ -17,7 +17,7 @@ impl Queue {
         self.bytes
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn load(&self) -> Load {
         Load { output: self.bytes + cost::MESSAGE * self.len(), ..Load::NONE }
     }
@@ -35,7 +35,7 @@ impl Queue {
         self.messages.iter().flatten()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn push(&mut self, payload: Payload) {
         self.bytes += payload.len();
         self.messages.get_or_insert_default().push_back(payload);

@@ -75,6 +75,8 @@ pub(super) struct Subscription {
     pub(super) topics: Interests,
     /// The changes that wait unsent, but for one that came to an empty queue and so is first.
     pub(super) changes: BTreeSet<Bytes>,
+    /// Takes one of them out. It is set with the first, and so linked only by a program that publishes.
+    pub(super) forget: Option<fn(&mut BTreeSet<Bytes>, &Bytes) -> bool>,
 }
 
 /// A stream's deadlines, which share one timer.
@@ -169,7 +171,7 @@ impl Stream {
         self.holder.as_ref()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn load(&self) -> Load {
         Load {
             calls: self.calls.len(),
@@ -275,17 +277,20 @@ impl Stream {
     pub(super) fn merge(&mut self, change: &Bytes) -> bool {
         match (&mut self.purpose, self.unsent.iter().next()) {
             (Purpose::Subscription(subscription), Some(first)) => {
+                subscription.forget = Some(BTreeSet::remove::<Bytes>);
                 first.shared == *change || !subscription.changes.insert(change.clone())
             }
             _ => false,
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn pop_unsent(&mut self) -> Option<Payload> {
         let payload = self.unsent.pop()?;
-        if let Purpose::Subscription(subscription) = &mut self.purpose {
-            subscription.changes.remove(&payload.shared);
+        if let Purpose::Subscription(subscription) = &mut self.purpose
+            && let Some(forget) = subscription.forget
+        {
+            forget(&mut subscription.changes, &payload.shared);
             if self.unsent.is_empty() {
                 subscription.changes = BTreeSet::new();
             }

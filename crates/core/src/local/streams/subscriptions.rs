@@ -77,6 +77,7 @@ impl Streams {
             owner,
             topics,
             changes: BTreeSet::new(),
+            forget: None,
         };
         // The application may keep the filter, so this is what that would take.
         let kept = cost::topics((count, text + 2 * subscription.tag.len()));
