@@ -33,7 +33,8 @@ impl Instant {
 impl Add<Duration> for Instant {
     type Output = Self;
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn add(self, duration: Duration) -> Self {
         let whole = duration.as_secs().saturating_mul(1_000_000_000);
         let nanos = whole.saturating_add(duration.subsec_nanos().into());
@@ -87,6 +88,7 @@ impl Now {
     }
 
     /// Takes a newer reading. A monotonic step backwards is clamped.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn advance_to(&mut self, now: Self) {
         self.instant = self.instant.max(now.instant);
         self.unix = now.unix;
@@ -106,6 +108,11 @@ impl AddAssign<Duration> for Now {
     fn add_assign(&mut self, duration: Duration) {
         *self = *self + duration;
     }
+}
+
+/// Whole milliseconds, as a number that is cheap to write.
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 /// Deadlines in order. Each owner remembers its own entry, so nothing stale is left behind.

@@ -4,8 +4,9 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::str;
 
+use super::hooks;
 use crate::auth::{Token, TokenError};
-use crate::config::ProtectedResource;
+use crate::config::{ProtectedResource, Settings};
 use crate::http::{Header, RequestHead};
 use crate::message::Client;
 use crate::refusal::{Reason, Refusal};
@@ -46,7 +47,7 @@ pub(crate) fn token_refusal(error: TokenError, resource: &ProtectedResource) -> 
 pub(crate) fn caller_refusal(
     error: &Error,
     client: Option<&Client>,
-    resource: Option<&ProtectedResource>,
+    settings: &Settings,
 ) -> Option<Refusal> {
     let refusal = |reason: Reason| reason.with_error(error.clone());
     let needed = match error.cause() {
@@ -59,19 +60,30 @@ pub(crate) fn caller_refusal(
         Cause::Login => "",
         Cause::Scopes(needed) => needed,
     };
-    // Without authorization there is nowhere to send the client.
-    let Some(resource) = resource else {
-        return Some(refusal(Reason::InsufficientScope));
-    };
+    Some(match &settings.resource {
+        Some(resource) => (hooks::tokens(settings).challenge)(error, needed, client, resource),
+        // Without authorization there is nowhere to send the client.
+        None => refusal(Reason::InsufficientScope),
+    })
+}
+
+/// The 401 or 403 for an `error` that asks for a login, or for the `needed` scopes.
+pub(super) fn challenge(
+    error: &Error,
+    needed: &str,
+    client: Option<&Client>,
+    resource: &ProtectedResource,
+) -> Refusal {
+    let refusal = |reason: Reason| reason.with_error(error.clone());
     let known = client.and_then(|it| Some((it.principal.as_ref()?, it.revision)));
     let Some((principal, revision)) = known.filter(|_| *error.cause() != Cause::Login) else {
-        return Some(ask_to_log_in(refusal(Reason::Unauthorized), resource, None, needed));
+        return ask_to_log_in(refusal(Reason::Unauthorized), resource, None, needed);
     };
     // A handshake-era client asks for exactly what it is told, and would lose what it has.
     let granted = principal.scopes().filter(|_| revision.has_handshake());
     let scopes: Vec<&str> = granted.chain(needed.split(' ')).collect();
     let challenge = resource.challenge(Some("insufficient_scope"), &scopes);
-    Some(refusal(Reason::InsufficientScope).with_header("www-authenticate", challenge))
+    refusal(Reason::InsufficientScope).with_header("www-authenticate", challenge)
 }
 
 fn ask_to_log_in(

@@ -8,8 +8,8 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 use smallvec::{SmallVec, smallvec};
 
-use super::Post;
 use super::mirror::Mirror;
+use super::{Post, hooks};
 use crate::config::{Handshake, Limits, Settings};
 use crate::http::{Header, RequestHead};
 use crate::ids::SessionId;
@@ -321,7 +321,7 @@ fn handshake(
     if let Some(other) = meant.filter(|it| !settings.description.serves(*it)) {
         return Err(unsupported_version(other.as_str().as_bytes(), settings));
     }
-    let session = needs_id.then(|| required_session(head));
+    let session = needs_id.then(|| (hooks::sessions(settings).find)(head));
     Ok((stated, session.transpose()?))
 }
 

@@ -3,7 +3,7 @@
 use alloc::format;
 
 use super::media::{self, Forms};
-use super::{cors, era, origin};
+use super::{cors, era, hooks, origin};
 use crate::config::{Handshake, ProtectedResource, Settings};
 use crate::http::{Header, RequestHead, Response, normal_path};
 use crate::refusal::{Reason, Refusal};
@@ -27,7 +27,7 @@ pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Re
         return Ok(Route::Application);
     }
     if let Some(resource) = settings.resource.as_ref().filter(|it| it.is_metadata_path(path)) {
-        return metadata(head, resource, settings).map(Route::Answered);
+        return (hooks::tokens(settings).metadata)(head, resource, settings).map(Route::Answered);
     }
     if let Some(endpoint) = settings.path.as_ref().filter(|endpoint| endpoint.as_bytes() != path) {
         let message = format!("nothing is at {}; the MCP endpoint is {endpoint}", Quoted(path));
@@ -42,24 +42,29 @@ pub(crate) fn route(head: &RequestHead, settings: &Settings) -> Result<Route, Re
 /// The checks that come after authentication.
 #[inline(always)]
 pub(super) fn screen(head: &RequestHead, settings: &Settings) -> Result<Forms, Refusal> {
-    let has_sessions = || settings.handshake == Handshake::Sessions;
-    let is_modern =
-        || era::header_is_modern(head) && !(settings.lenient_version && head.has(Header::Session));
-    let forms = match head.method() {
+    match head.method() {
         "POST" => {
             let forms = media::accept_for_post(head, settings.lenient_accept)?;
             media::check_content(head)?;
-            forms
+            Ok(forms)
         }
-        "GET" | "DELETE" if has_sessions() && is_modern() => {
-            era::check_version_known(head, settings)?;
-            return Err(wrong_method(head, POST_ONLY));
+        "GET" | "DELETE" if settings.handshake == Handshake::Sessions => {
+            (hooks::sessions(settings).screen)(head, settings)
         }
-        "GET" if has_sessions() => media::accept_for_get(head, settings.lenient_accept)?,
-        "DELETE" if has_sessions() => Forms::Json,
-        _ => return Err(wrong_method(head, methods(settings))),
-    };
-    Ok(forms)
+        _ => Err(wrong_method(head, methods(settings))),
+    }
+}
+
+/// The same for a GET or a DELETE, where there are sessions.
+pub(super) fn screen_bodiless(head: &RequestHead, settings: &Settings) -> Result<Forms, Refusal> {
+    if era::header_is_modern(head) && !(settings.lenient_version && head.has(Header::Session)) {
+        era::check_version_known(head, settings)?;
+        return Err(wrong_method(head, POST_ONLY));
+    }
+    match head.method() {
+        "GET" => media::accept_for_get(head, settings.lenient_accept),
+        _ => Ok(Forms::Json),
+    }
 }
 
 pub(super) fn check_length(length: usize, settings: &Settings) -> Result<(), Refusal> {
@@ -86,7 +91,7 @@ fn wrong_method(head: &RequestHead, allowed: &'static str) -> Refusal {
     Reason::Method.because(message).with_header("allow", allowed)
 }
 
-fn metadata(
+pub(super) fn metadata(
     head: &RequestHead,
     resource: &ProtectedResource,
     settings: &Settings,

@@ -12,6 +12,7 @@ mod bindings;
 mod cors;
 mod era;
 pub(crate) mod head;
+pub(crate) mod hooks;
 mod media;
 mod mirror;
 mod origin;
@@ -200,9 +201,10 @@ impl Admission {
         };
         let kept = settings.replication.map(|_| body.clone());
         let of_head = |refusal: Refusal| refusal.with_context(head.host_context());
+        let session = || (hooks::sessions(settings).find)(&head).map_err(of_head);
         let operation = match head.method() {
-            "GET" => Operation::Listen(era::required_session(&head).map_err(of_head)?),
-            "DELETE" => Operation::Delete(era::required_session(&head).map_err(of_head)?),
+            "GET" => Operation::Listen(session()?),
+            "DELETE" => Operation::Delete(session()?),
             _ => Operation::Post(era::read_post(&head, body, settings).map_err(of_head)?),
         };
         Ok(Admitted { head, principal, forms, body: kept, size, operation })
@@ -235,10 +237,7 @@ impl Admitted {
 
     /// The task that this request is about, if the transport answers for tasks.
     pub(crate) fn task(&self, settings: &Settings) -> Option<TaskId> {
-        settings.tasks?;
-        let message =
-            self.only_message().filter(|it| it.method.is_about_task() && takes_tasks(it))?;
-        TaskId::read(message.target()?)
+        (hooks::tasks(settings)?.find)(self)
     }
 
     pub(crate) fn session(&self) -> Option<SessionId> {
@@ -281,7 +280,7 @@ impl Admitted {
         };
         if post.revision.is_some_and(|revision| !revision.has_handshake()) {
             return post.first().is_request(Method::Listen)
-                || (settings.tasks.is_some() && concerns_tasks(post.first()));
+                || hooks::tasks(settings).is_some_and(|checks| (checks.concerns)(post.first()));
         }
         settings.handshake == Handshake::Sessions
             // A call that outlives its connection cannot stay with that connection's transport.
@@ -307,6 +306,12 @@ impl Admitted {
             _ => None,
         }
     }
+}
+
+fn find_task(admitted: &Admitted) -> Option<TaskId> {
+    let message =
+        admitted.only_message().filter(|it| it.method.is_about_task() && takes_tasks(it))?;
+    TaskId::read(message.target()?)
 }
 
 fn concerns_tasks(message: &Envelope) -> bool {

@@ -52,9 +52,6 @@ pub(super) fn check_host(head: &RequestHead, settings: &Settings) -> Result<(), 
 
 /// The request's origin as the browser wrote it, if it is listed by name and so has CORS access.
 pub(super) fn listed_origin<'a>(head: &'a RequestHead, settings: &Settings) -> Option<&'a str> {
-    if settings.origins.is_empty() {
-        return None;
-    }
     let origin = str::from_utf8(head.single(Header::Origin).ok()??).ok()?;
     settings.origins.contains(&normal_origin(origin)?).then_some(origin)
 }

@@ -63,7 +63,7 @@ impl Load {
 impl Add for Load {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn add(self, other: Self) -> Self {
         self.zip(other, usize::add)
     }
@@ -72,7 +72,7 @@ impl Add for Load {
 impl Sub for Load {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn sub(self, other: Self) -> Self {
         self.zip(other, usize::sub)
     }

@@ -55,7 +55,7 @@ impl Authorization {
         self
     }
 
-    pub(super) fn check(self) -> Result<ProtectedResource, ConfigError> {
+    pub(crate) fn check(self) -> Result<ProtectedResource, ConfigError> {
         let bad_url = |setting: &str, url: &str| {
             ConfigError(format!(
                 "{setting}: {url:?} must be an http or https URL in ASCII, with no query or fragment"

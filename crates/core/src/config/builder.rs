@@ -6,9 +6,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{
-    Authorization, Config, ConfigError, Handshake, Limits, Part, ProtectedResource, Settings,
-};
+use super::{Config, ConfigError, Handshake, Hooks, Limits, Part, ProtectedResource, Settings};
 use crate::http::{host_of, normal_origin, normal_path};
 use crate::json::{Json, Object, Raw};
 use crate::message::{Description, LogLevel};
@@ -25,27 +23,25 @@ type Checked<T> = Result<T, ConfigError>;
 pub struct ConfigBuilder {
     info: Json,
     capabilities: Json,
-    instructions: Option<String>,
+    instructions: Option<Json>,
     path: Option<Checked<String>>,
     routes: Vec<Checked<String>>,
-    origins: Vec<Checked<String>>,
+    pub(crate) origins: Vec<Checked<String>>,
     hosts: Vec<Checked<String>>,
     any_host: bool,
-    authorization: Option<Checked<Arc<ProtectedResource>>>,
+    pub(crate) authorization: Option<Checked<Arc<ProtectedResource>>>,
     checks_heads: bool,
     state_keys: Vec<StateKey>,
-    handshake: Handshake,
-    session_hooks: Option<Part>,
-    token_hooks: Option<Part>,
+    pub(crate) handshake: Handshake,
+    pub(crate) hooks: Hooks,
     replication: Option<Part>,
     tasks: Option<Part>,
     mirrors: Vec<(String, String)>,
     lenient_accept: bool,
     lenient_version: bool,
     revisions: Vec<Revision>,
-    offers_setup: bool,
     log_level: LogLevel,
-    ask_sessionless: bool,
+    pub(crate) ask_sessionless: bool,
     cancel_sessionless: bool,
     keep_alive: Option<Duration>,
     retry: Duration,
@@ -68,15 +64,13 @@ impl ConfigBuilder {
             checks_heads: false,
             state_keys: Vec::new(),
             handshake: Handshake::default(),
-            session_hooks: None,
-            token_hooks: None,
+            hooks: Hooks::default(),
             replication: None,
             tasks: None,
             mirrors: Vec::new(),
             lenient_accept: false,
             lenient_version: false,
             revisions: Revision::NEWEST_FIRST.into(),
-            offers_setup: false,
             log_level: LogLevel::Info,
             ask_sessionless: false,
             cancel_sessionless: true,
@@ -89,6 +83,39 @@ impl ConfigBuilder {
         .mirror_name("tasks/get", "taskId")
         .mirror_name("tasks/update", "taskId")
         .mirror_name("tasks/cancel", "taskId")
+    }
+
+    /// One that would build `settings`, but for their replicas.
+    pub(super) fn from_settings(settings: &Settings) -> Self {
+        let checked = |values: &[String]| values.iter().cloned().map(Ok).collect();
+        Self {
+            info: settings.description.info.clone(),
+            capabilities: settings.description.capabilities.clone(),
+            instructions: settings.description.instructions.clone(),
+            path: settings.path.clone().map(Ok),
+            routes: checked(&settings.routes),
+            origins: checked(&settings.origins),
+            hosts: checked(&settings.hosts),
+            authorization: settings.resource.clone().map(Ok),
+            state_keys: settings.state_keys.clone(),
+            mirrors: settings.mirrors.clone(),
+            revisions: settings.description.revisions().collect(),
+            replication: None,
+            any_host: settings.any_host,
+            checks_heads: settings.checks_heads,
+            handshake: settings.handshake,
+            hooks: settings.hooks,
+            tasks: settings.tasks,
+            lenient_accept: settings.lenient_accept,
+            lenient_version: settings.lenient_version,
+            log_level: settings.log_level,
+            ask_sessionless: settings.ask_sessionless,
+            cancel_sessionless: settings.cancel_sessionless,
+            keep_alive: settings.keep_alive,
+            retry: settings.retry,
+            limits: settings.limits.clone(),
+            is_memory_set: true,
+        }
     }
 
     /// Replaces the name and version with a whole `Implementation` object, to add a title or icons.
@@ -107,7 +134,7 @@ impl ConfigBuilder {
 
     /// Tells a client's model how to use the server.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
-        self.instructions = Some(instructions.into());
+        self.instructions = Some(Json::string(&instructions.into()));
         self
     }
 
@@ -132,14 +159,6 @@ impl ConfigBuilder {
         self
     }
 
-    /// Allows an `Origin`, such as `https://app.example.com`, and grants it CORS access.
-    ///
-    /// Loopback origins pass the `Origin` check by default, but get no CORS grant unless listed.
-    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
-        self.origins.push(check_origin(&origin.into()));
-        self
-    }
-
     /// Allows a name in `Host`, on every port. `localhost`, names under it and IP addresses
     /// always pass.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
@@ -150,12 +169,6 @@ impl ConfigBuilder {
     /// Turns the `Host` check off. For a server that only a proxy can reach.
     pub fn allow_any_host(mut self) -> Self {
         self.any_host = true;
-        self
-    }
-
-    pub(crate) fn authorization_with(mut self, authorization: Authorization, hooks: Part) -> Self {
-        self.token_hooks = Some(hooks);
-        self.authorization = Some(authorization.check().map(Arc::new));
         self
     }
 
@@ -175,18 +188,6 @@ impl ConfigBuilder {
     /// old one once [`Limits::state_time`] has passed.
     pub fn state_key(mut self, key: StateKey) -> Self {
         self.state_keys.push(key);
-        self
-    }
-
-    pub(crate) fn handshake_with(mut self, mode: Handshake, hooks: Option<Part>) -> Self {
-        self.handshake = mode;
-        self.session_hooks = self.session_hooks.or(hooks);
-        self
-    }
-
-    pub(crate) fn asking_with(mut self, hooks: Option<Part>) -> Self {
-        self.ask_sessionless = hooks.is_some();
-        self.session_hooks = self.session_hooks.or(hooks);
         self
     }
 
@@ -226,16 +227,6 @@ impl ConfigBuilder {
     /// An `initialize` that asks for another gets the newest of its era that is left.
     pub fn revisions(mut self, is_served: impl FnMut(&Revision) -> bool) -> Self {
         self.revisions = Revision::NEWEST_FIRST.into_iter().filter(is_served).collect();
-        self
-    }
-
-    /// Gives `initialize` and `logging/setLevel` to the application as requests, once they have
-    /// passed the transport's checks. Off by default.
-    ///
-    /// An error refuses the session or the level, but [`method_not_found`](crate::Error::method_not_found)
-    /// leaves the answer to the transport. The `protocolVersion` is always the transport's.
-    pub fn offer_setup(mut self, offer: bool) -> Self {
-        self.offers_setup = offer;
         self
     }
 
@@ -279,7 +270,6 @@ impl ConfigBuilder {
     pub fn build(mut self) -> Result<Config, ConfigError> {
         self.check_description()?;
         self.check_limits()?;
-        let source = self.clone();
         if !self.revisions.iter().any(|it| it.has_handshake()) {
             self.handshake = Handshake::Refuse;
         }
@@ -305,12 +295,11 @@ impl ConfigBuilder {
             description: Description::new(
                 self.info,
                 self.capabilities,
-                self.instructions.as_deref(),
+                self.instructions,
                 &self.revisions,
                 self.tasks.map(|_| key::TASKS),
             ),
             origins: all(self.origins)?,
-            source,
             path,
             routes,
             hosts,
@@ -319,14 +308,12 @@ impl ConfigBuilder {
             checks_heads: self.checks_heads,
             state_keys: self.state_keys,
             handshake: self.handshake,
-            session_hooks: self.session_hooks,
-            token_hooks: self.token_hooks,
+            hooks: self.hooks,
             replication: self.replication,
             tasks: self.tasks,
             mirrors: self.mirrors,
             lenient_accept: self.lenient_accept,
             lenient_version: self.lenient_version,
-            offers_setup: self.offers_setup,
             log_level: self.log_level,
             ask_sessionless: self.ask_sessionless,
             cancel_sessionless: self.cancel_sessionless,
@@ -385,7 +372,7 @@ fn check_path(setting: &str, path: &str) -> Result<String, ConfigError> {
     }
 }
 
-fn check_origin(origin: &str) -> Result<String, ConfigError> {
+pub(crate) fn check_origin(origin: &str) -> Result<String, ConfigError> {
     normal_origin(origin.strip_suffix('/').unwrap_or(origin)).ok_or_else(|| {
         ConfigError(format!(
             "allow_origin: {origin:?} must be a scheme and a host with an optional port, such as \

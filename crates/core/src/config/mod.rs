@@ -14,6 +14,7 @@ use core::time::Duration;
 pub use self::authorization::Authorization;
 pub(crate) use self::authorization::{ProtectedResource, is_quotable};
 pub use self::builder::ConfigBuilder;
+pub(crate) use self::builder::check_origin;
 pub use self::limits::Limits;
 use crate::budget::Budget;
 use crate::json::Json;
@@ -45,7 +46,7 @@ impl Config {
     /// A builder with these settings and no replicas, for the driver to add routes and a backend.
     #[doc(hidden)]
     pub fn to_builder(&self) -> ConfigBuilder {
-        self.0.source.clone().replication(None)
+        ConfigBuilder::from_settings(&self.0)
     }
 
     /// The endpoint's path.
@@ -100,9 +101,22 @@ impl core::fmt::Debug for Part {
     }
 }
 
+/// The ways into code that only some settings need. Their setters are in `local::hooks`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Hooks {
+    /// Each of these installs its hooks in a `Local`. `setup` is there exactly if that is offered.
+    pub(crate) sessions: Option<Part>,
+    pub(crate) tokens: Option<Part>,
+    pub(crate) setup: Option<Part>,
+    /// These are for admission, which comes before any `Local`.
+    pub(crate) session_checks: Option<Part>,
+    pub(crate) token_checks: Option<Part>,
+    pub(crate) origin_checks: Option<Part>,
+    pub(crate) task_checks: Option<Part>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Settings {
-    source: ConfigBuilder,
     pub(crate) description: Description,
     /// `None` if the host does the routing.
     pub(crate) path: Option<String>,
@@ -115,16 +129,13 @@ pub(crate) struct Settings {
     pub(crate) checks_heads: bool,
     pub(crate) state_keys: Vec<StateKey>,
     pub(crate) handshake: Handshake,
-    /// The code for sessions and questions, and that for tokens, if a setting needs it.
-    pub(crate) session_hooks: Option<Part>,
-    pub(crate) token_hooks: Option<Part>,
+    pub(crate) hooks: Hooks,
     pub(crate) replication: Option<Part>,
     pub(crate) tasks: Option<Part>,
     /// The methods of extensions, each with the param that `Mcp-Name` mirrors.
     pub(crate) mirrors: Vec<(String, String)>,
     pub(crate) lenient_accept: bool,
     pub(crate) lenient_version: bool,
-    pub(crate) offers_setup: bool,
     pub(crate) log_level: LogLevel,
     pub(crate) ask_sessionless: bool,
     pub(crate) cancel_sessionless: bool,

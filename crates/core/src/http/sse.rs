@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use crate::ids::EventId;
 use crate::json::{Json, one_line};
+use crate::time::millis;
 
 const BEFORE: &[u8] = b"event: message\ndata: ";
 const AFTER: &[u8] = b"\n\n";
@@ -79,8 +80,7 @@ impl Frame {
 
     /// Gives the client a place to resume from. `attempt` keeps its id apart from all others.
     pub(crate) fn priming(id: EventId, attempt: u64, retry: Duration) -> Self {
-        let retry = u64::try_from(retry.as_millis()).unwrap_or(u64::MAX);
-        let lead = format!("id: {id}.{attempt}\nretry: {retry}\ndata: \n\n");
+        let lead = format!("id: {id}.{attempt}\nretry: {}\ndata: \n\n", millis(retry));
         Self { lead: lead.into(), message: None }
     }
 

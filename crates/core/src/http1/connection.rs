@@ -14,7 +14,7 @@ use crate::config::{Config, Limits};
 use crate::http::{Action, Header, HttpEvent, RequestHead};
 use crate::ids::Exchange;
 use crate::refusal::{Reason, Refusal};
-use crate::time::{Instant, Now, earliest};
+use crate::time::{Instant, Now, earliest, millis};
 use crate::transport::Transport;
 
 /// The body of a refused request is read and dropped, to keep the connection, if it is no larger.
@@ -175,8 +175,8 @@ impl Connection {
             match self.reading {
                 Reading::Head(_) if !self.input.is_empty() => {
                     self.refuse(Reason::TooSlow.because(format!(
-                        "the head took more than {:?} (limits.head_time)",
-                        self.limits().head_time
+                        "the head took more than {} ms (limits.head_time)",
+                        millis(self.limits().head_time)
                     )))
                 }
                 Reading::Skipping(_) => self.enter(Reading::Closing),

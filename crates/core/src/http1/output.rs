@@ -116,7 +116,10 @@ impl Output {
         let before =
             Bytes::from(core::mem::take(&mut self.tail)).slice(core::mem::take(&mut self.sent)..);
         self.piece_bytes += before.len() + body.len();
-        self.pieces.extend([before, body].into_iter().filter(|piece| !piece.is_empty()));
+        if !before.is_empty() {
+            self.pieces.push_back(before);
+        }
+        self.pieces.push_back(body);
     }
 
     pub(super) fn frame(&mut self, frame: Frame, is_chunked: bool) {

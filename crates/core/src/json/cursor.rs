@@ -103,12 +103,12 @@ impl<'a> Raw<'a> {
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let fraction = fraction.trim_end_matches('0');
         let (sign, whole) = whole.strip_prefix('-').map_or((1, whole), |rest| (-1, rest));
-        let scale = exponent.parse::<i64>().ok()?.checked_sub(fraction.len() as i64)?;
+        let scale = exponent.parse::<isize>().ok()?.checked_sub_unsigned(fraction.len())?;
         if !(-38..=38).contains(&scale) {
             return None;
         }
         let written = whole.len() + fraction.len();
-        let before_point = written.saturating_add_signed(scale as isize);
+        let before_point = written.saturating_add_signed(scale);
         let digits = whole.chars().chain(fraction.chars()).chain(iter::repeat('0'));
         // Sealed state depends on which numbers count: all that is written must fit, too.
         let (mut all, mut integer) = (0_i128, 0);

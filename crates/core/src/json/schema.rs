@@ -5,6 +5,11 @@ use alloc::vec::Vec;
 
 use super::{Json, Raw, join};
 
+/// The keywords whose keys are names, and not keywords.
+const NAMED_SCHEMAS: &[&str] = &["$defs", "definitions", "patternProperties", "dependentSchemas"];
+/// Those that hold data, and not schemas.
+const DATA: &[&str] = &["const", "default", "enum", "examples", "dependentRequired"];
+
 /// One schema within another.
 #[derive(Clone, Copy)]
 pub(crate) struct Subschema<'a> {
@@ -27,22 +32,20 @@ impl<'a> Subschema<'a> {
             other(item).walk(visit);
         }
         for (keyword, value) in self.schema.fields() {
-            match &*keyword {
-                b"properties" => {
-                    for (name, schema) in value.members() {
-                        let path = self
-                            .path
-                            .map(|it| [it, &[name.parse::<String>().unwrap_or_default()]].concat());
-                        Subschema { schema, path: path.as_deref(), is_property: true }.walk(visit);
-                    }
+            let is_one_of = |known: &[&str]| known.iter().any(|it| *it.as_bytes() == *keyword);
+            if is_one_of(&["properties"]) {
+                for (name, schema) in value.members() {
+                    let path = self
+                        .path
+                        .map(|it| [it, &[name.parse::<String>().unwrap_or_default()]].concat());
+                    Subschema { schema, path: path.as_deref(), is_property: true }.walk(visit);
                 }
-                // Their keys are names, not keywords.
-                b"$defs" | b"definitions" | b"patternProperties" | b"dependentSchemas" => {
-                    value.members().for_each(|(_, schema)| other(schema).walk(visit));
+            } else if is_one_of(NAMED_SCHEMAS) {
+                for (_, schema) in value.members() {
+                    other(schema).walk(visit);
                 }
-                // These hold data, not schemas.
-                b"const" | b"default" | b"enum" | b"examples" | b"dependentRequired" => {}
-                _ => other(value).walk(visit),
+            } else if !is_one_of(DATA) {
+                other(value).walk(visit);
             }
         }
     }

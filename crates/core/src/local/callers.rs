@@ -36,7 +36,7 @@ impl Local {
             self.cx.exchanges.change_admission(exchange, |it| it.awaits_check = false);
             return Ok(self.authenticate(exchange));
         };
-        let refusal = bearer::caller_refusal(&error, None, self.cx.settings().resource.as_deref());
+        let refusal = bearer::caller_refusal(&error, None, self.cx.settings());
         let reason = match error.code() {
             Error::INTERNAL => Reason::Unavailable,
             _ => Reason::Forbidden,

@@ -29,17 +29,15 @@ impl Local {
             let message = "the server has no memory left for a large result (limits.memory_bytes)";
             outcome = Err(Error::internal(message));
         }
-        if self.cx.settings().offers_setup {
-            self.conclude_any(call, outcome);
-        } else {
-            self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+        match self.setup_hooks {
+            Some(hooks) => (hooks.conclude)(self, call, outcome),
+            None => self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome),
         }
         Ok(())
     }
 
     /// Also takes the answers to `initialize` and `logging/setLevel`.
-    #[inline(never)]
-    fn conclude_any(&mut self, call: CallId, outcome: Result<Json, Error>) {
+    pub(super) fn conclude_any(&mut self, call: CallId, outcome: Result<Json, Error>) {
         let own = |outcome: Result<Json, Error>| match outcome {
             Err(error) if error.code() == Error::METHOD_NOT_FOUND => Ok(None),
             other => other.map(Some),
@@ -74,7 +72,7 @@ impl Local {
         match verdict {
             Err(error) => self.calls.fail(&mut self.cx, &mut self.streams, call, error),
             Ok(filter) if self.streams[stream].is_unattended() => {
-                (self.hooks().subscribe_again)(self, call, &filter)
+                (self.session_hooks().subscribe_again)(self, call, &filter)
             }
             Ok(filter) if self.calls[call].request().revision().has_handshake() => {
                 let outcome = self.subscribe_uri(call, &filter);

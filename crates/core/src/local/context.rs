@@ -195,7 +195,6 @@ impl Context {
     /// Gives back the memory of a burst of events.
     pub(super) fn tidy(&mut self) {
         cost::fit(&mut self.events);
-        cost::fit(&mut self.task_notices);
     }
 
     pub(super) fn notice(&mut self, notice: Notice) {

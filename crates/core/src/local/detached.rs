@@ -15,6 +15,7 @@ use crate::rpc::Error;
 
 impl Local {
     pub(crate) fn poll_task_notice(&mut self) -> Option<TaskNotice> {
+        cost::fit(&mut self.cx.task_notices);
         self.cx.task_notices.pop_front()
     }
 

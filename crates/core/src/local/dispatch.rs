@@ -27,7 +27,7 @@ impl Local {
     #[inline(always)]
     pub(crate) fn serve(&mut self, exchange: Exchange, admitted: Admitted) {
         if let Some(opening) = self.dispatch(exchange, admitted) {
-            (self.hooks().open)(self, exchange, *opening);
+            (self.session_hooks().open)(self, exchange, *opening);
         }
     }
 
@@ -41,7 +41,7 @@ impl Local {
         if admitted.session().is_none() {
             return self.serve_alone(exchange, admitted);
         }
-        (self.hooks().serve)(self, exchange, admitted);
+        (self.session_hooks().serve)(self, exchange, admitted);
         None
     }
 
@@ -178,7 +178,7 @@ impl Local {
             } else if envelope.is_cancellation() {
                 // Without a session the id could be anyone's.
                 if let Some(session) = session {
-                    (self.hooks().cancel)(self, session, &envelope);
+                    (self.session_hooks().cancel)(self, session, &envelope);
                 }
             } else {
                 let request =

@@ -1,33 +1,41 @@
-//! The ways into the code that only some settings need: for tokens, for sessions, and for questions
-//! to handshake-era clients.
+//! The settings whose code is linked only if they are used, and the ways into that code.
 //!
-//! What every server runs reaches that code only through tables of hooks. Only the setters here and
-//! a connection of lines lead to those, so the linker drops it from a program that has none of them.
+//! What every server runs reaches it only through tables of hooks. Only the setters here, and for
+//! sessions a connection of lines, lead to those tables.
 
+use alloc::string::String;
 use alloc::sync::Arc;
 
+use super::opening::Greeting;
 use super::streams::trim_replay;
 use super::{Local, Opening};
 use crate::admission::Admitted;
+use crate::admission::hooks::{ORIGIN_CHECKS, SESSION_CHECKS, TOKEN_CHECKS};
 use crate::auth::{Principal, TokenError};
-use crate::config::{Authorization, ConfigBuilder, Handshake, Part};
+use crate::config::{Authorization, ConfigBuilder, Handshake, Part, check_origin};
 use crate::event::SessionEnd;
 use crate::ids::{CallId, Exchange, SessionKey};
+use crate::json::Json;
 use crate::message::Filter;
 use crate::rpc::{Envelope, Error};
 
-/// What `Settings::session_hooks` and `Settings::token_hooks` hold.
 pub(super) type Installer = fn(&mut Local);
 
-static SESSIONS: Installer = Local::install_hooks;
+static SESSIONS: Installer = Local::install_session_hooks;
 static TOKENS: Installer = Local::install_token_hooks;
+static SETUP: Installer = Local::install_setup_hooks;
+
+pub(super) struct SetupHooks {
+    pub(super) offer: fn(&mut Local, Exchange, Greeting),
+    pub(super) conclude: fn(&mut Local, CallId, Result<Json, Error>),
+}
 
 pub(super) struct TokenHooks {
     pub(super) offer: fn(&mut Local, Exchange) -> Option<Admitted>,
     pub(super) answer: fn(&mut Local, Exchange, Result<Principal, TokenError>) -> Option<Admitted>,
 }
 
-pub(super) struct Hooks {
+pub(super) struct SessionHooks {
     pub(super) open: fn(&mut Local, Exchange, Opening),
     pub(super) serve: fn(&mut Local, Exchange, Admitted),
     pub(super) cancel: fn(&mut Local, SessionKey, &Envelope),
@@ -43,32 +51,64 @@ pub(super) struct Hooks {
 impl ConfigBuilder {
     /// Requires a bearer token on each request to the endpoint, unless it is
     /// [optional](Authorization::optional).
-    pub fn authorization(self, authorization: Authorization) -> Self {
-        self.authorization_with(authorization, Part(&TOKENS))
+    pub fn authorization(mut self, authorization: Authorization) -> Self {
+        self.authorization = Some(authorization.check().map(Arc::new));
+        self.hooks.tokens = Some(Part(&TOKENS));
+        self.hooks.token_checks = Some(Part(&TOKEN_CHECKS));
+        self
     }
 
-    // The next two are inlined so that a constant argument decides what is linked.
+    /// Allows an `Origin`, such as `https://app.example.com`, and grants it CORS access.
+    ///
+    /// Loopback origins pass the `Origin` check by default, but get no CORS grant unless listed.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(check_origin(&origin.into()));
+        self.hooks.origin_checks = Some(Part(&ORIGIN_CHECKS));
+        self
+    }
+
+    // The rest are inlined so that a constant argument decides what is linked.
 
     /// Sets how handshake-era clients are served. The default is [`Handshake::Stateless`].
     #[inline(always)]
-    pub fn handshake(self, mode: Handshake) -> Self {
-        self.handshake_with(mode, matches!(mode, Handshake::Sessions).then_some(Part(&SESSIONS)))
+    pub fn handshake(mut self, mode: Handshake) -> Self {
+        self.handshake = mode;
+        if matches!(mode, Handshake::Sessions) {
+            self.hooks.sessions = Some(Part(&SESSIONS));
+            self.hooks.session_checks = Some(Part(&SESSION_CHECKS));
+        }
+        self
     }
 
     /// Asks a handshake-era client without a session for input, though its capabilities are
     /// unknown. Off by default: the answer must reach the process that asked.
     #[inline(always)]
-    pub fn ask_sessionless_clients(self, ask: bool) -> Self {
-        self.asking_with(ask.then_some(Part(&SESSIONS)))
+    pub fn ask_sessionless_clients(mut self, ask: bool) -> Self {
+        self.ask_sessionless = ask;
+        if ask {
+            self.hooks.sessions = Some(Part(&SESSIONS));
+        }
+        self
+    }
+
+    /// Gives `initialize` and `logging/setLevel` to the application as requests, once they have
+    /// passed the transport's checks. Off by default.
+    ///
+    /// An error refuses the session or the level, but [`method_not_found`](crate::Error::method_not_found)
+    /// leaves the answer to the transport. The `protocolVersion` is always the transport's.
+    #[inline(always)]
+    pub fn offer_setup(mut self, offer: bool) -> Self {
+        self.hooks.setup = offer.then_some(Part(&SETUP));
+        self
     }
 }
 
 impl Local {
-    pub(super) fn install_hooks(&mut self) {
+    pub(super) fn install_session_hooks(&mut self) {
         self.keep_shares();
         self.streams.install_hooks();
         self.calls.install_hooks();
-        self.hooks = Some(&Hooks {
+        self.session_hooks = Some(&SessionHooks {
             open: Self::open_and_welcome,
             serve: Self::serve_in_session,
             cancel: Self::take_cancellation,
@@ -88,6 +128,11 @@ impl Local {
             Some(&TokenHooks { offer: Self::offer_token, answer: Self::take_verdict });
     }
 
+    fn install_setup_hooks(&mut self) {
+        self.setup_hooks =
+            Some(&SetupHooks { offer: Self::offer_initialize, conclude: Self::conclude_any });
+    }
+
     fn keep_shares(&mut self) {
         self.cx.exchanges.keep_shares();
         self.cx.tenants.keep_shares();
@@ -100,7 +145,7 @@ impl Local {
     }
 
     /// For a caller that has a session, or a request for one.
-    pub(super) fn hooks(&self) -> &'static Hooks {
-        self.hooks.expect("whatever allows a session installs the hooks")
+    pub(super) fn session_hooks(&self) -> &'static SessionHooks {
+        self.session_hooks.expect("whatever allows a session installs the hooks")
     }
 }

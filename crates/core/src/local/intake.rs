@@ -17,6 +17,7 @@ use crate::event::{CancelReason, CommandError, Event, Outcome};
 use crate::http::{HttpEvent, RequestHead, Response};
 use crate::ids::Exchange;
 use crate::refusal::{Reason, Refusal};
+use crate::time::millis;
 
 impl Local {
     pub(crate) fn open(&mut self, mut head: RequestHead) -> Exchange {
@@ -150,8 +151,8 @@ impl Local {
             match self.cx.exchanges.phase(exchange) {
                 Some(Phase::Admitted) => self.cx.notice(Notice::Overdue(exchange)),
                 Some(Phase::Admitting(admission)) if admission.has_begun() => {
-                    let limit = self.limits().body_time;
-                    let message = format!("the body took more than {limit:?} (limits.body_time)");
+                    let limit = millis(self.limits().body_time);
+                    let message = format!("the body took more than {limit} ms (limits.body_time)");
                     self.cx.refuse(exchange, Reason::TooSlow.because(message));
                 }
                 _ => {

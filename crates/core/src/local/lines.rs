@@ -10,7 +10,7 @@ use crate::ids::{Exchange, SessionId, StreamId};
 
 impl Local {
     pub(crate) fn open_anchor(&mut self, principal: Option<&Principal>) -> Exchange {
-        self.install_hooks();
+        self.install_session_hooks();
         let arrival = Arrival { has_connection: true, ..self.arrival(Puller::Host, principal) };
         self.cx.exchanges.insert(Phase::Anchor, arrival)
     }

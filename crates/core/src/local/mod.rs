@@ -35,11 +35,11 @@ use self::calls::Calls;
 use self::context::Context;
 pub(crate) use self::context::{Life, Notice, TaskNotice};
 pub(crate) use self::exchanges::Puller;
-use self::hooks::{Hooks, Installer, TokenHooks};
+use self::hooks::{Installer, SessionHooks, SetupHooks, TokenHooks};
 pub(crate) use self::opening::{Opening, Welcome};
 use self::streams::Streams;
 use crate::budget::Load;
-use crate::config::{Config, Limits};
+use crate::config::{Config, Hooks, Limits};
 use crate::event::{CancelReason, Event};
 use crate::http::RequestHead;
 use crate::seed::Seed;
@@ -51,7 +51,8 @@ pub(crate) struct Local {
     cx: Context,
     streams: Streams,
     calls: Calls,
-    hooks: Option<&'static Hooks>,
+    session_hooks: Option<&'static SessionHooks>,
+    setup_hooks: Option<&'static SetupHooks>,
     token_hooks: Option<&'static TokenHooks>,
     reports_outcomes: bool,
     /// In a front, what the holder of its request has in the server's other transports.
@@ -62,18 +63,19 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(config: Config, seed: Seed, keeps_notices: bool) -> Self {
-        let installers = [config.0.session_hooks, config.0.token_hooks];
+        let Hooks { sessions, tokens, setup, .. } = config.0.hooks;
         let mut local = Self {
             cx: Context::new(config, seed, keeps_notices),
             streams: Streams::new(),
             calls: Calls::new(),
-            hooks: None,
+            session_hooks: None,
+            setup_hooks: None,
             token_hooks: None,
             reports_outcomes: false,
             outside_share: Load::NONE,
             shed_excess: 0,
         };
-        for installer in installers.into_iter().flatten() {
+        for installer in [sessions, tokens, setup].into_iter().flatten() {
             installer.get::<Installer>()(&mut local);
         }
         local
@@ -200,7 +202,7 @@ impl Local {
         while let Some((stream, reason)) = self.streams.handle_timeout(&mut self.cx) {
             self.calls.give_up(&mut self.cx, &mut self.streams, stream, reason);
         }
-        if let Some(hooks) = self.hooks {
+        if let Some(hooks) = self.session_hooks {
             (hooks.expire)(self);
         }
     }

@@ -36,7 +36,7 @@ pub(crate) struct Welcome {
 }
 
 /// What it takes to answer one.
-struct Greeting {
+pub(super) struct Greeting {
     request: Request,
     /// The client as it has described itself.
     client: Client,
@@ -164,22 +164,26 @@ impl Local {
             }
             (Some(session), None) => {
                 if let Some(key) = self.cx.sessions.find(session) {
-                    (self.hooks().end)(self, key, SessionEnd::Closed);
+                    (self.session_hooks().end)(self, key, SessionEnd::Closed);
                 }
             }
             (None, _) => {}
         }
     }
 
-    /// Answers, or makes a call of it whose response has no head until it ends.
-    fn greet(&mut self, exchange: Exchange, Greeting { request, client, forms, cost }: Greeting) {
-        let settings = self.cx.settings();
-        if !settings.offers_setup {
-            let id = request.envelope().id().expect("a request has an id");
-            let response =
-                wire::result(id, settings.description.initialize_result(client.revision));
-            return self.answer_initialize(exchange, forms, response, client.session);
+    fn greet(&mut self, exchange: Exchange, greeting: Greeting) {
+        if let Some(hooks) = self.setup_hooks {
+            return (hooks.offer)(self, exchange, greeting);
         }
+        let Greeting { request, client, forms, .. } = greeting;
+        let id = request.envelope().id().expect("a request has an id");
+        let result = self.cx.settings().description.initialize_result(client.revision);
+        self.answer_initialize(exchange, forms, wire::result(id, result), client.session);
+    }
+
+    /// Makes a call of it, whose response has no head until it ends.
+    pub(super) fn offer_initialize(&mut self, exchange: Exchange, greeting: Greeting) {
+        let Greeting { request, client, forms, cost } = greeting;
         let stream = || Stream::answer_only(exchange, client.revision, forms, cost);
         let stream = self.streams.insert(&mut self.cx, stream, None, request.principal());
         self.cx.exchanges.enter(exchange, Phase::Serving(stream));

@@ -84,7 +84,7 @@ impl Local {
             self.shed(excess);
             self.shed_excess = self.cx.budget().excess(self.whole_load()).unwrap_or(0);
         }
-        if let Some(hooks) = self.hooks {
+        if let Some(hooks) = self.session_hooks {
             (hooks.trim_replay)(self, self.cx.budget().for_replay(self.whole_load()));
         }
     }
@@ -96,23 +96,21 @@ impl Local {
         if let Some(newest) = (0..readers.len()).max_by_key(|&at| readers[at].since) {
             readers.remove(newest);
         }
-        let compare_holders =
-            |a: &Behind, b: &Behind| self.holder_of(a.reader).cmp(&self.holder_of(b.reader));
-        let readers: Vec<Behind> =
-            sorted(&readers, |a, b| compare_holders(a, b).then(a.since.cmp(&b.since)))
-                .copied()
-                .collect();
+        let held: Vec<(Option<Holder>, Behind)> =
+            readers.iter().map(|it| (self.holder_of(it.reader), *it)).collect();
+        let readers: Vec<_> =
+            sorted(&held, |a, b| a.0.cmp(&b.0).then(a.1.since.cmp(&b.1.since))).collect();
         // Each holder's output, and where its slowest reader that is left lies in `readers`.
         let mut holders = BinaryHeap::new();
         let mut start = 0;
-        for own in readers.chunk_by(|a, b| compare_holders(a, b).is_eq()) {
-            holders.push((own.iter().map(|it| it.bytes).sum::<usize>(), start));
+        for own in readers.chunk_by(|a, b| a.0 == b.0) {
+            holders.push((own.iter().map(|it| it.1.bytes).sum::<usize>(), start));
             start += own.len();
         }
         while freed < excess
             && let Some((held @ 1.., slowest)) = holders.pop()
         {
-            let Behind { reader, bytes, .. } = readers[slowest];
+            let Behind { reader, bytes, .. } = readers[slowest].1;
             match reader {
                 Reader::Exchange(exchange) => self.shed_exchange(exchange),
                 Reader::Stream(stream) => self.shed_stream(stream),

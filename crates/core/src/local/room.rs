@@ -116,7 +116,7 @@ impl Local {
             let kept = if admitted.size > cost::SMALL { kept } else { 0 };
             return self.check_claim(exchange, Load { kept, ..Load::NONE }, Class::Large);
         }
-        if let Some(hooks) = self.hooks {
+        if let Some(hooks) = self.session_hooks {
             (hooks.free_connections)(self, admitted);
         }
         let asked = Load {

@@ -19,7 +19,7 @@ impl Local {
         call: CallId,
         request: Request,
     ) -> Result<Option<Json>, Error> {
-        if !self.cx.settings().offers_setup {
+        if self.setup_hooks.is_none() {
             return self.set_log_level(call).map(Some);
         }
         level(&request)?;
@@ -57,7 +57,7 @@ impl Local {
             )));
         }
         if let Some(key) = self.streams[call.stream()].session() {
-            (self.hooks().add_uri)(self, key, uri)?;
+            (self.session_hooks().add_uri)(self, key, uri)?;
         }
         Ok(Json::empty_object())
     }
@@ -90,7 +90,7 @@ impl Local {
     ) -> Result<(), Error> {
         let uri = uri(request)?;
         if let Some(key) = session {
-            (self.hooks().remove_uri)(self, key, uri);
+            (self.session_hooks().remove_uri)(self, key, uri);
         }
         Ok(())
     }

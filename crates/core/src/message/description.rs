@@ -8,11 +8,11 @@ use crate::rpc::key;
 
 #[derive(Debug)]
 pub(crate) struct Description {
-    info: Json,
+    pub(crate) info: Json,
     pub(crate) capabilities: Json,
     /// The same with the transport's own extension, which only 2026-07-28 has.
     extended: Json,
-    instructions: Option<Json>,
+    pub(crate) instructions: Option<Json>,
     /// The revisions served, newest first.
     pub(crate) versions: Json,
     /// The same, with a bit for each.
@@ -35,7 +35,7 @@ impl Description {
     pub(crate) fn new(
         info: Json,
         capabilities: Json,
-        instructions: Option<&str>,
+        instructions: Option<Json>,
         revisions: &[Revision],
         extension: Option<&'static str>,
     ) -> Self {
@@ -52,7 +52,7 @@ impl Description {
             },
             ending: ending(Raw::EMPTY_OBJECT, &info),
             versions: Json::encode(&versions).expect("strings always serialise"),
-            instructions: instructions.map(Json::string),
+            instructions,
             served: revisions.iter().fold(0, |bits, it| bits | 1 << *it as u8),
             extended: extension.map_or(capabilities.clone(), |it| extend(capabilities.raw(), it)),
             info,

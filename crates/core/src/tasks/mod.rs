@@ -21,6 +21,7 @@ use self::life::Candidate;
 use self::records::Records;
 use self::requests::Listen;
 use self::stored::Watch;
+use crate::admission::hooks::TASK_CHECKS;
 use crate::cluster::Report;
 use crate::config::{ConfigBuilder, Part};
 use crate::ids::{CallId, TaskId};
@@ -36,8 +37,9 @@ impl ConfigBuilder {
     /// is off, `tasks/*` reaches the application.
     ///
     /// Among replicas, turn it on only once all of them have a release that knows it.
-    pub fn tasks(self, is_on: bool) -> Self {
+    pub fn tasks(mut self, is_on: bool) -> Self {
         static FACTORY: Factory = || Box::new(Tasks::new());
+        self.hooks.task_checks = is_on.then_some(Part(&TASK_CHECKS));
         self.tasking(is_on.then_some(Part(&FACTORY)))
     }
 }

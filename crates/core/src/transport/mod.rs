@@ -260,7 +260,7 @@ impl Transport {
         &mut self.local
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn serve(&mut self, exchange: Exchange, admitted: Admitted) {
         if self.is_front && admitted.needs_shared_state(&self.config().0) {
             self.local.hand_off(exchange, admitted);
@@ -269,7 +269,7 @@ impl Transport {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn serve_here(&mut self, exchange: Exchange, admitted: Admitted) {
         match replica(&mut self.parts) {
             Some(replica) => replica.serve(&mut self.local, exchange, admitted),

@@ -77,8 +77,7 @@ impl Calls {
         mut error: Error,
     ) {
         let Call { stream, ref request, .. } = self.table[call];
-        let resource = cx.settings().resource.as_deref();
-        let mut refusal = bearer::caller_refusal(&error, Some(&request.0.client), resource);
+        let mut refusal = bearer::caller_refusal(&error, Some(&request.0.client), cx.settings());
         let Some(id) = request.id() else {
             let refusal = refusal.unwrap_or_else(|| Reason::NotificationRefused.with_error(error));
             streams.note_refusal(stream, refusal.with_context(request.head().host_context()));
