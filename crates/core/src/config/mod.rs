@@ -101,7 +101,7 @@ impl core::fmt::Debug for Part {
     }
 }
 
-/// The ways into code that only some settings need. Their setters are in `local::hooks`.
+/// The ways into code that only some settings need. Their setters are in `local::hooks`, and in `tasks`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Hooks {
     /// Each of these installs its hooks in a `Local`. `setup` is there exactly if that is offered.

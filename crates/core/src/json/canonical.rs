@@ -130,4 +130,27 @@ mod tests {
         Raw(text).write_canonical(&mut out);
         assert_eq!(str::from_utf8(&out), str::from_utf8(sorted));
     }
+
+    #[test]
+    fn a_number_is_an_integer_if_its_digits_and_its_scale_each_fit_128_bits() {
+        for (text, canonical) in [
+            ("-0.0", "0"),
+            ("-12.50e1", "-125"),
+            ("1200E-2", "12"),
+            ("1201E-2", "1.201e1"),
+            ("0e38", "0"),
+            ("0e39", "0e0"),
+            ("2e38", "2e38"),
+            (
+                "-170141183460469231731687303715884105728",
+                "-170141183460469231731687303715884105728",
+            ),
+            ("170141183460469231731687303715884105728", "1.7014118346046923e38"),
+            ("1000000000000000000000000000000000000000e-38", "1e1"),
+        ] {
+            let mut out = Vec::new();
+            Raw(text.as_bytes()).write_canonical(&mut out);
+            assert_eq!(str::from_utf8(&out), Ok(canonical), "{text}");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! The settings whose code is linked only if they are used, and the ways into that code.
 //!
-//! What every server runs reaches it only through tables of hooks. Only the setters here, and for
-//! sessions a connection of lines, lead to those tables.
+//! What every server runs reaches it only through tables of hooks. Only the setters here lead to
+//! those, and what needs no setting: a connection of lines, and the application's own question.
 
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -19,6 +19,7 @@ use crate::json::Json;
 use crate::message::Filter;
 use crate::rpc::{Envelope, Error};
 
+/// Runs on each new `Local` whose config names it.
 pub(super) type Installer = fn(&mut Local);
 
 static SESSIONS: Installer = Local::install_session_hooks;

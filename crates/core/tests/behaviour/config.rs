@@ -58,6 +58,22 @@ fn a_config_can_be_the_start_of_another() {
 }
 
 #[test]
+fn a_config_that_is_built_again_keeps_every_setting() {
+    let builder = with_sessions()
+        .instructions("Say \"hi\".")
+        .route("/health")
+        .allow_origin("https://a.example")
+        .allow_host("a.example")
+        .mirror_name("x/get", "id")
+        .revisions(|revision| *revision >= Revision::V2025_06_18)
+        .offer_setup(true)
+        .tasks(true)
+        .limits(|limits| limits.sessions *= 2);
+    let first = builder.build().unwrap();
+    assert_eq!(format!("{:?}", first.to_builder().build().unwrap()), format!("{first:?}"));
+}
+
+#[test]
 fn the_longest_duration_means_never() {
     let mut server =
         Server::new(config().keep_alive(None).limits(|it| it.call_time = Duration::MAX));

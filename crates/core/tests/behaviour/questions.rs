@@ -65,6 +65,19 @@ fn without_a_session_only_the_principal_that_was_asked_can_answer() {
 }
 
 #[test]
+fn a_ping_is_answered_though_no_setting_allows_questions() {
+    let mut server = Server::new(config());
+    let client = Client::new(JUNE);
+    let call = server.start(client.call());
+    let question = server.act(|it, now| it.request(now, call.id, "ping", None)).unwrap();
+
+    let answer = server.send(client.answer(&server.response(call.conn).last(), json!({})));
+
+    assert_eq!(server.response(answer).status(), 202);
+    assert_eq!(answers(&mut server), [(question, Ok(Json::empty_object()))]);
+}
+
+#[test]
 fn one_questions_id_does_not_give_away_the_next() {
     let (mut server, client) = joined(with_sessions(), JUNE);
     let call = server.start(client.call());

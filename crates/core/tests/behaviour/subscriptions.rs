@@ -131,6 +131,22 @@ fn the_application_can_honour_an_extensions_key() {
 }
 
 #[test]
+fn a_filter_has_each_topic_once_and_in_order() {
+    let mut server = Server::new(config());
+    let asked = json!({ "x/b": ["2", "1", "2"], "x/a": true, "toolsListChanged": true });
+    let conn = decided(&mut server, asked, |filter| {
+        for _ in 0..2 {
+            filter.accept_keys("x/b", |_| true);
+            filter.accept_extension("x/a");
+        }
+        assert!(filter.topics().is_sorted_by(|a, b| a < b));
+        Ok(())
+    });
+    let expected = json!({ "x/b": ["1", "2"], "x/a": true, "toolsListChanged": true });
+    assert_eq!(honoured(&server, conn), expected);
+}
+
+#[test]
 fn a_malformed_filter_is_invalid_params() {
     let mut server = Server::new(config());
     for filter in [
@@ -138,6 +154,7 @@ fn a_malformed_filter_is_invalid_params() {
         json!([]),
         json!({ "toolsListChanged": "yes" }),
         json!({ "resourceSubscriptions": [1] }),
+        json!({ "resourceSubscriptions": "a:b" }),
     ] {
         server.expect(subscribe(filter), BAD_PARAMS);
     }
