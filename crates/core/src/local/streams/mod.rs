@@ -37,9 +37,12 @@ pub(super) struct Streams {
     hooks: Option<&'static Hooks>,
 }
 
+/// A message on its way out, with its id if its stream can be resumed.
+type Pulled = (Option<EventId>, Payload);
+
 /// The ways into the code that only a session's streams run, which is linked only if it is needed.
 struct Hooks {
-    pull: fn(&mut Streams, &mut Context, StreamId) -> Option<(Option<EventId>, Payload)>,
+    pull: fn(&mut Streams, &mut Context, StreamId) -> Option<Pulled>,
     retire: fn(&mut Streams, &mut Context, StreamId),
     leave: fn(&mut Streams, &mut Context, StreamId),
 }

@@ -2,7 +2,7 @@
 
 use alloc::format;
 
-use super::{Stream, Streams};
+use super::{Pulled, Stream, Streams};
 use crate::event::Event;
 use crate::http::Payload;
 use crate::ids::{EventId, SessionKey, StreamId};
@@ -12,12 +12,8 @@ use crate::refusal::{Reason, Refusal};
 use crate::session::{Backlog, Sent};
 
 impl Streams {
-    /// The next message of a session's stream, with its id if the stream can be resumed.
-    pub(super) fn pull_in_session(
-        &mut self,
-        cx: &mut Context,
-        id: StreamId,
-    ) -> Option<(Option<EventId>, Payload)> {
+    /// The next message of a session's stream.
+    pub(super) fn pull_in_session(&mut self, cx: &mut Context, id: StreamId) -> Option<Pulled> {
         let payload = self.take_unsent(cx, id).or_else(|| self.take_waiting(cx, id))?;
         Some((self.log(cx, id, &payload, true), payload))
     }
