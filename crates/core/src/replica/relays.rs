@@ -265,6 +265,10 @@ impl Relays {
             self.open.values().flat_map(|it| &it.actions).map(Action::len).sum::<usize>()
         );
         assert_eq!(self.by_number.len(), self.open.len());
+        for relay in self.open.values() {
+            let queued: usize = relay.actions.iter().map(|it| cost::MESSAGE + it.len()).sum();
+            assert_eq!(relay.memory, queued);
+        }
     }
 }
 
