@@ -176,6 +176,17 @@ fn sessions_take_half_of_the_memory_and_a_flood_pushes_out_only_its_own() {
 }
 
 #[test]
+fn a_principals_sessions_are_part_of_its_share() {
+    let mut server = limited(1);
+    let ann = join(&mut server, "ann");
+    server.expect(ann.request("resources/subscribe", json!({ "uri": "u".repeat(20_000) })), OK);
+    fill(&mut server, &bearer(call(), "cat"));
+
+    server.expect(bearer(call(), "ann"), refused(503)).says("more than its share");
+    server.expect(bearer(call(), "bob"), OK);
+}
+
+#[test]
 fn a_filter_counts_by_its_topics_and_its_body_is_let_go() {
     let mut server = limited(100);
     let uris: Vec<String> = (0..9000).map(|number| number.to_string()).collect();
