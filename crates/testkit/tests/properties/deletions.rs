@@ -1,6 +1,6 @@
 //! A session whose DELETE has been answered stays deleted.
 //!
-//! Each exception is one of `docs/scaling.md`, under "What is not".
+//! Each exception is one of `docs/scaling.md`, under "What can still go wrong".
 
 use std::time::Duration;
 
@@ -38,12 +38,12 @@ impl Deletion {
         if self.is_settled {
             return;
         }
-        // "A deletion that Valkey has not stored is lost if its replica stops."
+        // A deletion that Valkey has not stored is lost if its replica stops.
         self.is_undone |= faults.now(STOPS);
         if faults.now(&[Fault::Partition]) {
-            // "A replica that is cut off goes on serving its sessions."
+            // A replica that is cut off goes on serving its sessions.
             self.excused = exchanges;
-            // "It brings a deleted one back if the marker is lost, refused or has expired."
+            // Such a replica brings a deleted session back if the marker is lost, refused or has expired.
             self.is_undone |= faults.now(&[Fault::Emptied, Fault::Refusal, Fault::Loss])
                 || now > self.at + limits.session_idle_time;
         }
