@@ -1,4 +1,4 @@
-//! The README's server on stdio, with a blocking tool that never returns.
+//! The manual's server on stdio, with a blocking tool that never returns.
 //!
 //! It still exits at the end of its input, though `tokio::main` waits for tokio's own threads.
 

@@ -195,7 +195,7 @@ describe("nothing is lost in silence", { concurrency: 6 }, () => {
     });
   }
 
-  test("the README's server exits at the end of input though a tool is stuck", async (t) => {
+  test("the manual's server exits at the end of input though a tool is stuck", async (t) => {
     await assertExitsThoughStuck(launch(t, join(BUILT, "examples/stuck"), []));
   });
 

@@ -12,18 +12,22 @@ mod pages {
     struct Configuration;
     #[doc = include_str!("../../docs/conformance.md")]
     struct Conformance;
+    #[doc = include_str!("../../docs/core.md")]
+    struct Core;
     #[doc = include_str!("../../docs/deploying.md")]
     struct Deploying;
     #[doc = include_str!("../../docs/embedding.md")]
     struct Embedding;
     #[doc = include_str!("../../docs/eras.md")]
     struct Eras;
+    #[doc = include_str!("../../docs/getting-started.md")]
+    struct GettingStarted;
     #[doc = include_str!("../../docs/jwt.md")]
     struct Jwt;
-    #[doc = include_str!("../../docs/own-http-stack.md")]
-    struct OwnHttpStack;
     #[doc = include_str!("../../docs/performance.md")]
     struct Performance;
+    #[doc = include_str!("../../docs/questions.md")]
+    struct Questions;
     #[doc = include_str!("../../docs/resources.md")]
     struct Resources;
     #[doc = include_str!("../../docs/scaling.md")]
@@ -32,6 +36,8 @@ mod pages {
     struct Signals;
     #[doc = include_str!("../../docs/skills.md")]
     struct Skills;
+    #[doc = include_str!("../../docs/stdio.md")]
+    struct Stdio;
     #[doc = include_str!("../../docs/tasks.md")]
     struct Tasks;
     #[doc = include_str!("../../docs/testing.md")]

@@ -1,4 +1,4 @@
-//! The README's loop, with real clients.
+//! Code in the manual that a doctest cannot run.
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
@@ -8,11 +8,22 @@ use mcp_sansio::{Config, Seed};
 use rmcp::ServiceExt;
 use rmcp::transport::StreamableHttpClientTransport;
 
-include!("readme_turn.rs");
+include!("one_socket_turn.rs");
 
 #[test]
-fn the_readme_has_the_loop_that_is_tested() {
-    assert!(include_str!("../../../README.md").contains(include_str!("readme_turn.rs")));
+fn the_manual_has_the_loop_that_is_tested() {
+    assert!(include_str!("../../../docs/core.md").contains(include_str!("one_socket_turn.rs")));
+}
+
+#[test]
+fn each_step_of_the_first_server_is_part_of_the_example() {
+    let page = include_str!("../../../docs/getting-started.md");
+    let blocks = page.split("```rust,ignore\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let steps = Vec::from_iter(blocks);
+    assert_eq!(steps.len(), 3);
+    for step in steps {
+        assert!(include_str!("../../examples/todo.rs").contains(step), "todo.rs lacks:\n{step}");
+    }
 }
 
 #[tokio::test]
@@ -22,7 +33,7 @@ async fn a_client_shakes_hands_and_lists_tools() {
     let serve = |mut socket: std::net::TcpStream| {
         // With a clock that stands still, a message that gets no answer never ends.
         let now = Now::new(Default::default(), Default::default());
-        let config = Config::builder("readme", "1").build().unwrap();
+        let config = Config::builder("manual", "1").build().unwrap();
         let mut http = http1::Connection::new(config.clone(), now);
         let (mut mcp, mut buffer) = (Transport::new(config, Seed::new([7; 32])), [0; 4096]);
         while let Ok(count @ 1..) = socket.read(&mut buffer) {
