@@ -44,6 +44,9 @@ impl<K: Kind> RegistryHandle<K> {
     }
 
     /// Removes the entry with this name, URI or template, and says whether there was one.
+    ///
+    /// A resource's rules and scopes go on guarding its URIs until the same URI or template is added
+    /// again. So the registry keeps those, and for URIs that come and go without end a template is better.
     pub fn remove(&self, name: &str) -> bool {
         let (owner, key) = (self.owner(), K::key(name));
         let removed = owner.0.change(|it| it.remove(&key));

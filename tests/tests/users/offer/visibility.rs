@@ -1,9 +1,11 @@
 //! One rule, and scopes, for lists, reads, completions, subscriptions and changes.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
+use mcp_sansio_testkit::sim::{Op, Sim};
 use mcp_sansio_testkit::wire::{HttpRequest, ResponseReader};
 
 use super::*;
@@ -53,9 +55,18 @@ fn ruled() -> [AnyHandler; 4] {
     ]
 }
 
+fn with_tokens(config: ConfigBuilder, handler: impl Handler) -> ServerBuilder {
+    let server = Server::builder(config.build().unwrap(), handler);
+    server.verify_tokens(async |token| Ok(user(token.secret())))
+}
+
 fn server(handler: impl Handler) -> Server {
-    let server = Server::builder(config().build().unwrap(), handler);
-    server.verify_tokens(async |token| Ok(user(token.secret()))).build().unwrap()
+    with_tokens(config(), handler).build().unwrap()
+}
+
+fn one(resource: Resource) -> Resources {
+    let read = async |_: Call, _: BTreeMap<String, String>| Ok("");
+    Resources::new().resource(resource, read).unwrap()
 }
 
 struct Listener(TcpStream, ResponseReader);
@@ -197,6 +208,113 @@ fn without_tokens_all_is_heard_but_what_a_later_rule_hides() {
         .for_each(|uri| server.publish(&Change::resource(uri).within("kb://")));
     assert!(handle.remove(PAY));
     assert_eq!(anyone.heard(), ["kb://faq.md"]);
+}
+
+#[test]
+fn what_has_been_removed_is_heard_only_by_those_who_saw_it() {
+    const ODD: &str = "kb://hr%20%C3%A9/a%2Fb?v=1";
+    let mut leaks = Vec::new();
+    for rest in [TEMPLATE, "kb://faq.md", "doc:other"] {
+        for (name, uri) in [(PAY, PAY), (ODD, ODD), ("kb://hr é/{+path}", PAY)] {
+            let secret = || Resource::new(name, "secret");
+            for guarded in [one(secret().scopes("hr")), one(secret()).visible(hr_only)] {
+                let resources = one(Resource::new(rest, "rest")).merge(guarded).unwrap();
+                let handle = resources.handle();
+                let server = server(resources.visible_resources(|_, _| true));
+                assert!(handle.remove(name));
+
+                let [mut guest, mut hr] =
+                    ["guest", "hr"].map(|token| Listener::new(&server, token, &["kb://", uri]));
+                publish(&server, &[uri, "kb://faq.md"]);
+                assert_eq!(hr.heard(), [uri, "kb://faq.md"]);
+                if guest.heard() != ["kb://faq.md"] || guest.honoured() != json!(["kb://"]) {
+                    leaks.push((rest, name));
+                }
+            }
+        }
+    }
+    assert_eq!(leaks, []);
+}
+
+#[test]
+fn a_wider_template_does_not_open_what_has_been_removed_but_a_new_entry_does() {
+    let resources = scoped();
+    let handle = resources.handle();
+    let mut client = client(resources);
+    assert!(handle.remove("kb://hr é/{+path}"));
+
+    assert_eq!(read(client.act_as(user("hr")), PAY).as_deref(), Ok(PATHS[1]));
+    assert_eq!(listed(client.act_as(user("guest"))), ["kb://faq.md"]);
+    for uri in &SPELLINGS[..6] {
+        assert!(read(&mut client, uri).expect_err(uri).message().contains("scope 'hr'"));
+    }
+    for (name, uri) in [("kb://hr é/open", "kb://hr é/open"), ("kb://hr é/{+path}", PAY)] {
+        handle.add(one(Resource::new(name, "open"))).unwrap();
+        assert!(read(&mut client, uri).is_ok());
+        assert!(handle.remove(name));
+    }
+    assert_eq!(read(&mut client, PAY).as_deref(), Ok(PATHS[1]));
+}
+
+#[test]
+fn a_change_of_the_list_is_the_same_whatever_has_changed() {
+    let told = [one(Resource::new("kb://new", "")), one(Resource::new(PAY, "").scopes("hr"))];
+    let told = told.map(|added| {
+        let resources = files().visible(hr_only);
+        let handle = resources.handle();
+        let server = server(resources);
+        let mut guest = Listener::new(&server, "guest", &["kb://"]);
+        handle.add(added).unwrap();
+        guest.until("list_changed")
+    });
+    assert_eq!(told[0], told[1]);
+    assert!(!json!(told[1][1..]).to_string().contains("kb:"));
+}
+
+#[test]
+fn each_replica_applies_the_rule_and_the_scopes() {
+    let guards: [fn() -> Resources; 2] =
+        [|| files().visible(hr_only), || scoped().visible(|_, _| true)];
+    for (guarded, revision) in
+        guards.iter().flat_map(|it| [(*it, "2026-07-28"), (*it, "2025-11-25")])
+    {
+        let config = || config().handshake(Handshake::Sessions).state_key(StateKey::new([7; 32]));
+        let mut sim = Sim::replicated(3, move || with_tokens(config(), guarded().page_size(1)));
+        let mut apply = |op: Op| {
+            sim.apply(&op);
+            sim.apply(&Op::Wait { millis: 4000 });
+            [0, 1, 2].map(|line| sim.messages(line))
+        };
+        apply(Op::Wait { millis: 0 });
+        // A session lives on replica 0 and is heard through 1, and replica 2 publishes.
+        for (client, name) in [(0, "guest"), (1, "hr")] {
+            let (revision, token) = (revision.into(), Some(name.into()));
+            apply(Op::Start { client, server: 0, revision, token });
+            let uris = vec!["kb://".into(), PAY.into()];
+            apply(Op::Listen { client, line: client, server: 1, uris });
+        }
+        for uri in [PAY, SPELLINGS[3], "kb://faq.md"] {
+            apply(Op::PublishWithin { server: 2, uri: uri.into(), folder: "kb://".into() });
+        }
+        let heard = apply(Op::Wait { millis: 0 }).map(|all| {
+            Vec::from_iter(all.iter().filter_map(|it| it["params"].get("uri").cloned()))
+        });
+        assert_eq!(heard[0], ["kb://faq.md"]);
+        assert_eq!(heard[1], [PAY, SPELLINGS[3], "kb://faq.md"]);
+
+        let mut ask = |client, server, method: &str, params| {
+            let [.., mut told] =
+                apply(Op::Call { client, line: 2, server, id: 9, method: method.into(), params });
+            told.pop().unwrap()["result"].take()
+        };
+        let cursor = ask(1, 1, "resources/list", json!({}))["nextCursor"].take();
+        for (client, seen) in [(0, &[][..]), (1, &[PAY])] {
+            let rest = ask(client, 2, "resources/list", json!({ "cursor": cursor }));
+            assert_eq!(column(&rest["resources"], "uri"), seen);
+            let read = ask(client, 2, "resources/read", json!({ "uri": PAY }));
+            assert_eq!(read["contents"].as_array().map_or(0, Vec::len), seen.len());
+        }
+    }
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Which entry a URI leads to, and who sees it there.
 
-use std::{iter, ptr};
+use std::ptr;
 
-use mcp_sansio::{Error, Json, Misfit, Principal, Request};
+use mcp_sansio::{Access, Error, Json, Misfit, Principal, Request};
 
+use super::removed::Guard;
 use super::template::{Template, Variable};
 use super::{OfResources, uri};
 use crate::app::{Rule, Verdict};
@@ -18,6 +19,8 @@ pub(super) struct Located<'a> {
     pub(super) texts: Texts,
     /// What fills the variables' type, or why they do not fit it.
     pub(super) input: Result<Json, Misfit>,
+    /// The guard of a removed entry to which the URI, as it was spelled, used to lead.
+    former: Option<&'a Guard>,
 }
 
 /// Why a URI leads to no entry.
@@ -34,8 +37,10 @@ impl Shelf<OfResources> {
         if uri.len() > uri::MOST_BYTES {
             return Err(Miss::Refused);
         }
-        let (entry, texts) = self.find(&uri::normal(uri)).ok_or(Miss::Unknown)?;
-        self.fill(entry, texts.ok_or(Miss::Refused)?)
+        let normal = uri::normal(uri);
+        let (entry, texts) = self.find(&normal).ok_or(Miss::Unknown)?;
+        let located = self.fill(entry, texts.ok_or(Miss::Refused)?)?;
+        Ok(Located { former: self.former(&normal), ..located })
     }
 
     /// The resource of `entry` that has these variables.
@@ -52,7 +57,7 @@ impl Shelf<OfResources> {
             input
         });
         item.check_values(&texts)?;
-        Ok(Located { shelf: self, entry, texts, input })
+        Ok(Located { shelf: self, entry, texts, input, former: None })
     }
 
     /// Whether `caller` sees `uri`, under the entries' rules and scopes and the `server`'s rules.
@@ -64,12 +69,20 @@ impl Shelf<OfResources> {
         match self.locate(uri) {
             Ok(located) => located.verdict(caller, server),
             Err(Miss::Refused) => Verdict::Denied,
-            Err(Miss::Unknown) => match uri::decode(&uri::normal(uri)) {
-                Some(read) if !uri::has_dots_or_nul(&read) => {
-                    Verdict::of(rules, caller, &read).and(|| Verdict::of(server, caller, &read))
-                }
-                _ => Verdict::Denied,
-            },
+            Err(Miss::Unknown) => {
+                let normal = uri::normal(uri);
+                let Some(read) = uri::decode(&normal).filter(|it| !uri::has_dots_or_nul(it)) else {
+                    return Verdict::Denied;
+                };
+                let former = self.former(&normal);
+                let rules = former.iter().map(|it| &it.rules[..]).chain([&rules[..], server]);
+                let verdict = rules.map(|rules| Verdict::of(rules, caller, &read)).max();
+                with_scopes(
+                    verdict.unwrap_or(Verdict::Unruled),
+                    caller,
+                    former.map(|it| &it.access),
+                )
+            }
         }
     }
 
@@ -82,54 +95,69 @@ impl Shelf<OfResources> {
         let entry = self.listing.get(found.key)?;
         Some((entry, entry.item.template.variables(&found.values, found.query)))
     }
+
+    /// The guard of the removed entry to which a URI in the normal spelling used to lead.
+    fn former(&self, normal: &str) -> Option<&Guard> {
+        self.derived.removed.guard(normal).filter(|_| self.listing.get(normal).is_none())
+    }
 }
 
 impl Located<'_> {
     /// Whether `caller` sees it, by rules and by scopes.
     pub(super) fn verdict(&self, caller: Option<&Principal>, server: &[Rule]) -> Verdict {
-        let (verdict, guards) = self.by_rules(caller, server);
-        let scoped = guards.iter().filter(|entry| entry.access.scopes().is_some());
-        scoped.fold(verdict, |verdict, entry| verdict.and(|| entry.access.allows(caller).into()))
+        let (verdict, needs) = self.by_rules(caller, server);
+        with_scopes(verdict, caller, needs)
     }
 
     /// Whether the rules show it to the caller of `request`. If they do, the caller must have its
     /// scopes. What is hidden must look like nothing, so it asks for none.
     pub(super) fn admit(&self, request: &Request, server: &[Rule]) -> Result<bool, Error> {
-        let (verdict, guards) = self.by_rules(request.principal(), server);
+        let (verdict, needs) = self.by_rules(request.principal(), server);
         if verdict == Verdict::Denied {
             return Ok(false);
         }
-        guards.iter().try_for_each(|entry| entry.access.check(request)).map(|()| true)
+        needs.iter().try_for_each(|access| access.check(request)).map(|()| true)
     }
 
-    /// What the rules say, and the entries that guard it.
+    /// What the rules say, and the scopes, of each entry that guards it.
     ///
-    /// Those are its own entry and any that another of its spellings leads to. Otherwise
+    /// Those are its own entry and any that another of its spellings leads to, or used to. Otherwise
     /// `private%2Fplan` could reach through a wide template what a narrow one guards.
-    fn by_rules(
-        &self,
-        caller: Option<&Principal>,
-        server: &[Rule],
-    ) -> (Verdict, Vec<&Entry<OfResources>>) {
+    fn by_rules(&self, caller: Option<&Principal>, server: &[Rule]) -> (Verdict, Vec<&Access>) {
         if !self.shelf.is_guarded() && server.is_empty() {
             return (Verdict::Unruled, Vec::new());
         }
         let spellings = spellings(&self.entry.item.template, &self.texts);
-        let others = spellings.iter().filter_map(|(path, _)| self.shelf.find(&uri::normal(path)));
-        let others = others.map(|(entry, _)| entry).filter(|it| !ptr::eq(*it, self.entry));
-        let guards: Vec<_> = iter::once(self.entry).chain(others).collect();
+        let paths = Vec::from_iter(spellings.iter().map(|(path, _)| uri::normal(path)));
+        let others = paths.iter().filter_map(|path| Some(self.shelf.find(path)?.0));
+        let served = [self.entry].into_iter().chain(others.filter(|it| !ptr::eq(*it, self.entry)));
+        let removed = paths.iter().filter_map(|path| self.shelf.former(path)).chain(self.former);
+        let (needs, rules): (Vec<_>, Vec<_>) = served
+            .map(|it| (&it.access, &it.rules[..]))
+            .chain(removed.map(|it| (&it.access, &it.rules[..])))
+            .unzip();
 
         let mut verdict = Verdict::Unruled;
         for (path, query) in spellings {
             let Some(read) = uri::decode(&uri::normal(&(path + &query))) else {
-                return (Verdict::Denied, guards);
+                return (Verdict::Denied, needs);
             };
-            for rules in guards.iter().map(|entry| &entry.rules[..]).chain([server]) {
+            for rules in rules.iter().chain([&server]) {
                 verdict = verdict.and(|| Verdict::of(rules, caller, &read));
             }
         }
-        (verdict, guards)
+        (verdict, needs)
     }
+}
+
+/// Adds to the `verdict` of the rules whether `caller` has the scopes that a URI `needs`.
+fn with_scopes<'a>(
+    verdict: Verdict,
+    caller: Option<&Principal>,
+    needs: impl IntoIterator<Item = &'a Access>,
+) -> Verdict {
+    let scoped = needs.into_iter().filter(|access| access.scopes().is_some());
+    scoped.fold(verdict, |verdict, access| verdict.and(|| access.allows(caller).into()))
 }
 
 /// The path and the query of each URI that a function could take these variables to mean. A rule

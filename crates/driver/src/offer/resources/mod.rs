@@ -6,6 +6,7 @@ mod index;
 mod item;
 mod list;
 mod located;
+mod removed;
 mod template;
 mod uri;
 
@@ -25,6 +26,7 @@ pub use self::definition::{Listed, Resource};
 use self::index::Index;
 use self::item::Item;
 use self::located::{Located, Miss};
+use self::removed::Removed;
 use self::template::Template;
 pub use self::uri::escape_path;
 use super::completion::Completion;
@@ -68,8 +70,9 @@ pub type ResourcesHandle = RegistryHandle<OfResources>;
 #[derive(Clone, Default)]
 pub struct OfResources {
     index: Index,
-    /// For each scheme, the rules of its entries. They judge a URI that no entry is for.
+    /// For each scheme that has had entries, the rules of those that it has. They judge a URI that no entry is for.
     rules: BTreeMap<String, Vec<Rule>>,
+    removed: Removed,
 }
 
 impl Resources {
@@ -157,6 +160,22 @@ impl Kind for OfResources {
     }
 
     fn added(&mut self, entry: &Entry<Self>) {
+        self.derive_from(entry);
+        self.removed.note_added(entry);
+    }
+
+    fn removed(&mut self, entry: &Entry<Self>, left: &[Entry<Self>]) {
+        if !entry.item.template.is_fixed() || !entry.rules.is_empty() {
+            self.index = Index::default();
+            self.rules.values_mut().for_each(Vec::clear);
+            left.iter().for_each(|entry| self.derive_from(entry));
+        }
+        self.removed.note_removed(entry, &self.index);
+    }
+}
+
+impl OfResources {
+    fn derive_from(&mut self, entry: &Entry<Self>) {
         if !entry.item.template.is_fixed() {
             self.index.add(&entry.key);
         }
@@ -165,13 +184,6 @@ impl Kind for OfResources {
             if !rules.iter().any(|known| Arc::ptr_eq(known, rule)) {
                 rules.push(rule.clone());
             }
-        }
-    }
-
-    fn removed(&mut self, entry: &Entry<Self>, left: &[Entry<Self>]) {
-        if !entry.item.template.is_fixed() || !entry.rules.is_empty() {
-            *self = Self::default();
-            left.iter().for_each(|entry| self.added(entry));
         }
     }
 }
