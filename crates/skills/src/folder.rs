@@ -125,7 +125,7 @@ pub(crate) fn under<'a, T>(
 }
 
 /// The text of a file, if it is text.
-pub(crate) fn as_text(bytes: &[u8]) -> Option<&str> {
+fn as_text(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
 }
 

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Skills;
-use crate::folder::{File, Folder, SCHEME, as_text, name_of, root_of, under, uri};
+use crate::folder::{File, Folder, SCHEME, name_of, root_of, under, uri};
 
 /// How many skills a page has, and how many files the registry is given at a time.
 const PAGE_SIZE: usize = 100;
@@ -36,11 +36,11 @@ pub(crate) async fn read_file(
     _: Call,
     Key { path }: Key,
 ) -> Result<Option<Contents>, Failure> {
-    Ok(skills.current().files.get(&path).map(|file| {
-        let contents =
-            as_text(&file.bytes).map_or_else(|| Contents::bytes(&file.bytes), Contents::text);
-        contents.media_type(file.media_type)
-    }))
+    Ok(skills
+        .current()
+        .files
+        .get(&path)
+        .map(|file| Contents::text_or_bytes(&file.bytes).media_type(file.media_type)))
 }
 
 pub(crate) async fn list_files(

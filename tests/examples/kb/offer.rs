@@ -69,9 +69,7 @@ fn is_visible(caller: Option<&Principal>, uri: &str) -> bool {
 }
 
 fn read(folder: Arc<Folder>, _: BlockingCall, Note { path }: Note) -> Result<Contents, Failure> {
-    let contents = String::from_utf8(folder.read(&path)?)
-        .map_or_else(|not_text| Contents::bytes(not_text.as_bytes()), Contents::text);
-    Ok(contents.media_type(media_type(&path)))
+    Ok(Contents::text_or_bytes(folder.read(&path)?).media_type(media_type(&path)))
 }
 
 async fn list(

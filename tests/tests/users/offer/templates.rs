@@ -249,3 +249,11 @@ fn a_handle_adds_and_removes_templates_after_a_merge() {
     assert_eq!(late, Err(OfferError::Late("prompt")));
     assert!(listed(&mut client).is_empty());
 }
+
+#[test]
+fn a_file_of_any_kind_is_text_if_it_can_be() {
+    assert_eq!(Contents::text_or_bytes("é\n"), Contents::text("é\n"));
+    for bytes in [&b"a\0"[..], b"\xff"] {
+        assert_eq!(Contents::text_or_bytes(bytes), Contents::bytes(bytes));
+    }
+}

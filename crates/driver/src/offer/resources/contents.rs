@@ -33,6 +33,12 @@ impl Contents {
         Self { form: "blob", ..Self::text(STANDARD.encode(bytes)) }
     }
 
+    /// Text if `bytes` are UTF-8 with no NUL, and otherwise bytes. For a file of any kind.
+    pub fn text_or_bytes(bytes: impl AsRef<[u8]>) -> Self {
+        let text = str::from_utf8(bytes.as_ref()).ok().filter(|text| !text.contains('\0'));
+        text.map_or_else(|| Self::bytes(&bytes), Self::text)
+    }
+
     /// Sets the media type. The default is that of the resource's definition.
     pub fn media_type(self, media_type: &str) -> Self {
         Self { media_type: Some(media_type.into()), ..self }
