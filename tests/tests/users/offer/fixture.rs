@@ -34,3 +34,15 @@ fn a_read_finds_its_template_among_a_thousand() {
     assert!(read(&server, "", "db://acme/table0999")["text"].as_str().unwrap().contains("acme"));
     assert_eq!(read(&server, "", "db://acme/table1000"), Value::Null);
 }
+
+#[test]
+fn a_program_with_only_tools_links_nothing_of_resources_or_prompts() {
+    let texts = ["must begin with a scheme", "ref/prompt", "there is no prompt"];
+    for (program, has_them) in
+        [(env!("CARGO_BIN_EXE_fixture-server"), true), (env!("CARGO_BIN_EXE_demo-server"), false)]
+    {
+        let bytes = std::fs::read(program).unwrap();
+        let linked = String::from_utf8_lossy(&bytes);
+        assert_eq!(texts.map(|it| linked.contains(it)), [has_them; 3], "{program}");
+    }
+}
