@@ -123,9 +123,7 @@ pub use serde_json::{self, json};
 
 pub use self::admission::{HeaderBindings, SchemaError};
 pub use self::auth::{Principal, TokenError};
-pub use self::catalogue::{
-    Access, Catalogue, CatalogueEntry, Listing, Named, Routed, Tool, ToolError,
-};
+pub use self::catalogue::{Access, Catalogue, CatalogueEntry, Routed, Tool, ToolError};
 pub use self::config::{Authorization, Config, ConfigBuilder, ConfigError, Handshake, Limits};
 pub use self::event::{
     CancelReason, CommandError, Event, NotifyError, Outcome, SessionEnd, Update,

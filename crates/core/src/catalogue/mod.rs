@@ -1,25 +1,24 @@
 //! The tools of a server: their list, and the checks that come before a call.
 
 mod access;
-mod listing;
 mod tool;
 
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::sync::Arc;
-use core::num::NonZeroUsize;
+use alloc::vec::Vec;
 
 pub use self::access::Access;
-pub use self::listing::{Listing, Named};
 use self::tool::Checked;
 pub use self::tool::{Tool, ToolError};
 use crate::http::Header;
-use crate::json::Json;
+use crate::json::{Json, Object};
 use crate::message::{Request, TaskPolicy, ToolFailure};
 use crate::rpc::{Error, Method};
 
 /// Tools, each with a value of yours that says how to run it.
 ///
-/// It answers `tools/list`. For `tools/call` it finds the tool, checks the caller's scopes and the
+/// It answers `tools/list`, in one page. For `tools/call` it finds the tool, checks the caller's scopes and the
 /// `Mcp-Param-*` headers, and [reads](crate::Reader) the arguments by the tool's schema. To check the
 /// schema's rules too, give [`Request::argument_text`] to a validator, as the adapters do.
 ///
@@ -39,7 +38,12 @@ use crate::rpc::{Error, Method};
 /// # Ok::<(), mcp_sansio::ToolError>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Catalogue<T>(Listing<CatalogueEntry<T>>);
+pub struct Catalogue<T> {
+    /// The tools, in the order in which they are listed.
+    entries: Vec<CatalogueEntry<T>>,
+    /// The indexes of `entries`, in the order of their names.
+    by_name: Vec<usize>,
+}
 
 /// What a [`Catalogue`] makes of a request.
 #[derive(Debug)]
@@ -63,28 +67,25 @@ pub struct CatalogueEntry<T> {
 impl<T> Catalogue<T> {
     /// A catalogue with no tools.
     pub fn new() -> Self {
-        Self(Listing::default())
-    }
-
-    /// Lists at most so many tools in a page. With 0, the default, the list is one page, since some
-    /// clients never ask for a second.
-    pub fn set_page_size(&mut self, tools: usize) {
-        self.0.page_size = NonZeroUsize::new(tools);
+        Self { entries: Vec::new(), by_name: Vec::new() }
     }
 
     /// Adds a tool at the end of the list.
     pub fn add(&mut self, tool: impl Into<Tool>, value: T) -> Result<(), ToolError> {
         let entry = CatalogueEntry::new(tool.into(), value)?;
-        if self.0.get(entry.name()).is_some() {
+        let Err(position) = self.position(entry.name()) else {
             return Err(ToolError::Repeated(entry.name().into()));
-        }
-        self.0.put(entry);
+        };
+        self.by_name.insert(position, self.entries.len());
+        self.entries.push(entry);
         Ok(())
     }
 
     /// Removes a tool, and gives its value.
     pub fn remove(&mut self, name: &str) -> Option<T> {
-        Some(self.0.remove(name)?.value)
+        let removed = self.by_name.remove(self.position(name).ok()?);
+        self.by_name.iter_mut().filter(|index| **index > removed).for_each(|index| *index -= 1);
+        Some(self.entries.remove(removed).value)
     }
 
     /// Says what to do with a request.
@@ -101,16 +102,27 @@ impl<T> Catalogue<T> {
         request: &Request,
         is_visible: impl Fn(&str, &T) -> bool,
     ) -> Routed<'_, T> {
-        let is_visible = |entry: &CatalogueEntry<T>| is_visible(entry.name(), &entry.value);
-        match request.envelope().method {
-            Method::CallTool => match self.0.target(request, "tool", is_visible) {
-                Ok(entry) => match entry.admit(request) {
+        let is_visible = |entry: &&CatalogueEntry<T>| is_visible(entry.name(), &entry.value);
+        let refuse = |why: &str| Routed::Answered(Err(Error::invalid_params(why)));
+        let has_cursor = || {
+            request.envelope().param("cursor").is_some_and(|it| !it.is_null() && !it.is_text(""))
+        };
+        match (request.envelope().method, request.target()) {
+            (Method::CallTool, Some(name)) => match self.get(name).filter(is_visible) {
+                Some(entry) => match entry.admit(request) {
                     Ok(()) => Routed::Call(&entry.value),
                     Err(failure) => Routed::Answered(failure.into_outcome()),
                 },
-                Err(error) => Routed::Answered(Err(error)),
+                None => refuse(&format!("there is no tool {:?}", format!("{name:.100}"))),
             },
-            Method::ListTools => Routed::Answered(self.0.page(request, "tools", &is_visible)),
+            (Method::CallTool, None) => refuse("'name' must be a string"),
+            (Method::ListTools, _) if has_cursor() => {
+                refuse("the list has one page; give no cursor")
+            }
+            (Method::ListTools, _) => {
+                let tools = self.entries.iter().filter(is_visible).map(CatalogueEntry::definition);
+                Routed::Answered(Ok(Object::new().raw("tools", Json::array(tools).raw()).finish()))
+            }
             _ => Routed::Other,
         }
     }
@@ -119,7 +131,15 @@ impl<T> Catalogue<T> {
     /// calls is run, if anything.
     pub fn task_policy(&self, request: &Request) -> Option<&TaskPolicy> {
         let name = request.target().filter(|_| request.envelope().method == Method::CallTool);
-        self.0.get(name?)?.task_policy()
+        self.get(name?)?.task_policy()
+    }
+
+    fn get(&self, name: &str) -> Option<&CatalogueEntry<T>> {
+        Some(&self.entries[self.by_name[self.position(name).ok()?]])
+    }
+
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.by_name.binary_search_by_key(&name, |&index| self.entries[index].name())
     }
 }
 
@@ -133,6 +153,16 @@ impl<T> CatalogueEntry<T> {
     /// Checks a definition.
     pub fn new(tool: Tool, value: T) -> Result<Self, ToolError> {
         Ok(Self { tool: Arc::new(Checked::new(tool)?), value })
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.tool.name
+    }
+
+    /// Its entry in `tools/list`.
+    pub fn definition(&self) -> &Json {
+        &self.tool.listed
     }
 
     /// When a call to the tool becomes a task, if one can.
@@ -160,15 +190,5 @@ impl<T> CatalogueEntry<T> {
             request.0.respelled.get_or_init(|| Box::new(respelled));
         }
         Ok(())
-    }
-}
-
-impl<T> Named for CatalogueEntry<T> {
-    fn name(&self) -> &str {
-        &self.tool.name
-    }
-
-    fn definition(&self) -> &Json {
-        &self.tool.listed
     }
 }

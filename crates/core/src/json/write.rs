@@ -83,6 +83,14 @@ impl Object {
 }
 
 impl Json {
+    /// An array of `items`, which are only copied.
+    pub fn array<'a>(items: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut pieces: Vec<&[u8]> = alloc::vec![b"["];
+        pieces.extend(items.into_iter().flat_map(|it| [b",", it.as_bytes()]).skip(1));
+        pieces.push(b"]");
+        join(&pieces)
+    }
+
     /// A copy of this object in which the member `key` is `value`.
     #[must_use]
     pub fn with(&self, key: &str, value: impl Into<Self>) -> Self {

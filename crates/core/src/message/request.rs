@@ -77,6 +77,11 @@ impl Request {
         self.0.envelope.target()
     }
 
+    /// The bytes of [`target`](Self::target), which spares a check of their UTF-8.
+    pub fn target_bytes(&self) -> Option<&[u8]> {
+        self.0.envelope.target_bytes()
+    }
+
     /// The params as they were sent, or `{}`. Arguments that were sent as `[]` are left out.
     pub fn params(&self) -> Json {
         let params = self.0.envelope.share(Field::Params).unwrap_or(Json::empty_object());

@@ -1,4 +1,4 @@
-//! The list of tools, its pages, and the checks before a call.
+//! The list of tools and the checks before a call.
 
 use crate::prelude::*;
 
@@ -52,24 +52,9 @@ fn a_hidden_tool_is_an_unknown_one() {
 }
 
 #[test]
-fn a_cursor_works_on_another_replica_and_after_a_change() {
-    let [mut one, mut two] = [named("abhcde"), named("bcde")];
-    one.set_page_size(2);
-    two.set_page_size(2);
-
-    let (first, cursor) = page(&one, json!("")).unwrap();
-    assert_eq!((&*first, &cursor), ("ab", &json!("1.Yw")));
-    let (second, cursor) = page(&two, cursor).unwrap();
-    assert_eq!((&*second, page(&one, cursor)), ("cd", Ok(("e".into(), json!(null)))));
-}
-
-#[test]
 fn a_cursor_that_was_never_issued_is_refused() {
-    let mut catalogue = named("abhc");
-    assert_eq!(page(&catalogue, json!("1.Yw")), Err(-32602));
-
-    catalogue.set_page_size(1);
-    for cursor in [json!("bogus"), json!("c"), json!("1.aA"), json!("1.eA"), json!(2), json!({})] {
+    let catalogue = named("abhc");
+    for cursor in [json!("1.Yw"), json!(2), json!({})] {
         assert_eq!(page(&catalogue, cursor), Err(-32602));
     }
 }

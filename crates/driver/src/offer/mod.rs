@@ -10,6 +10,7 @@
 
 mod handle;
 mod home;
+mod listing;
 mod registry;
 mod shelf;
 mod state;

@@ -201,7 +201,7 @@ fn list(shelf: &Shelf<OfPrompts>, call: &Call) -> Result<Json, Error> {
 }
 
 async fn get(shelf: Arc<Shelf<OfPrompts>>, call: Call) -> Result<Json, Failure> {
-    let entry = shelf.target(&call)?;
+    let entry = shelf.listing.target(&call)?;
     entry.access.check(&call)?;
     let arguments = entry.item.fields.read(call.arguments()?).map_err(fields::invalid)?;
     let running = (entry.item.get)(call, arguments);

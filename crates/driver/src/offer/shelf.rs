@@ -3,10 +3,11 @@
 use std::sync::{Arc, Weak};
 
 use mcp_sansio::serde_json::{Map, Value};
-use mcp_sansio::{Access, CacheHint, Change, Error, Json, Listing, Named, Principal, Request};
+use mcp_sansio::{Access, CacheHint, Change, Error, Json, Principal, Request};
 
 use super::handle::RegistryHandle;
 use super::home::Home;
+use super::listing::Listing;
 use crate::app::{Boxed, Call, Rule, Verdict, Visibility, WeakServer};
 
 /// Why a resource or a prompt cannot be added. It is a tool's error under another name.
@@ -78,7 +79,7 @@ pub(super) struct Entry<K: Kind> {
 
 #[derive(Clone, Default)]
 pub(super) struct Shelf<K: Kind> {
-    pub(super) listing: Listing<Entry<K>>,
+    pub(super) listing: Listing<K>,
     pub(super) derived: K,
     pub(super) amendments: Vec<Amendment<K>>,
     pub(super) cache: Option<CacheHint>,
@@ -113,25 +114,10 @@ impl<K: Kind> Entry<K> {
     }
 }
 
-impl<K: Kind> Named for Entry<K> {
-    fn name(&self) -> &str {
-        &self.key
-    }
-
-    fn definition(&self) -> &Json {
-        &self.definition
-    }
-}
-
 impl<K: Kind> Shelf<K> {
-    /// The entry that `request` names, if its caller may know of it.
-    pub(super) fn target(&self, request: &Request) -> Result<&Entry<K>, Error> {
-        self.listing.target(request, K::NOUN, |entry| entry.is_visible(request.principal()))
-    }
-
     /// Fails if the caller lacks the scopes of the entry that `request` names, and may know of it.
     pub(super) fn check_target(&self, request: &Request) -> Result<(), Error> {
-        let entry = self.has_scopes.then(|| self.target(request).ok()).flatten();
+        let entry = self.has_scopes.then(|| self.listing.target(request).ok()).flatten();
         entry.map_or(Ok(()), |entry| entry.access.check(request))
     }
 

@@ -120,3 +120,37 @@ fn lists_and_discovery_take_a_cache_hint_which_a_rule_makes_private() {
     let old = client.speak(Revision::V2025_11_25).request("tools/list", json!({})).unwrap();
     assert_eq!(old, json!({ "tools": [] }));
 }
+
+/// The tools with these one-letter names, of which `h` is hidden.
+fn tools(names: &str, page_size: usize) -> TestClient {
+    let tool = |name: char| Tool::new(&name.to_string(), "");
+    let tools =
+        names.chars().try_fold(Tools::new(), |all, it| all.typed(tool(it), async |_: Call| Ok(())));
+    client(tools.unwrap().page_size(page_size).visible(|_, name| name != "h"))
+}
+
+fn page(client: &mut TestClient, cursor: Value) -> Result<(String, Value), i64> {
+    let page = client.request("tools/list", json!({ "cursor": cursor })).map_err(|it| it.code())?;
+    Ok((column(&page["tools"], "name").concat(), page["nextCursor"].clone()))
+}
+
+#[test]
+fn a_cursor_works_on_another_replica_and_after_a_change() {
+    let [mut one, mut two] = [tools("abhcde", 2), tools("bcde", 2)];
+
+    let (first, cursor) = page(&mut one, json!("")).unwrap();
+    assert_eq!((&*first, &cursor), ("ab", &json!("1.Yw")));
+    let (second, cursor) = page(&mut two, cursor).unwrap();
+    assert_eq!((&*second, page(&mut one, cursor)), ("cd", Ok(("e".into(), json!(null)))));
+}
+
+#[test]
+fn a_cursor_that_was_never_issued_is_refused() {
+    assert_eq!(page(&mut tools("abhc", 0), json!("1.Yw")), Err(-32602));
+
+    let mut client = tools("abhc", 1);
+    assert_eq!(page(&mut client, json!(null)).unwrap().0, "a");
+    for cursor in [json!("bogus"), json!("c"), json!("1.aA"), json!("1.eA"), json!(2), json!({})] {
+        assert_eq!(page(&mut client, cursor), Err(-32602));
+    }
+}

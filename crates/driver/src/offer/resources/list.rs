@@ -7,7 +7,7 @@ use std::task::Poll;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use mcp_sansio::serde_json::{self, Value};
-use mcp_sansio::{Error, Json, Listing, Named, json};
+use mcp_sansio::{Error, Json, json};
 
 use super::definition::Lister;
 use super::located::Located;
@@ -15,6 +15,7 @@ use super::{OfResources, is_guarded};
 use crate::app::{Call, Verdict};
 use crate::offer::fields::{self, Texts};
 use crate::offer::function::Failure;
+use crate::offer::listing::{cursor_at, cursor_of, foreign_cursor, result};
 use crate::offer::shelf::{Entry, Shelf, hinted};
 
 /// The size of a page where a template lists its resources, unless the application has set one.
@@ -23,8 +24,6 @@ const PAGE_SIZE: usize = 1000;
 /// In a cursor, this comes between that of a template and the variables of the resource that was
 /// listed last, which are JSON in Base64.
 const AFTER: char = '~';
-
-type Entries = Listing<Entry<OfResources>>;
 
 /// A page of `resources/list` that is being filled.
 struct Page<'a> {
@@ -61,7 +60,7 @@ pub(super) async fn resources(shelf: &Shelf<OfResources>, call: &Call) -> Result
                 page.add_all(entry, lister, after.take()).await?;
             }
             None if page.shows_fixed(entry) => {
-                page.add(entry.definition.clone(), || entry.cursor())
+                page.add(entry.definition.clone(), || cursor_at(&entry.key))
             }
             _ => {}
         }
@@ -69,7 +68,7 @@ pub(super) async fn resources(shelf: &Shelf<OfResources>, call: &Call) -> Result
             break;
         }
     }
-    let result = Entries::result("resources", page.definitions.iter().collect(), page.next);
+    let result = result("resources", Json::array(&page.definitions), page.next);
     Ok(hinted(result, shelf.cache, is_guarded(shelf, call)))
 }
 
@@ -78,7 +77,7 @@ impl<'a> Page<'a> {
     /// which was listed last.
     fn start(&self) -> Result<(&'a [Entry<OfResources>], Option<Value>), Error> {
         let listing = &self.shelf.listing;
-        let Some(cursor) = Entries::cursor_of(self.call)? else {
+        let Some(cursor) = cursor_of(self.call)? else {
             return Ok((listing.entries(), None));
         };
         let Some((cursor, after)) = cursor.split_once(AFTER) else {
@@ -90,7 +89,7 @@ impl<'a> Page<'a> {
         let after = after.and_then(|json| serde_json::from_slice(&json).ok());
         // The function gets variables that have passed every check, and not the cursor's own.
         let after = after.and_then(|it| self.listed(&entries[0], &it)?.input.ok()?.parse().ok());
-        Ok((entries, Some(after.ok_or_else(Entries::foreign_cursor)?)))
+        Ok((entries, Some(after.ok_or_else(foreign_cursor)?)))
     }
 
     /// Adds the resources of a template that come after `after`, until the page is full.
@@ -158,7 +157,7 @@ fn define(located: &Located<'_>, definition: &Json) -> Json {
 
 fn cursor(entry: &Entry<OfResources>, after: Option<&Value>) -> String {
     let after = after.map(|variables| URL_SAFE_NO_PAD.encode(variables.to_string()));
-    entry.cursor() + &after.map(|after| format!("{AFTER}{after}")).unwrap_or_default()
+    cursor_at(&entry.key) + &after.map(|after| format!("{AFTER}{after}")).unwrap_or_default()
 }
 
 /// Lets the thread do other work, and the call be cancelled, while a long run of hidden resources

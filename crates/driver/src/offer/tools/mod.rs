@@ -13,7 +13,7 @@ use std::future::ready;
 use std::sync::Arc;
 
 use mcp_sansio::serde_json::{Map, Value};
-use mcp_sansio::{Change, Error, Named, Request, Tool, ToolError, json};
+use mcp_sansio::{Change, Error, Request, Tool, ToolError, json};
 
 #[cfg(feature = "schemars")]
 pub use self::output::Reply;
@@ -146,7 +146,7 @@ fn serve(shelf: &Shelf<OfTools>, call: Call) -> Answer {
         let page = shelf.listing.page(&call, "tools", &|it| it.is_visible(call.principal()));
         return Box::pin(ready(page.map(|page| hinted(page, shelf.cache, shelf.has_rules))));
     }
-    match shelf.target(&call) {
+    match shelf.listing.target(&call) {
         Ok(Entry { item, .. }) => item.value.handler.clone().run(item.clone(), call),
         Err(error) => Box::pin(ready(Err(error))),
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mcp_sansio::serde_json::Value;
-use mcp_sansio::{CatalogueEntry, Json, Misfit, Named, Tool, ToolError, ToolFailure};
+use mcp_sansio::{CatalogueEntry, Json, Misfit, Tool, ToolError, ToolFailure};
 
 use crate::app::{Call, Check, Handler, WeakServer};
 use crate::offer::shelf::Answer;
