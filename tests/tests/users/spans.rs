@@ -34,7 +34,7 @@ fn a_tool_call_has_the_conventional_name_and_attributes() {
         "network.transport": "tcp",
         "network.protocol.name": "http",
         "client.address": "127.0.0.1",
-        "client.port": port.to_string(),
+        "client.port": port,
     });
     assert_eq!(spans(port, 1), [expected]);
 }
@@ -67,6 +67,21 @@ fn other_calls_name_their_target_and_their_failure() {
         let span = &spans(port, before + 1)[before];
         let differs = |(name, value): (&String, &Value)| span[name] != *value;
         assert!(!expected.as_object().unwrap().iter().any(differs), "{expected} in {span}");
+    }
+}
+
+#[test]
+fn subscribing_and_unsubscribing_name_the_resource() {
+    let mut client = connect();
+    let port = client.local_addr().unwrap().port();
+    let opened = exchange(&mut client, &HttpRequest::initialize("2025-11-25", json!({})));
+    for method in ["resources/subscribe", "resources/unsubscribe"] {
+        let request = HttpRequest::handshake(1, method, json!({ "uri": "kb://a?token=abc" }));
+        exchange(&mut client, &request.session(opened.header("mcp-session-id").unwrap()));
+    }
+
+    for span in spans(port, 3).iter().filter(|span| span["otel.name"] != "initialize") {
+        assert_eq!(span["mcp.resource.uri"], "kb://a", "{span}");
     }
 }
 
@@ -105,7 +120,7 @@ fn the_handler_runs_in_the_span_and_reads_traceparent() {
 }
 
 #[test]
-fn the_span_of_a_line_names_no_http() {
+fn the_span_of_a_line_names_a_pipe_and_no_http() {
     record();
     let server = Server::new(Config::builder("spans", "1").build().unwrap(), handler).unwrap();
     let line = std::io::Cursor::new(call("on_a_line", json!({})).body().to_vec());
@@ -114,6 +129,7 @@ fn the_span_of_a_line_names_no_http() {
         || CLOSED.lock().unwrap().iter().find(|it| it["gen_ai.tool.name"] == "on_a_line").cloned();
     until("the span to close", || find().is_some());
     assert_eq!(find().unwrap().get("network.protocol.name"), None);
+    assert_eq!(find().unwrap()["network.transport"], "pipe");
 }
 
 async fn handler(call: Call) -> Result<Json, Error> {
@@ -139,13 +155,14 @@ pub(crate) fn record() {
 
 fn connect() -> TcpStream {
     record();
-    let config = Config::builder("spans", "1").handshake(Handshake::Sessions).build().unwrap();
-    connect_to(Server::new(config, handler).unwrap())
+    let config = Config::builder("spans", "1").handshake(Handshake::Sessions);
+    let config = config.capabilities(json!({ "tools": {}, "resources": { "subscribe": true } }));
+    connect_to(Server::new(config.build().unwrap(), handler).unwrap())
 }
 
 /// Waits until the client on `port` has had exactly `count` spans.
 fn spans(port: u16, count: usize) -> Vec<Value> {
-    let (port, mut found) = (port.to_string(), Vec::new());
+    let mut found = Vec::new();
     until("a span to close", || {
         found = CLOSED.lock().unwrap().clone();
         found.retain(|span| span["client.port"] == port);
@@ -178,6 +195,11 @@ struct Fields(Value);
 
 impl Visit for Fields {
     fn record_str(&mut self, field: &Field, value: &str) {
+        self.0[field.name()] = value.into();
+    }
+
+    /// OpenTelemetry has no other integer, so its layer makes a string of a `u64`.
+    fn record_i64(&mut self, field: &Field, value: i64) {
         self.0[field.name()] = value.into();
     }
 

@@ -76,3 +76,20 @@ fn meta_outranks_the_header() {
 
     assert_eq!(parents.try_iter().collect::<Vec<_>>(), [parent("1"), parent("2")]);
 }
+
+#[test]
+fn a_list_in_several_fields_is_read_whole() {
+    crate::spans::record();
+    let (sender, contexts) = std::sync::mpsc::channel();
+    let server = server().trace_parent(move |_, it| sender.send(it.clone()).unwrap());
+    let request = call("t", json!({})).header("Traceparent", &parent("1"));
+    let request = request.also("Tracestate", "a=1").also("tracestate", "b=2,c=3");
+
+    exchange(
+        &mut connect_to(server.build().unwrap()),
+        &request.also("Baggage", "d=4").also("Baggage", "e=5"),
+    );
+
+    let context = contexts.try_recv().unwrap();
+    assert_eq!([&context["tracestate"], &context["baggage"]], ["a=1,b=2,c=3", "d=4,e=5"]);
+}

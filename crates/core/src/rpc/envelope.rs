@@ -174,7 +174,7 @@ impl Envelope {
         self.method.name().unwrap_or_else(sent)
     }
 
-    /// What `Mcp-Name` mirrors, if the method has such a param and it is a string.
+    /// What the method acts on, if it has such a param and it is a string.
     pub(crate) fn target(&self) -> Option<&str> {
         Some(self.target.as_ref()?.as_str(&self.text))
     }
@@ -309,10 +309,10 @@ impl Envelope {
         self.answers = self.read_answers();
         let field = match self.method {
             Method::CallTool | Method::GetPrompt => Field::Name,
-            Method::ReadResource => Field::Uri,
+            Method::ReadResource | Method::Subscribe | Method::Unsubscribe => Field::Uri,
             _ => return Ok(()),
         };
-        self.is_mirrored = true;
+        self.is_mirrored = !matches!(self.method, Method::Subscribe | Method::Unsubscribe);
         self.target = self.fields.spans[field as usize].and_then(|span| self.text.text(span));
         Ok(())
     }

@@ -105,7 +105,7 @@ impl Subject<'_> {
     fn span(&self, server: &Server) -> Span {
         let method = short(self.method);
         let target = |of: &str| self.target.filter(|_| method == of).map(short);
-        let uri = self.target.filter(|_| method == "resources/read").map(redacted_uri);
+        let uri = self.target.filter(|_| method.starts_with("resources/")).map(redacted_uri);
         let peer = Peer::of(self.head).address();
         let id: Option<String> = self.id.as_ref().map(|id| id.parse().unwrap_or(id.to_string()));
         let span = info_span!(
@@ -125,10 +125,11 @@ impl Subject<'_> {
             gen_ai.tool.name = target("tools/call"),
             gen_ai.prompt.name = target("prompts/get"),
             jsonrpc.request.id = id.as_deref().map(short),
-            network.transport = peer.map(|_| "tcp"),
+            network.transport = peer.map(|_| "tcp").or(self.head.is_line().then_some("pipe")),
             network.protocol.name = (!self.head.is_line()).then_some("http"),
             client.address = peer.map(|address| display(address.ip())),
-            client.port = peer.map(|address| address.port()),
+            // OpenTelemetry's layer makes a string of an unsigned number.
+            client.port = peer.map(|address| i64::from(address.port())),
             "error.type" = Empty,
             rpc.status_code = Empty,
         );
@@ -143,7 +144,13 @@ impl Subject<'_> {
     /// The header belongs to the HTTP request, which can carry several messages, so `_meta` wins.
     fn trace_context(&self) -> Option<HashMap<String, String>> {
         let in_meta = |key: &str| (self.meta)(key)?.parse::<String>().ok();
-        let in_head = |key: &str| String::from_utf8(self.head.header(key)?.to_vec()).ok();
+        let in_head = |key: &str| {
+            let fields = self.head.headers().filter(|it| it.0.eq_ignore_ascii_case(key.as_bytes()));
+            // The other two are lists, which may be spread over several fields.
+            let most = if key == "traceparent" { 1 } else { usize::MAX };
+            let values: Vec<&[u8]> = fields.map(|(_, value)| value).take(most).collect();
+            String::from_utf8(values.join(&b',')).ok().filter(|it| !it.is_empty())
+        };
         let sources = [&in_meta as &dyn Fn(&str) -> Option<String>, &in_head];
         let read = sources.into_iter().find(|read| read("traceparent").is_some())?;
         let entry =
