@@ -36,6 +36,18 @@ async fn a_client_that_comes_after_the_last_accept_is_refused_rather_than_reset(
     assert_eq!(late, Some(ErrorKind::ConnectionRefused));
 }
 
+#[test]
+fn a_port_can_be_taken_again_once_its_listener_has_closed() {
+    let first = Listener::localhost(0).unwrap();
+    let (address, socket) = (first.address(), first.into_std());
+    assert_eq!(Listener::bind(address).unwrap_err().kind(), ErrorKind::AddrInUse);
+    let _client = TcpStream::connect(address).unwrap();
+    socket.set_nonblocking(false).unwrap();
+    drop((socket.accept().unwrap(), socket));
+
+    assert_eq!(Listener::bind(address).unwrap().address(), address);
+}
+
 #[tokio::test]
 async fn a_service_managers_socket_goes_on_listening_for_the_next_process() {
     let (server, managed) = (server(), TcpListener::bind("127.0.0.1:0").unwrap());

@@ -4,6 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use mcp_sansio::Config;
+use socket2::{Domain, Socket, Type};
 
 /// Connections that the kernel holds for us. The standard library's 128 drops some of a burst.
 const BACKLOG: i32 = 4096;
@@ -38,12 +39,18 @@ impl Listener {
         let named = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
         };
-        let socket = TcpListener::bind(address).map_err(named)?;
-        socket2::SockRef::from(&socket).listen(BACKLOG)?;
+        let socket =
+            Socket::new(Domain::for_address(address), Type::STREAM, None).map_err(named)?;
+        // A restart need not wait for the last connections to time out. Windows allows that anyway,
+        // and there this option would let another process take the port.
+        socket.set_reuse_address(cfg!(not(windows)))?;
         // Accepted sockets inherit this limit.
         #[cfg(target_os = "linux")]
-        socket2::SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT)?;
-        Ok(Self { is_own: true, ..Self::from_std(socket)? })
+        socket.set_tcp_notsent_lowat(UNSENT)?;
+        socket.bind(&address.into()).map_err(named)?;
+        // Windows keeps the backlog of the first `listen`, so the standard library must not make one.
+        socket.listen(BACKLOG).map_err(named)?;
+        Ok(Self { is_own: true, ..Self::from_std(socket.into())? })
     }
 
     /// Takes a socket that listens already, such as one from a service manager.
