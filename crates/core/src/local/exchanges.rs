@@ -188,6 +188,10 @@ impl Exchanges {
         self.table.ids().collect()
     }
 
+    pub(crate) fn contains(&self, id: Exchange) -> bool {
+        self.table.get(id).is_some()
+    }
+
     pub(super) fn phase(&self, id: Exchange) -> Option<&Phase> {
         self.table.get(id).map(|state| &state.phase)
     }

@@ -35,4 +35,9 @@ impl Transport {
             None => self.poll_ready().map(Output::Ready),
         }
     }
+
+    /// Whether the exchange has actions to come. It has none once its last was pulled, or its client has gone.
+    pub fn is_open(&self, exchange: Exchange) -> bool {
+        self.context().exchanges().contains(exchange)
+    }
 }

@@ -277,6 +277,14 @@ fn an_authority_is_checked_as_a_host_is() {
         (nameless.clone().target("http://evil.test/mcp"), 403),
         (nameless, 400),
     ] {
+        let mut head = request.head();
+        head.set_has_connection();
+        let mut reader = host.open(head);
+        for event in [HttpEvent::Body(request.body().to_vec().into()), HttpEvent::End] {
+            host.transport.handle_http(host.now, reader.exchange(), event);
+        }
+
+        assert_eq!(reader.read(&mut host.transport).unwrap().status(), status, "{request:?}");
         assert_eq!(host.fetch(request.clone()).status(), status, "{request:?}");
     }
 }

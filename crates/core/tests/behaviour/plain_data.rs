@@ -72,11 +72,13 @@ fn an_error_is_json_rpcs_object() {
 #[test]
 fn one_poll_keeps_the_time_and_tells_of_an_abort() {
     let mut transport = transport(config());
-    let exchange = Client::new(JUNE).ping().send(now(), &mut transport).exchange();
+    let mut reader = Client::new(JUNE).ping().send(now(), &mut transport);
+    let exchange = reader.exchange();
     assert!(matches!(transport.poll(now()), Some(Output::Ready(it)) if it == exchange));
 
     let later = now() + secs(60);
 
     assert!(matches!(transport.poll(later), Some(Output::Aborted(it)) if it == exchange));
     assert!(transport.poll(later).is_none() && transport.poll_action(exchange).is_none());
+    assert!(reader.read(&mut transport).is_none() && reader.is_aborted());
 }

@@ -46,6 +46,9 @@ impl ExchangeReader {
 
     /// Pulls one action, as a slow client would, and says whether there was one.
     pub fn pull(&mut self, transport: &mut Transport) -> bool {
+        // `Transport::poll` takes an abort itself, and leaves no exchange.
+        let is_complete = self.response().is_some_and(HttpResponse::is_complete);
+        self.is_aborted |= !is_complete && !transport.is_open(self.exchange);
         transport.poll_action(self.exchange).map(|action| self.push(&action)).is_some()
     }
 
@@ -72,7 +75,7 @@ impl ExchangeReader {
         self.response.as_ref()
     }
 
-    /// Whether it has pulled [`Action::Abort`].
+    /// Whether a pull has found that the exchange was broken off before the end of its response.
     pub fn is_aborted(&self) -> bool {
         self.is_aborted
     }
