@@ -12,11 +12,13 @@ pub(crate) struct Ordered<T> {
     older: BTreeSet<T>,
 }
 
-impl<T: Ord + Copy> Ordered<T> {
-    pub(crate) const fn new() -> Self {
+impl<T> Default for Ordered<T> {
+    fn default() -> Self {
         Self { newest: None, older: BTreeSet::new() }
     }
+}
 
+impl<T: Ord + Copy> Ordered<T> {
     pub(crate) fn is_empty(&self) -> bool {
         self.newest.is_none() && self.older.is_empty()
     }

@@ -84,11 +84,13 @@ struct Slot<V> {
     value: Option<V>,
 }
 
-impl<K: Id, V> Table<K, V> {
-    pub(crate) fn new() -> Self {
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
         Self { slots: Vec::new(), vacant: 0, len: 0, next_serial: NonZeroU64::MIN, id: PhantomData }
     }
+}
 
+impl<K: Id, V> Table<K, V> {
     pub(crate) fn insert(&mut self, value: V) -> K {
         self.insert_with(|| value)
     }

@@ -29,6 +29,13 @@ impl Instant {
     }
 }
 
+/// The origin.
+impl Default for Instant {
+    fn default() -> Self {
+        Self::ORIGIN
+    }
+}
+
 /// Saturates some 584 years after the origin, so `Duration::MAX` serves as "never".
 impl Add<Duration> for Instant {
     type Output = Self;
@@ -116,11 +123,13 @@ pub(crate) fn millis(duration: Duration) -> u64 {
 #[derive(Debug)]
 pub(crate) struct Timers<T>(Ordered<(Instant, T)>);
 
-impl<T: Ord + Copy> Timers<T> {
-    pub(crate) fn new() -> Self {
-        Self(Ordered::new())
+impl<T> Default for Timers<T> {
+    fn default() -> Self {
+        Self(Ordered::default())
     }
+}
 
+impl<T: Ord + Copy> Timers<T> {
     /// Moves `timer` from the time in `armed` to `at`, and records that in `armed`.
     pub(crate) fn set(&mut self, timer: T, armed: &mut Option<Instant>, at: Option<Instant>) {
         if *armed == at {

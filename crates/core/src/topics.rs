@@ -17,11 +17,13 @@ use crate::table::{Id, Key};
 #[derive(Debug)]
 pub(crate) struct Topics<K>(BTreeSet<(u64, K)>);
 
-impl<K: Id + Ord> Topics<K> {
-    pub(crate) fn new() -> Self {
+impl<K> Default for Topics<K> {
+    fn default() -> Self {
         Self(BTreeSet::new())
     }
+}
 
+impl<K: Id + Ord> Topics<K> {
     pub(crate) fn add(&mut self, topic: Option<&Topic>, owner: &Owner, listener: K) {
         self.0.extend(digests(topic, owner).map(|digest| (digest, listener)));
     }

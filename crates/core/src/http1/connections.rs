@@ -63,7 +63,7 @@ impl<K: Copy + Ord> Connections<K> {
         Self {
             all: BTreeMap::new(),
             owners: BTreeMap::new(),
-            timers: Timers::new(),
+            timers: Timers::default(),
             due: VecDeque::new(),
             steps: 0,
             is_shutting_down: false,

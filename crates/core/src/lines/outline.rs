@@ -15,6 +15,7 @@ const ESCAPE: usize = 6;
 /// The members of a line's outermost object that tell what kind of message it is.
 ///
 /// It follows only strings and brackets, and keeps no more than one key or one id.
+#[derive(Default)]
 pub(super) struct Outline {
     id_bytes: usize,
     position: Position,
@@ -42,8 +43,9 @@ pub(super) enum Intent {
 /// ```
 ///
 /// The number is how many brackets are open.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Position {
+    #[default]
     Before,
     Between(usize),
     InString(usize),
@@ -53,7 +55,9 @@ enum Position {
     Lost,
 }
 
+#[derive(Default)]
 enum Id {
+    #[default]
     Absent,
     Usable(Json),
     /// The id is repeated, too long, or neither a string nor an integer.
@@ -63,15 +67,7 @@ enum Id {
 impl Outline {
     /// Begins with the first `bytes` of a line.
     pub(super) fn new(bytes: &[u8], id_bytes: usize) -> Self {
-        let mut outline = Self {
-            id_bytes,
-            position: Position::Before,
-            token: Vec::new(),
-            key: None,
-            id: Id::Absent,
-            has_method: false,
-            has_outcome: false,
-        };
+        let mut outline = Self { id_bytes, ..Self::default() };
         outline.extend(bytes);
         outline
     }

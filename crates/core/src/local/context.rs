@@ -72,7 +72,7 @@ impl Context {
             now: Now::new(Duration::ZERO, Duration::ZERO),
             seed,
             life: Life::Serving,
-            sessions: Sessions::new(),
+            sessions: Sessions::default(),
             outside: Outside::default(),
             fronts: Ledger::default(),
             tasks: Ledger::default(),

@@ -134,12 +134,12 @@ struct Input {
 impl Exchanges {
     pub(super) fn new(write_time: Duration) -> Self {
         Self {
-            table: Table::new(),
+            table: Table::default(),
             now: Instant::ORIGIN,
-            deadlines: Timers::new(),
+            deadlines: Timers::default(),
             stalls: Stalls::new(write_time),
-            ready: Ordered::new(),
-            ready_guests: Ordered::new(),
+            ready: Ordered::default(),
+            ready_guests: Ordered::default(),
             ready_lines: BTreeSet::new(),
             ledger: Ledger::default(),
             refusals: 0,
@@ -250,7 +250,7 @@ impl Exchanges {
             carrier,
             is_ready: false,
             deadline: None,
-            wait: Wait::NONE,
+            wait: Wait::default(),
             omits_body,
             takes_pieces,
             wants_body: false,

@@ -75,8 +75,8 @@ impl Local {
     pub(crate) fn new(config: Config, seed: Seed) -> Self {
         Self {
             cx: Context::new(config, seed),
-            streams: Streams::new(),
-            calls: Calls::new(),
+            streams: Streams::default(),
+            calls: Calls::default(),
             shed_excess: 0,
             has_withheld_resources: false,
         }

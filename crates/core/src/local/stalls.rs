@@ -22,6 +22,7 @@ pub(super) struct Stalls {
 }
 
 /// The wait of one response, which its exchange keeps.
+#[derive(Default)]
 pub(super) struct Wait {
     /// There is none while nothing waits.
     next_look: Option<Instant>,
@@ -30,9 +31,6 @@ pub(super) struct Wait {
 }
 
 impl Wait {
-    pub(super) const NONE: Self =
-        Self { next_look: None, since: Instant::ORIGIN, was_pulled: false };
-
     pub(super) fn note_pull(&mut self) {
         self.was_pulled = true;
     }
@@ -41,7 +39,7 @@ impl Wait {
 impl Stalls {
     pub(super) fn new(write_time: Duration) -> Self {
         let interval = (write_time / LOOKS).max(Duration::from_nanos(1));
-        Self { looks: Timers::new(), patience: write_time, interval, is_final: false }
+        Self { looks: Timers::default(), patience: write_time, interval, is_final: false }
     }
 
     /// Starts the wait, unless it has begun.

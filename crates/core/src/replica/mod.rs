@@ -50,6 +50,7 @@ use crate::time::{Instant, Now};
 /// How often searches are repeated and silent replicas are looked for.
 const TICK: Duration = Duration::from_millis(250);
 
+#[derive(Default)]
 pub(crate) struct Replica {
     others: OtherReplicas,
     records: Records,
@@ -70,18 +71,7 @@ pub(crate) struct Replica {
 impl Replica {
     /// Takes the node id, and the digest of the server's identity.
     pub(crate) fn new(node: u64, server: u64) -> Self {
-        Self {
-            others: OtherReplicas::new(node, server),
-            records: Records::new(),
-            searches: Searches::default(),
-            relays: Relays::default(),
-            guests: Guests::default(),
-            unsaved: UnsavedSessions::default(),
-            next_tick: None,
-            next_second: Instant::ORIGIN,
-            taken_over: 0,
-            losses: 0,
-        }
+        Self { others: OtherReplicas::new(node, server), ..Self::default() }
     }
 
     pub(crate) fn take_notice(&mut self, local: &mut ReplicaPort<'_>, notice: ReplicaNotice) {

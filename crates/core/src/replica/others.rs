@@ -21,6 +21,7 @@ pub(super) const SILENCE: Duration = Duration::from_secs(3);
 /// How many replicas that are gone are remembered, so that a repeat of their messages is known as one.
 const GONE_KEPT: usize = 1024;
 
+#[derive(Default)]
 pub(super) struct OtherReplicas {
     /// The way to the other replicas, and to the store.
     pub(super) backend: Backend,
@@ -36,6 +37,7 @@ pub(super) struct OtherReplicas {
     sure_from: Option<Instant>,
 }
 
+#[derive(Default)]
 struct OtherReplica {
     heard_at: Instant,
     /// The number of its last message to anyone.
@@ -59,16 +61,7 @@ pub(super) struct News {
 
 impl OtherReplicas {
     pub(super) fn new(node: u64, server: u64) -> Self {
-        Self {
-            backend: Backend::default(),
-            node,
-            server,
-            known: BTreeMap::new(),
-            gone: VecDeque::new(),
-            messages_sent: 0,
-            changes_published: 0,
-            sure_from: None,
-        }
+        Self { node, server, ..Self::default() }
     }
 
     pub(super) fn contains(&self, node: u64) -> bool {
@@ -237,17 +230,7 @@ impl OtherReplicas {
         if is_new_replica && self.gone.iter().any(is_past) {
             return None;
         }
-        let fresh = OtherReplica {
-            heard_at: now.instant(),
-            newest: 0,
-            received: 0,
-            sent: 0,
-            changes: 0,
-            is_restoring: false,
-            outbox: Outbox::default(),
-            inbox: Inbox::default(),
-        };
-        let other = self.known.entry(message.from).or_insert(fresh);
+        let other = self.known.entry(message.from).or_default();
         if message.number <= other.newest {
             return None;
         }

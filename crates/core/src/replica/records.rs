@@ -24,6 +24,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 /// Commands for the store that may be unanswered at once, so that a search never queues for long.
 const WINDOW: usize = 256;
 
+#[derive(Default)]
 pub(super) struct Records {
     /// The writes to send. A later one for a session replaces an earlier one, here and in
     /// `refused`.
@@ -34,7 +35,7 @@ pub(super) struct Records {
     is_refusing: bool,
     /// Whether a write has been refused since the last refresh.
     has_refused: bool,
-    store: StoreClient<(SessionId, StoreOperation)>,
+    store: StoreClient<(SessionId, StoreOperation), WINDOW>,
     canary: Canary,
     /// The canary's regular write, until the store has answered it. No search waits for this one.
     routine: Option<Ticket>,
@@ -72,21 +73,6 @@ pub(super) enum StoreOperation {
 }
 
 impl Records {
-    pub(super) fn new() -> Self {
-        Self {
-            queued: BTreeMap::new(),
-            refused: BTreeMap::new(),
-            is_refusing: false,
-            has_refused: false,
-            store: StoreClient::new(WINDOW),
-            canary: Canary::default(),
-            routine: None,
-            next_refresh: None,
-            is_restoring: false,
-            unsaved_logins: BTreeSet::new(),
-        }
-    }
-
     pub(super) fn is_busy(&self) -> bool {
         !self.queued.is_empty() || self.store.unanswered().next().is_some()
     }

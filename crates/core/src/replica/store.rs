@@ -16,13 +16,13 @@ use crate::cluster::{Command, Ticket};
 const WINDOW_BYTES: usize = 1 << 20;
 
 /// The commands that the store has yet to answer, each with the `T` that its sender needs then.
-pub(crate) struct StoreClient<T> {
+///
+/// It has room while fewer than `WINDOW` are unanswered.
+pub(crate) struct StoreClient<T, const WINDOW: usize> {
     /// Each has the size of the record that it carries.
     unanswered: BTreeMap<Ticket, (T, usize)>,
     small_bytes: usize,
     large_bytes: usize,
-    /// How many may be unanswered before [`Self::has_room`] says no.
-    window: usize,
 }
 
 /// The fields of [`Command::Swap`], but for its ticket.
@@ -34,22 +34,24 @@ pub(crate) struct Swap {
     pub(crate) time_to_live: Duration,
 }
 
-impl<T> StoreClient<T> {
-    pub(crate) fn new(window: usize) -> Self {
-        Self { unanswered: BTreeMap::new(), small_bytes: 0, large_bytes: 0, window }
+impl<T, const WINDOW: usize> Default for StoreClient<T, WINDOW> {
+    fn default() -> Self {
+        Self { unanswered: BTreeMap::new(), small_bytes: 0, large_bytes: 0 }
     }
+}
 
+impl<T, const WINDOW: usize> StoreClient<T, WINDOW> {
     /// Whether a record of any size may be sent.
     pub(crate) fn has_room(&self) -> bool {
         self.has_room_for_small() && self.has_room_for_large()
     }
 
     pub(crate) fn has_room_for_small(&self) -> bool {
-        self.unanswered.len() < self.window && self.small_bytes < WINDOW_BYTES
+        self.unanswered.len() < WINDOW && self.small_bytes < WINDOW_BYTES
     }
 
     pub(crate) fn has_room_for_large(&self) -> bool {
-        self.unanswered.len() < self.window && self.large_bytes < WINDOW_BYTES
+        self.unanswered.len() < WINDOW && self.large_bytes < WINDOW_BYTES
     }
 
     /// The size of the records that are unanswered. The backend may hold each until it answers.
@@ -86,11 +88,8 @@ impl<T> StoreClient<T> {
     }
 
     /// Gives up on all answers, since the backend is lost. Their purposes come oldest first.
-    pub(crate) fn abandon(&mut self) -> impl DoubleEndedIterator<Item = T> + use<T> {
-        mem::replace(self, Self::new(self.window))
-            .unanswered
-            .into_values()
-            .map(|(purpose, _)| purpose)
+    pub(crate) fn abandon(&mut self) -> impl DoubleEndedIterator<Item = T> + use<T, WINDOW> {
+        mem::take(self).unanswered.into_values().map(|(purpose, _)| purpose)
     }
 
     fn count_for(&mut self, size: usize) -> &mut usize {

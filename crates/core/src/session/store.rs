@@ -19,7 +19,7 @@ use crate::topics::Topics;
 /// How many ended listeners a session can resume when they have missed nothing.
 const STOPPED_KEPT: usize = 8;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Sessions {
     table: Table<SessionKey, Box<Session>>,
     by_id: BTreeMap<SessionId, SessionKey>,
@@ -35,19 +35,6 @@ pub(crate) struct Sessions {
 }
 
 impl Sessions {
-    pub(crate) fn new() -> Self {
-        Self {
-            table: Table::new(),
-            by_id: BTreeMap::new(),
-            owners: Owners::default(),
-            topics: Topics::new(),
-            memory: 0,
-            idle: Timers::new(),
-            backlogs: Timers::new(),
-            backlog_memory: 0,
-        }
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.table.len()
     }

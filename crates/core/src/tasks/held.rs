@@ -17,6 +17,7 @@ use crate::time::{Instant, Timers, earliest};
 /// An outcome that nobody has fetched is safe for this many of its client's polls.
 const SAFE_POLLS: u32 = 5;
 
+#[derive(Default)]
 pub(super) struct Held {
     all: BTreeMap<TaskId, Entry>,
     /// Each task, by its call and by its stand-in.
@@ -60,16 +61,6 @@ pub(super) struct Task {
 }
 
 impl Held {
-    pub(super) fn new() -> Self {
-        Self {
-            all: BTreeMap::new(),
-            by_call: BTreeMap::new(),
-            holders: Holders::default(),
-            timers: Timers::new(),
-            at_risk: 0,
-        }
-    }
-
     pub(super) fn len(&self) -> usize {
         self.all.len()
     }

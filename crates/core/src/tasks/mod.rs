@@ -30,6 +30,7 @@ use crate::local::{Context, Life, Local, TaskNotice, TaskPort};
 use crate::replica::Replica;
 use crate::time::{Instant, Timers, earliest};
 
+#[derive(Default)]
 pub(crate) struct Tasks {
     held: Held,
     records: Records,
@@ -47,16 +48,7 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     pub(crate) fn new() -> Self {
-        Self {
-            held: Held::new(),
-            records: Records::new(),
-            candidates: BTreeMap::new(),
-            delays: Timers::new(),
-            listens: BTreeMap::new(),
-            watches: BTreeMap::new(),
-            next_poll: None,
-            has_reported_losses: false,
-        }
+        Self::default()
     }
 
     pub(crate) fn take_notice(&mut self, local: &mut TaskPort<'_>, notice: TaskNotice) {

@@ -15,12 +15,13 @@ const WINDOW: usize = 64;
 /// How many of those may read the records of other replicas, which can hold results of any size.
 const FOREIGN_READS: usize = 8;
 
+#[derive(Default)]
 pub(super) struct Records {
     /// A task is written as it stands when its turn comes, or deleted if it is no longer held.
     small_writes: BTreeSet<TaskId>,
     large_writes: BTreeSet<TaskId>,
     pub(super) lookups: Lookups,
-    pub(super) store: StoreClient<(TaskId, Operation)>,
+    pub(super) store: StoreClient<(TaskId, Operation), WINDOW>,
     /// The writes that fail tasks whose home is gone. They do not wait for room in the window.
     failures: Vec<(TaskId, Option<CallId>, State)>,
     /// What `Replica::losses` gave last.
@@ -38,17 +39,6 @@ pub(super) enum Operation {
 }
 
 impl Records {
-    pub(super) fn new() -> Self {
-        Self {
-            small_writes: BTreeSet::new(),
-            large_writes: BTreeSet::new(),
-            lookups: Lookups::default(),
-            store: StoreClient::new(WINDOW),
-            failures: Vec::new(),
-            losses: 0,
-        }
-    }
-
     pub(super) fn is_writing(&self) -> bool {
         let is_write = |(_, it): &(TaskId, Operation)| matches!(it, Operation::Write { .. });
         !self.small_writes.is_empty()

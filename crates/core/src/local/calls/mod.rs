@@ -26,6 +26,7 @@ use crate::json::Json;
 use crate::message::{Filter, Request};
 use crate::table::Table;
 
+#[derive(Default)]
 pub(super) struct Calls {
     table: Table<CallId, Call>,
     names: Names,
@@ -85,10 +86,6 @@ pub(super) enum Answer {
 }
 
 impl Calls {
-    pub(super) fn new() -> Self {
-        Self { table: Table::new(), names: Names::default(), questions: Questions::new() }
-    }
-
     pub(super) fn len(&self) -> usize {
         self.table.len()
     }

@@ -8,6 +8,7 @@ use crate::auth::Owner;
 use crate::ids::{CallId, QuestionId, SessionId, SessionKey};
 use crate::time::{Instant, Timers};
 
+#[derive(Default)]
 pub(super) struct Questions {
     open: BTreeMap<QuestionId, Question>,
     timers: Timers<QuestionId>,
@@ -39,10 +40,6 @@ pub(in crate::local) struct Asked {
 }
 
 impl Questions {
-    pub(super) fn new() -> Self {
-        Self { open: BTreeMap::new(), timers: Timers::new(), by_session: BTreeMap::new() }
-    }
-
     pub(super) fn len(&self) -> usize {
         self.open.len()
     }

@@ -30,6 +30,7 @@ use crate::topics::Topics;
 
 const ONE_CALL: Load = Load { calls: 1, ..Load::NONE };
 
+#[derive(Default)]
 pub(super) struct Streams {
     table: Table<StreamId, Stream>,
     timers: Timers<StreamId>,
@@ -47,16 +48,6 @@ pub(super) struct Counts {
 }
 
 impl Streams {
-    pub(super) fn new() -> Self {
-        Self {
-            table: Table::new(),
-            timers: Timers::new(),
-            ledger: Ledger::default(),
-            counts: Counts::default(),
-            topics: Topics::new(),
-        }
-    }
-
     pub(super) fn counts(&self) -> Counts {
         self.counts
     }
