@@ -10,15 +10,14 @@ use super::Local;
 use super::exchanges::Phase;
 use super::notice::Notice;
 use super::streams::Stream;
-use crate::admission::{Accepts, Framing};
+use crate::admission::Framing;
 use crate::auth::Principal;
 use crate::config::Settings;
-use crate::http::{Frame, Response, ResponseHead};
 use crate::ids::{CallId, Exchange, SessionId};
 use crate::json::{Json, Object, Raw};
-use crate::message::{Client, Parts, Request, without_changes};
+use crate::message::{Request, without_changes};
 use crate::refusal::{Reason, Refusal};
-use crate::rpc::{Error, Field, wire};
+use crate::rpc::{Error, Field};
 use crate::session::{Session, Terms};
 
 const SESSION_HEADER: &str = "mcp-session-id";
@@ -37,9 +36,8 @@ pub(crate) struct OpenedSession {
 
 /// What it takes to answer an `initialize`.
 pub(super) struct Initialize {
+    /// Its client is as that has described itself.
     request: Request,
-    /// The client as it has described itself.
-    client: Client,
     framing: Framing,
     cost: usize,
 }
@@ -70,7 +68,7 @@ impl Local {
     pub(super) fn initialize(
         &mut self,
         exchange: Exchange,
-        request: Request,
+        mut request: Request,
         framing: Framing,
         cost: usize,
     ) -> Option<Box<NewSession>> {
@@ -78,12 +76,8 @@ impl Local {
         let terms = match read_terms(&request, settings) {
             Ok(terms) => terms,
             Err(error) => {
-                self.send_initialize_response(
-                    exchange,
-                    framing,
-                    wire::error(request.envelope().id(), &error),
-                    None,
-                );
+                let call = self.add_call(exchange, Initialize { request, framing, cost });
+                self.calls.fail(&mut self.cx, &mut self.streams, call, error);
                 return None;
             }
         };
@@ -93,13 +87,11 @@ impl Local {
         self.cx
             .exchanges_mut()
             .amend_outcome(exchange, |it| it.set_terms(Some(terms.revision), None));
-        let client = Client {
-            revision: terms.revision,
-            capabilities: Some(terms.capabilities.clone()),
-            info: terms.info.clone(),
-            ..request.0.client.clone()
-        };
-        let initialize = Initialize { request, client, framing, cost };
+        let client = &mut Arc::make_mut(&mut request.0).client;
+        client.revision = terms.revision;
+        client.capabilities = Some(terms.capabilities.clone());
+        client.info = terms.info.clone();
+        let initialize = Initialize { request, framing, cost };
         if !opens_session {
             self.reply_to_initialize(exchange, initialize);
             return None;
@@ -136,12 +128,12 @@ impl Local {
 
     /// Answers the `initialize` of a session that is open. A replica first waits for its record.
     pub(super) fn confirm_session(&mut self, exchange: Exchange, mut opened: OpenedSession) {
-        opened.initialize.client.session = Some(opened.session);
+        Arc::make_mut(&mut opened.initialize.request.0).client.session = Some(opened.session);
         self.reply_to_initialize(exchange, opened.initialize);
     }
 
-    /// Takes the application's answer to `initialize`. Only a result tells the client of its
-    /// session.
+    /// Answers `initialize`, with the transport's own result for `None`. Only a result tells the
+    /// client of its session.
     pub(super) fn conclude_initialize(
         &mut self,
         call: CallId,
@@ -170,54 +162,23 @@ impl Local {
     }
 
     fn reply_to_initialize(&mut self, exchange: Exchange, initialize: Initialize) {
-        if self.cx.settings().offers_setup {
-            return self.offer_initialize(exchange, initialize);
+        let call = self.add_call(exchange, initialize);
+        if !self.cx.settings().offers_setup {
+            return self.conclude_initialize(call, Ok(None));
         }
-        let Initialize { request, client, framing, .. } = initialize;
-        let id = request.envelope().id().expect("a request has an id");
-        let result = self.cx.settings().description.initialize_result(client.revision);
-        let result = fit_promises(result, client.session);
-        self.send_initialize_response(exchange, framing, wire::result(id, result), client.session);
-    }
-
-    /// Gives `initialize` to the application as a call. Its head waits, since it must carry the
-    /// session id.
-    fn offer_initialize(&mut self, exchange: Exchange, initialize: Initialize) {
-        let Initialize { request, client, framing, cost } = initialize;
-        let stream = || Stream::answer_only(exchange, client.revision, framing, cost);
-        let stream = self.streams.insert(&mut self.cx, stream, None, request.principal());
-        self.cx.exchanges_mut().enter(exchange, Phase::Serving(stream));
-        self.cx.exchanges_mut().take_outcome(exchange);
-        let parts = Arc::into_inner(request.0).expect("nobody else has seen the request");
-        let request = Request(Arc::new(Parts { client, ..parts }));
-        let call = self.calls.insert(&mut self.streams, stream, request.clone());
+        let (stream, request) = (self.calls[call].stream(), self.calls[call].request().clone());
         self.calls.offer_request(&mut self.cx, call, request);
         self.streams.start_deadlines(&self.cx, stream, self.cx.limits().decision_time);
     }
 
-    fn send_initialize_response(
-        &mut self,
-        exchange: Exchange,
-        framing: Framing,
-        message: Json,
-        session: Option<SessionId>,
-    ) {
-        self.cx.finish(exchange, |outcome| {
-            outcome.set_terms(outcome.revision(), session);
-            outcome.set_status(200);
-            outcome.set_message_sent(&message);
-        });
-        let mut response = match framing {
-            Framing::Http(Accepts::Events) => {
-                self.cx.exchanges_mut().send_frame(exchange, Frame::message(None, message.into()));
-                Response { head: ResponseHead::events(), body: None }
-            }
-            _ => Response::json(200, message),
-        };
-        if let Some(session) = session {
-            response.head.add(SESSION_HEADER, session.to_string());
-        }
-        self.cx.exchanges_mut().reply(exchange, response);
+    /// Makes a call of `initialize`. Its head waits, since it must carry the session id.
+    fn add_call(&mut self, exchange: Exchange, initialize: Initialize) -> CallId {
+        let Initialize { request, framing, cost } = initialize;
+        let stream = || Stream::answer_only(exchange, request.revision(), framing, cost);
+        let stream = self.streams.insert(&mut self.cx, stream, None, request.principal());
+        self.cx.exchanges_mut().enter(exchange, Phase::Serving(stream));
+        self.cx.exchanges_mut().take_outcome(exchange);
+        self.calls.insert(&mut self.streams, stream, request)
     }
 }
 

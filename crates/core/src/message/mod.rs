@@ -29,7 +29,7 @@ pub use self::input::InputRequired;
 pub(crate) use self::input::{InputRequest, check_capability, input_requests};
 pub use self::notification::{LogLevel, Notification};
 pub(crate) use self::notification::{NotificationKind, ProgressWriter};
+pub(crate) use self::request::Client;
 pub use self::request::Request;
-pub(crate) use self::request::{Client, Parts};
 pub(crate) use self::state::with_next_state;
 pub use self::task::TaskPolicy;
