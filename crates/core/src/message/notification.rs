@@ -1,5 +1,6 @@
 //! What the server tells a client while a call runs.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 
@@ -18,29 +19,16 @@ pub struct Notification(pub(crate) NotificationKind);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum NotificationKind {
-    Progress {
-        done: f64,
-        total: Option<f64>,
-        message: Option<String>,
-    },
-    /// Progress with a `_meta`. The params lack the token and `done`.
-    RichProgress {
-        done: f64,
-        params: Json,
-    },
-    Log {
-        level: LogLevel,
-        message: Json,
-    },
-    Other {
-        message: Json,
-    },
+    Progress { done: f64, total: Option<f64>, message: Option<String>, meta: Option<Box<Json>> },
+    Log { level: LogLevel, message: Json },
+    Other { message: Json },
 }
 
 impl Notification {
     /// `done` of `total` units are done. `done` must rise with each report.
     pub fn progress(done: f64, total: Option<f64>, message: Option<&str>) -> Self {
-        Self(NotificationKind::Progress { done, total, message: message.map(String::from) })
+        let message = message.map(String::from);
+        Self(NotificationKind::Progress { done, total, message, meta: None })
     }
 
     /// A log message. `data` is a string or any other JSON.
@@ -67,13 +55,10 @@ impl Notification {
         Ok(Self(match method {
             "notifications/progress" => {
                 let done = params.get("progress").and_then(|done| done.parse().ok());
-                let done = done.ok_or_else(|| lacks("a number for 'progress'"))?;
-                if params.get("_meta").is_some_and(Raw::is_object) {
-                    let params = Object::copy(params, &["progressToken", "progress"]).finish();
-                    return Ok(Self(NotificationKind::RichProgress { done, params }));
-                }
+                let meta = params.get("_meta").filter(|meta| meta.is_object());
                 NotificationKind::Progress {
-                    done,
+                    done: done.ok_or_else(|| lacks("a number for 'progress'"))?,
+                    meta: meta.map(Raw::to_json).map(Box::new),
                     total: params.get("total").and_then(|total| total.parse().ok()),
                     message: params.get("message").and_then(|message| message.parse().ok()),
                 }
@@ -123,7 +108,13 @@ impl ProgressWriter {
         }
     }
 
-    fn write(&mut self, done: f64, total: Option<f64>, message: Option<String>) -> Payload {
+    fn write(
+        &mut self,
+        done: f64,
+        total: Option<f64>,
+        message: Option<String>,
+        meta: Option<Box<Json>>,
+    ) -> Payload {
         if self.spare.capacity() < REPORT {
             self.spare = BytesMut::with_capacity(REPORTS);
         }
@@ -133,6 +124,10 @@ impl ProgressWriter {
         let text = &mut self.spare;
         write_number(text, done);
         text.extend_from_slice(&self.total_text);
+        if let Some(meta) = meta {
+            text.extend_from_slice(br#","_meta":"#);
+            text.extend_from_slice(&one_line(meta.into_bytes()));
+        }
         let own = match message {
             None => {
                 text.extend_from_slice(b"}}");
@@ -156,12 +151,6 @@ impl ProgressWriter {
             write_number(&mut self.total_text, total);
         }
     }
-
-    fn write_rich(&mut self, done: f64, params: &Json) -> Payload {
-        write_number(&mut self.spare, done);
-        let own = [&self.spare.split()[..], b",", wire::inside(params.raw()), b"}}"].concat();
-        Payload { shared: self.start.clone(), own: one_line(own.into()) }
-    }
 }
 
 impl NotificationKind {
@@ -169,7 +158,6 @@ impl NotificationKind {
     pub(crate) fn into_status(self) -> Option<String> {
         match self {
             Self::Progress { message, .. } => message,
-            Self::RichProgress { params, .. } => params.get("message")?.parse().ok(),
             Self::Log { .. } | Self::Other { .. } => None,
         }
     }
@@ -178,8 +166,9 @@ impl NotificationKind {
     pub(crate) fn into_payload(self, writer: Option<&mut ProgressWriter>) -> Option<Payload> {
         match self {
             Self::Log { message, .. } | Self::Other { message } => Some(message.into()),
-            Self::Progress { done, total, message } => Some(writer?.write(done, total, message)),
-            Self::RichProgress { done, params } => Some(writer?.write_rich(done, &params)),
+            Self::Progress { done, total, message, meta } => {
+                Some(writer?.write(done, total, message, meta))
+            }
         }
     }
 }

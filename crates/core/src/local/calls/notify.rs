@@ -56,9 +56,7 @@ impl Calls {
         if !streams.ask_for_room(cx, stream, id) {
             return Err(NotifyError::Full(notification));
         }
-        if let NotificationKind::Progress { done, .. }
-        | NotificationKind::RichProgress { done, .. } = notification.0
-        {
+        if let NotificationKind::Progress { done, .. } = notification.0 {
             call.progress.this_round = done;
         }
         let writer = call.progress.writer.as_mut().and_then(Option::as_deref_mut);
@@ -82,13 +80,11 @@ impl Call {
     ) -> Result<bool, NotifyError> {
         match *content {
             NotificationKind::Progress { done, .. }
-            | NotificationKind::RichProgress { done, .. }
                 if !done.is_finite() || done <= self.progress.this_round =>
             {
                 Err(NotifyError::NotRising)
             }
-            NotificationKind::Progress { done, .. }
-            | NotificationKind::RichProgress { done, .. } => {
+            NotificationKind::Progress { done, .. } => {
                 let writer = self.progress.writer.get_or_insert_with(|| {
                     let token = self.request.envelope().get(Field::ProgressToken);
                     token.filter(|token| token.is_id()).map(ProgressWriter::new).map(Box::new)
