@@ -10,13 +10,13 @@ use core::ops::{Deref, DerefMut};
 pub use crate::admission::Admitted;
 use crate::admission::Cors;
 use crate::auth::Principal;
-pub use crate::budget::Load;
-use crate::budget::{Holder, cost};
+use crate::budget::cost;
+pub use crate::budget::{Caller, Load};
 use crate::cluster::Report;
 use crate::config::Config;
 use crate::ids::Exchange;
-pub use crate::local::Outside;
-use crate::local::{Carrier, OutsideOutput};
+use crate::local::Carrier;
+pub use crate::local::{Backlog, Outside};
 use crate::message::Request;
 pub use crate::replica::{CheckedGuest, UncheckedGuest};
 use crate::seed::Seed;
@@ -40,27 +40,6 @@ pub struct Front(Transport);
 /// The transport that has a server's sessions, subscriptions, tasks and backend.
 #[derive(Debug)]
 pub struct Shared(Transport);
-
-/// Whose share of the limits a request counts towards, where tokens are on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Caller(Holder);
-
-/// Output that waits for a connection's client, in its front or in its buffers.
-#[derive(Debug)]
-pub struct Backlog<'a> {
-    /// What the host calls the connection.
-    pub key: u64,
-    /// Whose share the output counts towards, if tokens are on.
-    pub caller: Option<&'a Caller>,
-    /// The exchange that the connection has in the shared transport.
-    pub exchange: Option<Exchange>,
-    /// How much waits.
-    pub bytes: usize,
-    /// When it began to wait, or last got less.
-    pub since: Instant,
-    /// Whether the connection has been told to close already.
-    pub is_closing: bool,
-}
 
 impl Front {
     /// Makes a front, which allocates nothing until it is used.
@@ -175,11 +154,7 @@ impl Shared {
 
     /// Gives up on the slowest readers, and returns the keys of the connections that must close.
     pub fn shed<'a>(&mut self, backlogs: impl Iterator<Item = Backlog<'a>>) -> Vec<u64> {
-        let describe = |Backlog { key, caller, exchange, bytes, since, is_closing }| {
-            let holder = caller.map(|it: &Caller| it.0.clone());
-            OutsideOutput { key, holder, exchange, bytes, since, is_closing }
-        };
-        let outside: Vec<OutsideOutput> = backlogs.map(describe).collect();
+        let outside: Vec<Backlog<'_>> = backlogs.collect();
         self.0.step(self.0.context().now(), |it| it.local_mut().shed(&outside))
     }
 }

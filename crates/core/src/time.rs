@@ -114,9 +114,9 @@ impl AddAssign<Duration> for Now {
     }
 }
 
-/// Whole milliseconds, as a number that is cheap to write.
+/// Whole milliseconds, up to a number that JavaScript still reads exactly, also when it is doubled.
 pub(crate) fn millis(duration: Duration) -> u64 {
-    duration.as_millis().try_into().unwrap_or(u64::MAX)
+    duration.as_millis().min(1 << 52) as u64
 }
 
 /// Deadlines in order. Each owner remembers its own entry, so nothing stale is left behind.

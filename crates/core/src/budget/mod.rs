@@ -37,6 +37,10 @@ pub(crate) enum Holder {
     Session(SessionKey),
 }
 
+/// Whose share of the limits a request counts towards, where tokens are on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller(pub(crate) Holder);
+
 impl Load {
     pub(crate) const NONE: Self =
         Self { calls: 0, subscriptions: 0, connections: 0, gathering: 0, kept: 0, output: 0 };

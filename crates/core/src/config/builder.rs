@@ -9,7 +9,7 @@ use core::time::Duration;
 use super::{Config, ConfigError, Handshake, Identity, Limits, Settings};
 use crate::http::{host_of, normal_origin, normal_path};
 use crate::json::{Json, Object, Raw};
-use crate::message::{CacheHint, Description, LogLevel};
+use crate::message::{CacheHint, Description, LogLevel, without_promises};
 use crate::revision::Revision;
 use crate::rpc::key;
 use crate::seal::StateKey;
@@ -335,7 +335,8 @@ impl ConfigBuilder {
         }
         if settings.is_ephemeral {
             check_ephemeral(&settings)?;
-            settings.description.promise_no_changes();
+            let capabilities = &mut settings.description.capabilities;
+            *capabilities = without_promises(capabilities.raw());
         }
         let Description { info, capabilities, instructions, hint, .. } =
             settings.description.clone();

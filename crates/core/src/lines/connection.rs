@@ -8,8 +8,6 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::{fmt, mem};
 
-use bytes::Bytes;
-
 use super::input::{Input, TooLong};
 use super::long::{self, LongLine, Verdict};
 use super::open::{Open, Owed};
@@ -374,10 +372,6 @@ impl Connection {
         local.open_line(self.anchor, head, self.principal.as_ref())
     }
 
-    fn admit(&self, head: RequestHead, line: Bytes) -> Result<Admitted, Refusal> {
-        Admitted::line(head, self.principal.clone(), line, self.session, &self.config.0)
-    }
-
     fn act_on(&mut self, local: &mut LinePort<'_>, exchange: Exchange, verdict: Verdict) {
         match verdict {
             Ok(admitted) => self.serve(local, exchange, admitted),
@@ -408,9 +402,10 @@ impl Connection {
     /// A client cannot be told that its answer was refused, so it will send no other. The error
     /// takes the answer's place.
     fn fail_question(&mut self, local: &mut LinePort<'_>, id: Raw<'_>, error: &Error) {
+        let (head, principal) = (self.head.clone(), self.principal.clone());
+        let line = wire::error(Some(id), error).into_bytes();
         if QuestionId::read(id).is_some()
-            && let Ok(admitted) =
-                self.admit(self.head.clone(), wire::error(Some(id), error).into_bytes())
+            && let Ok(admitted) = long::check(head, principal, line, self.session, &self.config)
         {
             let exchange = self.begin(local, &self.new_head(local));
             self.serve(local, exchange, admitted);
@@ -454,7 +449,7 @@ impl Connection {
         let has_written = mem::take(&mut self.has_written);
         let flushing = State::Flushing { until: now.after(self.config.limits().flush_time) };
         match self.state {
-            _ if is_done || is_late || !local.has_exchange(self.anchor) => self.shut(local),
+            _ if is_done || is_late || !local.exchanges().contains(self.anchor) => self.shut(local),
             State::Open if self.input.has_ended() && self.input.is_dry() => {
                 self.state = State::Finishing { until: now.after(linger) };
                 self.open.all().into_iter().for_each(|exchange| local.end_input(exchange));

@@ -49,7 +49,7 @@ pub(crate) use self::ports::{Line, LinePort, ReplicaPort, TaskPort};
 use self::publish::Publisher;
 use self::room::Room;
 use self::sessions::SessionControl;
-pub(crate) use self::shedding::OutsideOutput;
+pub use self::shedding::Backlog;
 use self::shedding::Shedder;
 use self::streams::Streams;
 use crate::admission::Admitted;
@@ -207,7 +207,7 @@ impl Local {
     }
 
     /// Gives up on the slowest readers, and says which connections the host must close for that.
-    pub(crate) fn shed(&mut self, outside: &[OutsideOutput]) -> Vec<u64> {
+    pub(crate) fn shed(&mut self, outside: &[Backlog<'_>]) -> Vec<u64> {
         let excess = self.excess();
         let closed =
             Shedder::new(&mut self.cx, &mut self.streams, &mut self.calls).shed(excess, outside);
@@ -281,7 +281,7 @@ impl Local {
     fn has_only_its_end(&self, exchange: Exchange) -> bool {
         match self.cx.exchanges().stream(exchange) {
             Some(stream) => self.streams[stream].is_spent(),
-            None => self.cx.exchanges().phase(exchange).is_some(),
+            None => self.cx.exchanges().contains(exchange),
         }
     }
 

@@ -9,22 +9,26 @@ use super::context::Context;
 use super::exchanges::Phase;
 use super::notice::ReplicaNotice;
 use super::streams::Streams;
-use crate::budget::Holder;
+use crate::budget::{Caller, Holder};
 use crate::event::CancelReason;
 use crate::ids::{Exchange, StreamId};
 use crate::time::Instant;
 
-/// Output that waits for a client outside this transport, in a front or in a connection's buffers.
-pub(crate) struct OutsideOutput {
+/// Output that waits for a connection's client, in its front or in its buffers.
+#[derive(Debug)]
+pub struct Backlog<'a> {
     /// What the host calls the connection.
-    pub(crate) key: u64,
-    pub(crate) holder: Option<Holder>,
-    /// The exchange that the connection has in this transport.
-    pub(crate) exchange: Option<Exchange>,
-    pub(crate) bytes: usize,
-    pub(crate) since: Instant,
+    pub key: u64,
+    /// Whose share the output counts towards, if tokens are on.
+    pub caller: Option<&'a Caller>,
+    /// The exchange that the connection has in the shared transport.
+    pub exchange: Option<Exchange>,
+    /// How much waits.
+    pub bytes: usize,
+    /// When it began to wait, or last got less.
+    pub since: Instant,
     /// Whether the connection has been told to close already.
-    pub(crate) is_closing: bool,
+    pub is_closing: bool,
 }
 
 /// The way to one client that has output waiting.
@@ -57,7 +61,7 @@ impl<'a> Shedder<'a> {
 
     /// Frees `excess` bytes by dropping the slowest reader of whoever has most output, again and
     /// again. Gives the connections that the host must close.
-    pub(super) fn shed(&mut self, excess: usize, outside: &[OutsideOutput]) -> Vec<u64> {
+    pub(super) fn shed(&mut self, excess: usize, outside: &[Backlog<'_>]) -> Vec<u64> {
         let (mut readers, mut freed) = self.readers(outside);
         // The newest reader is spared: it has had no chance to read, and its one result may exceed
         // the limit.
@@ -92,7 +96,7 @@ impl<'a> Shedder<'a> {
     /// The readers that can be dropped, and the bytes of those that are being dropped already.
     ///
     /// One reader can have output in its exchange, in its stream and in its connection.
-    fn readers(&self, outside: &[OutsideOutput]) -> (BTreeMap<Reader, Behind>, usize) {
+    fn readers(&self, outside: &[Backlog<'_>]) -> (BTreeMap<Reader, Behind>, usize) {
         let exchanges = self.cx.exchanges();
         let mut readers = BTreeMap::<Reader, Behind>::new();
         let mut going = 0;
@@ -124,9 +128,9 @@ impl<'a> Shedder<'a> {
             add(stream.exchange(), Some(Reader::Stream(id)), bytes, since, stream.holder());
         }
         for it in outside {
-            let exchange = it.exchange.filter(|&id| exchanges.phase(id).is_some());
+            let exchange = it.exchange.filter(|&id| exchanges.contains(id));
             let connection = (!it.is_closing).then_some(Reader::Connection(it.key));
-            add(exchange, connection, it.bytes, it.since, it.holder.as_ref());
+            add(exchange, connection, it.bytes, it.since, it.caller.map(|it| &it.0));
         }
         (readers, going)
     }

@@ -45,7 +45,7 @@ pub(super) fn error_result(text: &str) -> Json {
 /// assert!(result.to_string().contains(r#"{"type":"image","data":"R0lGODlh","mimeType":"image/gif"}"#));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Content(Json);
+pub struct Content(pub(super) Json);
 
 impl Content {
     /// Text.

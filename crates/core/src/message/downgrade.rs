@@ -5,7 +5,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::Description;
+use super::Content;
 use crate::json::{Json, Object, Raw, join, without_boolean_properties};
 use crate::revision::Revision;
 use crate::rpc::Method;
@@ -43,15 +43,8 @@ pub(crate) fn without_changes(result: Raw<'_>) -> Option<Json> {
     Some(replace(result, "capabilities", without_promises(result.get("capabilities")?).raw()))
 }
 
-impl Description {
-    /// Takes the promises of changes out of the capabilities from which the next description is made.
-    pub(crate) fn promise_no_changes(&mut self) {
-        self.capabilities = without_promises(self.capabilities.raw());
-    }
-}
-
 /// Capabilities that promise no change to a list or a resource.
-fn without_promises(capabilities: Raw<'_>) -> Json {
+pub(crate) fn without_promises(capabilities: Raw<'_>) -> Json {
     let mut capabilities = capabilities.to_json();
     for name in ["tools", "prompts", "resources"] {
         if let Some(group) = capabilities.raw().get(name).filter(|it| it.is_object()) {
@@ -69,22 +62,17 @@ fn structured_content(result: Raw<'_>) -> Option<Json> {
     if result.get("content").is_some_and(|content| content.items().next().is_some()) {
         return Some(Object::copy(result, &["structuredContent"]).finish());
     }
-    let text = text_block(&String::from_utf8_lossy(value.as_bytes()));
+    let text = Content::text(&String::from_utf8_lossy(value.as_bytes()));
     let rest = Object::copy(result, &["structuredContent", "content"]);
-    Some(rest.raw("content", join(&[b"[", text.as_bytes(), b"]"]).raw()).finish())
+    Some(rest.raw("content", join(&[b"[", text.0.as_bytes(), b"]"]).raw()).finish())
 }
 
 /// A block of a type that the revision lacks becomes text that says what it was.
 fn content(block: Raw<'_>, revision: Revision) -> Option<Json> {
     let string = |key: &str| block.get(key)?.parse::<String>().ok();
     let kind = string("type").filter(|kind| !revision.has_content_type(kind))?;
-    Some(text_block(&string("uri").unwrap_or_else(|| {
-        format!("[{kind} content, which protocol version {revision} cannot carry]")
-    })))
-}
-
-fn text_block(text: &str) -> Json {
-    Object::new().plain("type", "text").plain("text", text).finish()
+    let instead = || format!("[{kind} content, which protocol version {revision} cannot carry]");
+    Some(Content::text(&string("uri").unwrap_or_else(instead)).0)
 }
 
 /// Rewrites a list that holds content blocks, unless the revision has every type of block.

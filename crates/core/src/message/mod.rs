@@ -21,7 +21,7 @@ pub use self::cache::CacheHint;
 pub use self::change::{Audience, Change, Topic};
 pub use self::content::{Content, structured_result, text_result};
 pub(crate) use self::description::Description;
-pub(crate) use self::downgrade::without_changes;
+pub(crate) use self::downgrade::{without_changes, without_promises};
 pub(crate) use self::elicitation::{fit_question, urls_as_input};
 pub use self::failure::ToolFailure;
 pub use self::filter::Filter;

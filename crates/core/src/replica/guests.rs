@@ -1,6 +1,6 @@
 //! Exchanges that other replicas relay to this one, whose actions are sent back.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::mem;
 
@@ -16,8 +16,8 @@ pub(super) struct Guests {
     open: BTreeMap<Exchange, Guest>,
     /// Each guest, by its node and the number of its relay there.
     by_relay: BTreeMap<(u64, u64), Exchange>,
-    /// The guests that wait for room on the way to their node, in order. Some may have ended since.
-    waiting: Vec<Exchange>,
+    /// The guests that wait for room on the way to their node.
+    waiting: BTreeSet<Exchange>,
 }
 
 struct Guest {
@@ -25,7 +25,6 @@ struct Guest {
     relay: u64,
     /// Bytes sent that its client is not known to have taken.
     in_flight: usize,
-    is_waiting: bool,
 }
 
 impl Guests {
@@ -38,7 +37,7 @@ impl Guests {
     }
 
     pub(super) fn insert(&mut self, exchange: Exchange, node: u64, relay: u64) {
-        self.open.insert(exchange, Guest { node, relay, in_flight: 0, is_waiting: false });
+        self.open.insert(exchange, Guest { node, relay, in_flight: 0 });
         self.by_relay.insert((node, relay), exchange);
     }
 
@@ -53,9 +52,7 @@ impl Guests {
             return;
         };
         if !others.takes_response(guest.node, local.ready_bytes(exchange)) {
-            if !mem::replace(&mut guest.is_waiting, true) {
-                self.waiting.push(exchange);
-            }
+            self.waiting.insert(exchange);
             return;
         }
         let mut steps = Vec::new();
@@ -79,10 +76,7 @@ impl Guests {
     /// Has the guests that wait for room try again.
     pub(super) fn wake_waiting(&mut self, local: &mut ReplicaPort<'_>) {
         for exchange in mem::take(&mut self.waiting) {
-            if let Some(guest) = self.open.get_mut(&exchange) {
-                guest.is_waiting = false;
-                local.wake(exchange);
-            }
+            local.wake(exchange);
         }
     }
 
@@ -118,6 +112,7 @@ impl Guests {
     fn remove(&mut self, node: u64, relay: u64) -> Option<Exchange> {
         let exchange = self.by_relay.remove(&(node, relay))?;
         self.open.remove(&exchange);
+        self.waiting.remove(&exchange);
         Some(exchange)
     }
 }

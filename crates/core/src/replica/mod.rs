@@ -35,7 +35,7 @@ pub use self::inbox::{CheckedGuest, UncheckedGuest};
 use self::others::{HEARTBEAT, OtherReplicas};
 use self::records::{Records, StoreOperation, Write};
 use self::relays::{Loss, Relays};
-use self::searches::Searches;
+use self::searches::{Searches, Subject};
 pub(crate) use self::store::{StoreClient, Swap};
 use self::unsaved::UnsavedSessions;
 use crate::cluster::{Command, Report, Ticket};
@@ -264,7 +264,9 @@ impl Replica {
             StoreOperation::Claim(stored) if outcome != Outcome::Refused => {
                 self.claimed(local, id, (outcome == Outcome::Done).then_some(*stored))
             }
-            StoreOperation::Claim(_) | StoreOperation::Read => self.search_refused(local, id),
+            StoreOperation::Claim(_) | StoreOperation::Read => {
+                self.give_up(local, Subject::Session(id), &store_refusal())
+            }
         }
     }
 

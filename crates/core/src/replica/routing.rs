@@ -15,7 +15,7 @@ use super::records::PATIENCE;
 use super::relays::Loss;
 use super::searches::{Subject, Waiting};
 use super::stored::{NOBODY, Stored, read_record};
-use super::{Replica, TICK, store_refusal};
+use super::{Replica, TICK};
 use crate::admission::Admitted;
 use crate::event::SessionEnd;
 use crate::ids::{Exchange, SessionId};
@@ -223,11 +223,6 @@ impl Replica {
         if self.searches.store_answered(id) {
             self.consider_absence(local, id, true);
         }
-    }
-
-    /// Ends a search for which the store has refused a read or a claim.
-    pub(super) fn search_refused(&mut self, local: &mut ReplicaPort<'_>, id: SessionId) {
-        self.give_up(local, Subject::Session(id), &store_refusal());
     }
 
     /// Takes the outcome of a claim: the session, or nothing if another replica was first.

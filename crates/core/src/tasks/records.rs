@@ -1,7 +1,6 @@
 //! The commands for the store that wait to be sent, or to be answered.
 
 use alloc::collections::BTreeSet;
-use alloc::vec::Vec;
 use core::mem;
 
 use super::lookups::Lookups;
@@ -22,8 +21,6 @@ pub(super) struct Records {
     large_writes: BTreeSet<TaskId>,
     pub(super) lookups: Lookups,
     pub(super) store: StoreClient<(TaskId, Operation), WINDOW>,
-    /// The writes that fail tasks whose home is gone. They do not wait for room in the window.
-    failures: Vec<(TaskId, Option<CallId>, State)>,
     /// What `Replica::losses` gave last.
     pub(super) losses: u64,
 }
@@ -34,7 +31,7 @@ pub(super) enum Operation {
     },
     /// A read for this request, or with `None` for the task's home or its subscribers.
     Read(Option<CallId>),
-    /// A lookup's write of this state, for a task whose home is gone.
+    /// A lookup's write of this state, for a task whose home is gone. It does not wait for room.
     Fail(Option<CallId>, State),
 }
 
@@ -67,14 +64,6 @@ impl Records {
         let fits = self.lookups.peek()?.node == node
             || self.store.unanswered().filter(is_foreign).count() < FOREIGN_READS;
         (fits && self.store.has_room_for_small()).then(|| self.lookups.pop())?
-    }
-
-    pub(super) fn queue_failure(&mut self, id: TaskId, call: Option<CallId>, failed: State) {
-        self.failures.push((id, call, failed));
-    }
-
-    pub(super) fn next_failure(&mut self) -> Option<(TaskId, Option<CallId>, State)> {
-        self.failures.pop()
     }
 
     /// Gives up on the writes that have not been sent.

@@ -21,6 +21,7 @@ use crate::local::Context;
 use crate::message::{Change, Request, Topic};
 use crate::rpc::{Error, key};
 use crate::text::abridged;
+use crate::time::millis;
 
 const FORMAT: &str = "1";
 
@@ -230,11 +231,6 @@ pub(super) fn unknown_task() -> Error {
 
 fn unix_millis(local: &Context) -> u64 {
     millis(local.now().since_unix_epoch())
-}
-
-/// Whole milliseconds, up to a number that JavaScript still reads exactly.
-fn millis(duration: Duration) -> u64 {
-    duration.as_millis().min(1 << 52) as u64
 }
 
 fn timestamp(millis: u64) -> String {

@@ -79,15 +79,6 @@ impl Tasks {
                 self.save(local, id);
             }
         }
-        let kept = local.limits().task_result_time;
-        while let Some((id, call, failed)) = self.records.next_failure() {
-            let swap = swap(id, failed.write(id), kept);
-            self.records.store.swap(
-                replica.backend_mut(),
-                swap,
-                (id, Operation::Fail(call, failed)),
-            );
-        }
         while let Some(id) = self.records.next_write(local.takes_output(usize::MAX)) {
             let delete = || (deletion(id), Operation::Write { is_final: false });
             let (swap, operation) = self.prepare_write(local, id).unwrap_or_else(delete);
@@ -117,7 +108,7 @@ impl Tasks {
     pub(crate) fn take_report(
         &mut self,
         local: &mut TaskPort<'_>,
-        replica: &Replica,
+        replica: &mut Replica,
         report: &Report,
     ) {
         let ticket = match *report {
@@ -200,7 +191,7 @@ impl Tasks {
     fn read(
         &mut self,
         local: &mut TaskPort<'_>,
-        replica: &Replica,
+        replica: &mut Replica,
         id: TaskId,
         call: Option<CallId>,
         record: Option<&Bytes>,
@@ -220,7 +211,9 @@ impl Tasks {
             {
                 let failed =
                     state.failed(local, &Error::internal(CancelReason::CutOff.to_string()));
-                self.records.queue_failure(id, call, failed);
+                let swap = swap(id, failed.write(id), local.limits().task_result_time);
+                let purpose = (id, Operation::Fail(call, failed));
+                self.records.store.swap(replica.backend_mut(), swap, purpose);
             }
             state => self.found(local, id, call, state.flatten()),
         }

@@ -34,10 +34,6 @@ impl LinePort<'_> {
         self.0.cx.exchanges_mut().insert(Phase::Anchor, arrival)
     }
 
-    pub(crate) fn has_exchange(&self, exchange: Exchange) -> bool {
-        self.0.cx.exchanges().phase(exchange).is_some()
-    }
-
     /// Opens the exchange of one line, which then waits for [`Self::serve_line`] or a refusal.
     pub(crate) fn open_line(
         &mut self,
@@ -84,7 +80,7 @@ impl LinePort<'_> {
     }
 
     pub(crate) fn next_ready_line(&mut self, anchor: Exchange, last: Exchange) -> Option<Exchange> {
-        if self.has_exchange(anchor) {
+        if self.exchanges().contains(anchor) {
             self.0.cx.exchanges_mut().rest(anchor);
         }
         self.0.cx.exchanges().next_ready_line(anchor, last)

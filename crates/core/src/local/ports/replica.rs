@@ -101,10 +101,8 @@ impl ReplicaPort<'_> {
     pub(crate) fn ready_bytes(&self, exchange: Exchange) -> usize {
         match self.exchanges().stream(exchange) {
             Some(stream) => self.0.streams[stream].unsent_bytes(),
-            None => self
-                .exchanges()
-                .phase(exchange)
-                .map_or(0, |_| self.exchanges().load(exchange).output),
+            None if self.exchanges().contains(exchange) => self.exchanges().load(exchange).output,
+            None => 0,
         }
     }
 

@@ -271,21 +271,10 @@ impl Stream {
         }
     }
 
-    /// The one place where the purpose changes. Gives the subscription that this ends.
-    pub(super) fn set_subscription(
-        &mut self,
-        next: Option<Box<Subscription>>,
-    ) -> Option<Box<Subscription>> {
-        if matches!(self.purpose, Purpose::Listener) {
-            return None;
-        }
-        match core::mem::replace(
-            &mut self.purpose,
-            next.map_or(Purpose::Calls, Purpose::Subscription),
-        ) {
-            Purpose::Subscription(ended) => Some(ended),
-            Purpose::Calls | Purpose::Listener => None,
-        }
+    /// The one place where the purpose changes, with the memory that it keeps. Gives the old one.
+    pub(super) fn set_purpose(&mut self, next: Purpose, kept: usize) -> Purpose {
+        self.kept = kept;
+        core::mem::replace(&mut self.purpose, next)
     }
 
     /// Whether the same change waits in a subscription's queue.

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use super::Streams;
 use super::interests::Interests;
-use super::stream::Subscription;
+use super::stream::{Purpose, Subscription};
 use crate::auth::{Owner, Principal};
 use crate::budget::{Claim, Class, cost};
 use crate::event::Event;
@@ -105,8 +105,7 @@ impl Streams {
         let kept = cost::topics((count, text + 2 * subscription.tag.len()))
             + request.principal().map_or(0, Principal::grant_bytes);
         self.update(stream, |it| {
-            it.kept = kept;
-            it.set_subscription(Some(Box::new(subscription)))
+            it.set_purpose(Purpose::Subscription(Box::new(subscription)), kept)
         });
         self.table[stream].deadlines.calls = None;
         self.send(cx, stream, acknowledgement.into());
@@ -148,7 +147,7 @@ impl Streams {
     }
 
     fn end_subscription(&mut self, cx: &mut Context, stream: StreamId, response: Json) {
-        let subscription = self.leave_topics(cx, stream).expect("the stream is a subscription");
+        let subscription = self.leave_topics(cx, stream);
         self.queue(cx, stream, response.into());
         // A connection of lines has no end of a stream to show, so a cancellation says it.
         if !self.table[stream].framing.has_own_connection() {
@@ -158,21 +157,17 @@ impl Streams {
         }
     }
 
-    pub(super) fn leave_topics(
-        &mut self,
-        cx: &mut Context,
-        stream: StreamId,
-    ) -> Option<Box<Subscription>> {
-        let subscription = self.update(stream, |it| {
-            it.kept = 0;
-            it.set_subscription(None)
-        })?;
+    pub(super) fn leave_topics(&mut self, cx: &mut Context, stream: StreamId) -> Box<Subscription> {
+        let purpose = self.update(stream, |it| it.set_purpose(Purpose::Calls, 0));
+        let Purpose::Subscription(subscription) = purpose else {
+            unreachable!("only a subscription has topics");
+        };
         let owner = Principal::owner(subscription.principal.as_ref());
         for topic in subscription.topics.listed() {
             self.topics.remove(topic.as_ref(), &owner, stream);
         }
         cx.emit(Event::SubscriptionEnded { subscription: SubscriptionId(stream) });
-        Some(subscription)
+        subscription
     }
 }
 
