@@ -3,7 +3,6 @@
 //! [`mcp_sansio::cluster`] says what a backend has to guarantee.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::task::{Context, Poll};
 
 pub use mcp_sansio::Bytes;
@@ -11,7 +10,6 @@ pub use mcp_sansio::cluster::{Command, Report, Ticket};
 
 use super::place::Place;
 use super::server::{Server, WeakServer};
-use crate::env::block_on;
 
 /// The most commands given out at once.
 const BATCH: usize = 256;
@@ -48,11 +46,6 @@ impl Port {
             return Poll::Ready(None);
         };
         place.run(|state| state.poll_commands(cx, BATCH)).map(Some)
-    }
-
-    /// Blocks until [`poll_commands`](Self::poll_commands) is ready, for a backend on a thread of its own.
-    pub fn wait_for_commands(&self) -> Option<Vec<Command>> {
-        block_on(poll_fn(|cx| self.poll_commands(cx)))
     }
 
     /// Tells the server what has happened.

@@ -1,10 +1,11 @@
 //! A replica shows that it is alive whatever its workers do.
 
+use std::future::poll_fn;
 use std::sync::Mutex;
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
 
-use mcp_sansio_driver::adapter::{Runtime, Task, Timer, start};
+use mcp_sansio_driver::adapter::{Runtime, Task, Timer, block_on, start};
 use mcp_sansio_driver::api::*;
 use mcp_sansio_driver::cluster::{Backend, Command, Port, Report};
 
@@ -32,7 +33,8 @@ impl Backend for Bus {
     fn start(self, port: Port) {
         port.report([Report::Connected]);
         thread::spawn(move || {
-            let mut commands = std::iter::from_fn(|| port.wait_for_commands()).flatten();
+            let next = || block_on(poll_fn(|cx| port.poll_commands(cx)));
+            let mut commands = std::iter::from_fn(next).flatten();
             commands.try_for_each(|command| self.0.send(command))
         });
     }
