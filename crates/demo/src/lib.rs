@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use mcp_sansio_tokio::{
-    ConfigBuilder, Handler, Listener, Principal, Response, Server, Token, TokenError,
+    ConfigBuilder, Handler, Listener, Principal, Response, Server, ServerBuilder, Token, TokenError,
 };
 use tracing_subscriber::prelude::*;
 
@@ -30,6 +30,15 @@ pub type Failure = Box<dyn Error + Send + Sync>;
 
 /// Reads the flags, and serves `handler` until SIGTERM, Ctrl-C or the end of stdio's input.
 pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> {
+    run_with(config, handler, |server| server)
+}
+
+/// Does as [`run`] does, and lets `adjust` add to the server before it is built.
+pub fn run_with(
+    config: ConfigBuilder,
+    handler: impl Handler,
+    adjust: impl FnOnce(ServerBuilder) -> ServerBuilder,
+) -> Result<(), Failure> {
     let options = Options::parse();
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
     tracing_subscriber::registry().with(options.log.clone()).with(log).init();
@@ -62,7 +71,7 @@ pub fn run(config: ConfigBuilder, handler: impl Handler) -> Result<(), Failure> 
     if let Some(valkey) = options.valkey.backend()? {
         server = server.backend(valkey);
     }
-    let server = server.build()?;
+    let server = adjust(server).build()?;
 
     signals::stop_on_signal(server.clone(), Duration::from_millis(options.drain_ms))?;
     if let Some(listener) = &listener {

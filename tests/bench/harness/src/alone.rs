@@ -15,9 +15,10 @@ use serde_json::json;
 
 use crate::Options;
 use crate::client::{call, call_in, hello};
-use crate::rows::speed::prose;
+use crate::ratio::median;
 use crate::servers::{number_after, output};
-use crate::table::{self, digits, median, time};
+use crate::table::{self, digits, time};
+use crate::work::prose;
 
 /// A socket gives at most this much at once.
 const READ: usize = 64 * 1024;
@@ -66,7 +67,7 @@ pub fn measure(options: &Options) -> Result<()> {
     for case in CASES {
         let (mut rig, each) = (Rig::new(case)?, f64::from(case.events.max(1)));
         let mut times = Vec::new();
-        for _ in 0..options.rounds {
+        for _ in 0..options.sets() {
             let (start, mut calls) = (Instant::now(), 0);
             while start.elapsed() < Duration::from_millis(100) {
                 rig.repeat(case.calls)?;

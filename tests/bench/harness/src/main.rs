@@ -3,11 +3,15 @@
 mod alone;
 mod client;
 mod hostile;
+mod issuer;
 mod load;
+mod ratio;
 mod rows;
 mod servers;
 mod soak;
 mod table;
+mod turns;
+mod work;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,27 +20,30 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
+use self::ratio::FEWEST_SAMPLES;
 use self::servers::Kind;
+use self::work::Work;
 
 /// Measures mcp-sansio beside its peers, and prints Markdown tables.
 ///
-/// It needs Linux, two cores, wrk and valgrind. Each server runs on core 0 and wrk on core 1.
-/// Servers take turns, and each figure is the median of the rounds. Everything is built apart, with
-/// fat LTO and one codegen unit, in BENCH_DIR (default: target/bench).
+/// It needs Linux and two cores. Each server runs on core 0 and the load on core 1. Servers take
+/// short turns, and each ratio is that of turns from the same round, with its 95% interval.
+/// Everything is built apart, with fat LTO and one codegen unit, in BENCH_DIR (default:
+/// target/bench).
 #[derive(Parser)]
 #[command(name = "tests/bench/run", bin_name = "tests/bench/run")]
 struct Options {
-    /// What to measure [default: all but soak and hostile].
+    /// What to measure [default: all but targets, tasks, soak and hostile].
     rows: Vec<Row>,
-    /// Only these servers.
+    /// Only these servers. `targets` ignores this.
     #[arg(long, value_delimiter = ',')]
     only: Vec<Kind>,
-    /// Turns that each server gets.
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
-    /// Length of a turn.
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: u32,
+    /// Sets of four turns for each server. More narrow the intervals [default: 12, and 40 for targets].
+    #[arg(long, value_parser = clap::value_parser!(u32).range(i64::from(FEWEST_SAMPLES)..=1000))]
+    sets: Option<u32>,
+    /// Length of a turn, in milliseconds.
+    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u32).range(1..))]
+    millis: u32,
     /// Only these shapes of `hostile`. One that is not known lists them.
     #[arg(long, value_delimiter = ',')]
     shapes: Vec<String>,
@@ -46,6 +53,12 @@ struct Options {
     /// Use the programs as they were last built.
     #[arg(long)]
     no_build: bool,
+    /// Use the peers and the floors as they were last built, even from another checkout.
+    #[arg(long)]
+    keep_peers: bool,
+    /// The row that is being measured.
+    #[arg(skip)]
+    row: Option<Row>,
     /// The programs that are up to date.
     #[arg(skip)]
     built: Mutex<BTreeSet<String>>,
@@ -60,10 +73,20 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Row {
+    /// The ratios for which the project has a target, each with a verdict.
+    Targets,
     /// A small `echo` on 64 connections.
     Echo,
     /// The same in sessions.
     Session,
+    /// A small `echo` with a JWT, beside the same call with no token.
+    Jwt,
+    /// A small `echo` whose arguments the validator checks, beside one that it skips.
+    Checked,
+    /// A read of a resource through a template.
+    Template,
+    /// A task from its start to its result.
+    Task,
     /// A 1 MiB `echo`.
     Large,
     /// The same with a line break to escape every 72 bytes.
@@ -78,7 +101,7 @@ enum Row {
     IdleSessions,
     /// Crates in `cargo tree -e normal`.
     Crates,
-    /// The core alone: time, instructions and allocations.
+    /// The core alone: time, instructions and allocations. It needs valgrind.
     Core,
     /// A call's cost beside many streams and many sessions.
     Growth,
@@ -99,22 +122,28 @@ enum Row {
 }
 
 fn main() -> Result<()> {
-    let options = Options::parse();
+    let mut options = Options::parse();
     if let [case, count] = &options.repeat[..] {
         return alone::repeat(case, count.parse()?);
     }
     let all = Row::value_variants()
         .iter()
-        .filter(|row| !matches!(row, Row::Soak | Row::Hostile))
+        .filter(|row| !matches!(row, Row::Targets | Row::Tasks | Row::Soak | Row::Hostile))
         .copied()
         .collect();
     for row in if options.rows.is_empty() { all } else { options.rows.clone() } {
-        let measure = match row {
-            Row::Echo => rows::speed::echo,
-            Row::Session => rows::speed::session,
-            Row::Large => rows::speed::large,
-            Row::Lines => rows::speed::lines,
-            Row::Progress => rows::speed::progress,
+        options.row = Some(row);
+        let measure: fn(&Options) -> Result<()> = match row {
+            Row::Targets => rows::targets::measure,
+            Row::Echo => |it| rows::speed::measure(it, Work::Echo),
+            Row::Session => |it| rows::speed::measure(it, Work::Session),
+            Row::Jwt => |it| rows::speed::measure(it, Work::Jwt),
+            Row::Checked => |it| rows::speed::measure(it, Work::Checked),
+            Row::Template => |it| rows::speed::measure(it, Work::Template),
+            Row::Task => |it| rows::speed::measure(it, Work::Task),
+            Row::Large => |it| rows::speed::measure(it, Work::Large),
+            Row::Lines => |it| rows::speed::measure(it, Work::Lines),
+            Row::Progress => |it| rows::speed::measure(it, Work::Progress),
             Row::Pipes => rows::pipes::measure,
             Row::IdleStreams => rows::size::idle_streams,
             Row::IdleSessions => rows::size::idle_sessions,
@@ -139,10 +168,23 @@ impl Options {
     fn choose(&self, usual: &[Kind], able: impl Fn(Kind) -> bool) -> Result<Vec<Kind>> {
         let asked = if self.only.is_empty() { usual } else { &self.only };
         let chosen: Vec<Kind> = asked.iter().copied().filter(|kind| able(*kind)).collect();
-        let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
-        for kind in chosen.iter().filter(|kind| !self.no_build && built.insert(kind.program())) {
-            kind.build(self)?;
-        }
+        chosen.iter().try_for_each(|kind| self.build(*kind))?;
         Ok(chosen)
+    }
+
+    /// Brings a server's program up to date, unless it is or is to be kept.
+    fn build(&self, kind: Kind) -> Result<()> {
+        let is_kept = self.no_build || self.keep_peers && !kind.is_ours();
+        let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
+        if !is_kept && built.insert(kind.program(self)) { kind.build(self) } else { Ok(()) }
+    }
+
+    fn sets(&self) -> u32 {
+        self.sets.unwrap_or(if self.row == Some(Row::Targets) { 40 } else { 12 })
+    }
+
+    /// Whether our side is the tests' fixture, which has tools that the peers lack.
+    fn needs_fixture(&self) -> bool {
+        matches!(self.row, Some(Row::Tasks | Row::Soak | Row::Hostile))
     }
 }

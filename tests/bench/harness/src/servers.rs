@@ -4,17 +4,18 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::{fmt, fs};
+use std::time::Duration;
+use std::{fmt, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use nix::time::{clock_getcpuclockid, clock_gettime};
+use nix::unistd::Pid;
 use serde_json::json;
 
 use crate::Options;
 
 pub const MANIFEST: &str = "tests/bench/Cargo.toml";
-/// Linux reports CPU time in hundredths of a second, whatever its own tick.
-const TICK: f64 = 0.01;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Kind {
@@ -26,6 +27,8 @@ pub enum Kind {
     TowerMcp,
     /// A floor: bare hyper with a constant reply.
     Hyper,
+    /// A floor: an axum route with a constant reply.
+    AxumRoute,
     /// A floor: tokio and httparse with a constant reply.
     Httparse,
 }
@@ -39,6 +42,8 @@ pub struct Setup<'a> {
     pub wrapper: &'a [&'a str],
     /// The text in a floor's constant reply.
     pub text: &'a str,
+    /// The URL of the issuer whose tokens it is to require.
+    pub issuer: Option<&'a str>,
     /// More flags.
     pub flags: &'a [&'a str],
 }
@@ -66,26 +71,29 @@ impl Kind {
     }
 
     pub fn is_floor(self) -> bool {
-        matches!(self, Self::Hyper | Self::Httparse)
+        matches!(self, Self::Hyper | Self::AxumRoute | Self::Httparse)
     }
 
     /// One package at a time, so that cargo merges no features.
     pub fn build(self, options: &Options) -> Result<()> {
         let mut cargo = Command::new("cargo");
         cargo.args(["build", "--quiet", "--release", "--target-dir"]).arg(self.dir(options));
-        match self.is_ours() {
+        match self.is_ours() && options.needs_fixture() {
             true => cargo.args(["-p", "mcp-sansio-tests", "--bin", "fixture-server"]),
-            false => cargo.args(["--manifest-path", MANIFEST, "-p", &self.program()]),
+            false => cargo.args(["--manifest-path", MANIFEST, "-p", &self.program(options)]),
         };
         output(&mut cargo).map(drop)
     }
 
     /// Starts it with pipes for its input and output, and does not wait for it.
     pub fn spawn(self, options: &Options, setup: Setup<'_>) -> Result<Server> {
-        let mut command = Command::new(setup.wrapper[0]);
+        let program = self.dir(options).join("release").join(self.program(options));
+        let mut words = setup.wrapper.iter().map(PathBuf::from).chain([program]);
+        let mut command = Command::new(words.next().context("it has a program")?);
         command
-            .args(&setup.wrapper[1..])
-            .arg(self.dir(options).join("release").join(self.program()));
+            .args(words)
+            .env_remove("BENCH_ISSUER")
+            .envs(setup.issuer.map(|it| ("BENCH_ISSUER", it)));
         if self.is_ours() {
             command.args([
                 "--listen",
@@ -125,8 +133,12 @@ impl Kind {
         Ok(server)
     }
 
-    pub fn program(self) -> String {
-        if self.is_ours() { "fixture-server".into() } else { format!("bench-{self}") }
+    pub fn program(self, options: &Options) -> String {
+        match self.is_ours() {
+            true if options.needs_fixture() => "fixture-server".into(),
+            true => "bench-ours".into(),
+            false => format!("bench-{self}"),
+        }
     }
 
     fn dir(self, options: &Options) -> PathBuf {
@@ -140,6 +152,7 @@ impl Setup<'_> {
         threads: 1,
         wrapper: &["taskset", "-c", "0"],
         text: "hello",
+        issuer: None,
         flags: &[],
     };
     pub const SESSIONS: Self = Self { sessions: true, ..Self::PINNED };
@@ -148,9 +161,15 @@ impl Setup<'_> {
 impl Server {
     /// Seconds of CPU so far, in all threads, the kernel's work for them included.
     pub fn cpu(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let (_, fields) = stat.rsplit_once(") ").context("stat names the program")?;
-        fields.split(' ').skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? * TICK)).sum()
+        let clock = clock_getcpuclockid(Pid::from_raw(self.process.id().try_into()?))?;
+        Ok(Duration::from(clock_gettime(clock)?).as_secs_f64())
+    }
+
+    /// Gives it a moment to fall asleep before reading its CPU. For a thread that is running, the
+    /// kernel's count can be milliseconds behind.
+    pub fn cpu_at_rest(&self) -> Result<f64> {
+        thread::sleep(Duration::from_micros(500));
+        self.cpu()
     }
 
     /// Resident bytes. Unlike `status`, this file counts them exactly.

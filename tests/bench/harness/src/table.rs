@@ -1,5 +1,7 @@
 //! Figures, as Markdown.
 
+use crate::turns::Series;
+
 pub fn print(title: &str, columns: &[&str], rows: &[Vec<String>]) {
     if rows.is_empty() {
         return println!("### {title}\n\nNone of the chosen servers takes part.\n");
@@ -11,12 +13,6 @@ pub fn print(title: &str, columns: &[&str], rows: &[Vec<String>]) {
     );
     rows.iter().for_each(|row| println!("| {} |", row.join(" | ")));
     println!();
-}
-
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }
 
 pub fn time(seconds: f64) -> String {
@@ -34,9 +30,10 @@ pub fn size(bytes: f64) -> String {
     }
 }
 
-/// A dash if there is nothing to compare with.
-pub fn ratio(value: Option<f64>) -> String {
-    value.map_or("-".into(), |value| format!("{}x", digits(value)))
+/// The ratio of two series with its interval, or a dash if there are not two to compare.
+pub fn paired(above: Option<&Series>, below: Option<&Series>) -> String {
+    let pair = above.zip(below).filter(|(above, below)| !std::ptr::eq(*above, *below));
+    pair.map_or("-".into(), |(above, below)| above.over(below).to_string())
 }
 
 /// About three significant digits, and all of a large number's.

@@ -5,4 +5,5 @@ pub mod relay;
 pub mod scale;
 pub mod size;
 pub mod speed;
+pub mod targets;
 pub mod tasks;

@@ -1,13 +1,15 @@
 //! What a session's call costs when it arrives at a replica that does not hold the session.
 
 use std::process::Command;
+use std::rc::Rc;
 
 use anyhow::Result;
 
 use crate::Options;
-use crate::load::{Load, alternate};
+use crate::load::{Calls, Load};
 use crate::servers::{Kind, Server, Setup, number_after, output, start_valkey};
 use crate::table::{self, digits, time};
+use crate::turns::alternate;
 
 pub fn measure(options: &Options) -> Result<()> {
     let mut rows = Vec::new();
@@ -15,11 +17,13 @@ pub fn measure(options: &Options) -> Result<()> {
         let valkey = start_valkey(kind, Setup::PINNED.wrapper)?;
         let url = format!("MCP_VALKEY_URL=redis://{}", valkey.address);
         let setup = Setup { wrapper: &["env", &url, "taskset", "-c", "0"], ..Setup::SESSIONS };
-        let (holder, other) = (kind.start(options, setup)?, kind.start(options, setup)?);
+        let (holder, other) =
+            (Rc::new(kind.start(options, setup)?), Rc::new(kind.start(options, setup)?));
         for (name, server) in [("The holder", &holder), ("Another replica", &other)] {
-            let load = Load { server, ..Load::echo_in_sessions(&holder)? };
-            let alone = Load { connections: 1, requests: load.requests.clone(), ..load };
-            let round_trip = 1.0 / alternate(options, &[alone])?[0].rate;
+            let calls = Calls::echo_in_sessions(&holder)?;
+            let run =
+                |calls: &Calls| alternate(options, || Ok(vec![Load::new(server.clone(), calls)?]));
+            let round_trip = 1.0 / run(&Calls::hello(calls.requests[..1].to_vec()))?[0].rate();
 
             // All three are read over the same calls, so the load's own figure gives their count.
             let read = || {
@@ -31,7 +35,7 @@ pub fn measure(options: &Options) -> Result<()> {
                 ])
             };
             let before = read()?;
-            let cpu = alternate(options, &[load])?[0].cpu;
+            let cpu = run(&calls)?[0].cost();
             let after = read()?;
             let each = |at: usize| (after[at] - before[at]) / ((after[0] - before[0]) / cpu);
             rows.push(vec![

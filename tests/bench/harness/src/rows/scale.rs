@@ -1,5 +1,6 @@
 //! How our costs change with the size of the server.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -7,9 +8,10 @@ use serde_json::json;
 
 use crate::Options;
 use crate::client::{Client, call, many, tool_changes};
-use crate::load::{Load, alternate};
-use crate::servers::{Kind, Setup};
-use crate::table::{self, ratio, size, time};
+use crate::load::{Calls, Load};
+use crate::servers::{Kind, Server, Setup};
+use crate::table::{self, paired, size, time};
+use crate::turns::alternate;
 
 /// Calls in sessions are measured, since they share a transport with the streams and sessions.
 pub fn growth(options: &Options) -> Result<()> {
@@ -17,23 +19,25 @@ pub fn growth(options: &Options) -> Result<()> {
     let crowds = [(0, 64), (100, 64), (1000, 64), (10_000, 64), (0, 1000), (0, 100_000)];
     let mut rows = Vec::new();
     for kind in options.choose(&[Kind::Tokio], holds_10_000_connections)? {
-        let servers = many(crowds.len(), || kind.start(options, Setup::SESSIONS))?;
-        let (mut loads, mut open) = (Vec::new(), Vec::new());
+        let servers = many(crowds.len(), || kind.start(options, Setup::SESSIONS).map(Rc::new))?;
+        let (mut calls, mut open) = (Vec::new(), Vec::new());
         for (server, (streams, sessions)) in servers.iter().zip(crowds) {
             let mut client = Client::connect(server)?;
             many(sessions - 64, || client.open_session())?;
             open.extend(many(streams, || Client::subscribed(server, tool_changes()))?);
-            loads.push(Load::echo_in_sessions(server)?);
+            calls.push(Calls::echo_in_sessions(server)?);
         }
-        let figures = alternate(options, &loads)?;
+        // A crowd takes seconds to gather, so all sets have the same processes.
+        let load = |(server, calls): (&Rc<Server>, _)| Load::new(server.clone(), calls);
+        let figures = alternate(options, || servers.iter().zip(&calls).map(load).collect())?;
         for ((server, (streams, sessions)), it) in servers.iter().zip(crowds).zip(&figures) {
             rows.push(vec![
                 kind.to_string(),
                 streams.to_string(),
                 sessions.to_string(),
-                time(it.cpu),
-                ratio(Some(it.cpu / figures[0].cpu)),
-                time(it.p99),
+                time(it.cost()),
+                paired(Some(it), figures.first()),
+                time(it.p99()),
                 size(server.memory()?),
             ]);
         }
@@ -61,7 +65,7 @@ pub fn fan_out(options: &Options) -> Result<()> {
             let announce = call("announce", json!({ "uri": uri(matching) }));
             let heard = format!("\"uri\":\"{}\"", uri(matching));
             let (start, before, mut count) = (Instant::now(), server.cpu()?, 0.0);
-            while start.elapsed() < 2 * Duration::from_secs(options.seconds.into()) {
+            while start.elapsed() < Duration::from_secs(2) {
                 publisher.expect_text(&announce, "announced")?;
                 listeners[..matching].iter_mut().try_for_each(|it| it.skip_past(&heard))?;
                 count += 1.0;
@@ -76,27 +80,29 @@ pub fn fan_out(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The server may use both cores, and shares one with wrk.
+/// The server may use both cores, and shares one with the load.
 pub fn threads(options: &Options) -> Result<()> {
     let mut rows = Vec::new();
     let able = |kind: Kind| kind.is_ours() && kind != Kind::Blocking;
     for kind in options.choose(&[Kind::Tokio], able)? {
-        let setup = Setup { wrapper: &["taskset", "-c", "0,1"], ..Setup::SESSIONS };
-        let (one, two) =
-            (kind.start(options, setup)?, kind.start(options, Setup { threads: 2, ..setup })?);
-        let in_sessions = [Load::echo_in_sessions(&one)?, Load::echo_in_sessions(&two)?];
-        for (work, loads) in
-            [("`echo`", [&one, &two].map(Load::echo)), ("in a session", in_sessions)]
-        {
-            let figures = alternate(options, &loads)?;
+        for (work, in_sessions) in [("`echo`", false), ("in a session", true)] {
+            let load = |threads: usize| {
+                let setup =
+                    Setup { wrapper: &["taskset", "-c", "0,1"], threads, ..Setup::SESSIONS };
+                let server = kind.start(options, setup)?;
+                let calls =
+                    if in_sessions { Calls::echo_in_sessions(&server)? } else { Calls::echo() };
+                Load::new(server, &Calls { sleeps: true, ..calls })
+            };
+            let figures = alternate(options, || [1, 2].into_iter().map(load).collect())?;
             for (threads, it) in (1..).zip(&figures) {
                 rows.push(vec![
                     format!("{kind}, {work}"),
                     format!("{threads}"),
-                    time(it.cpu),
-                    ratio(Some(it.cpu / figures[0].cpu)),
-                    format!("{:.0}", it.rate),
-                    time(it.p99),
+                    time(it.cost()),
+                    paired(Some(it), figures.first()),
+                    format!("{:.0}", it.rate()),
+                    time(it.p99()),
                 ]);
             }
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use mcp_sansio_testkit::wire::HttpRequest;
 use serde_json::json;
 
@@ -59,15 +59,21 @@ pub fn limits(options: &Options) -> Result<()> {
         // Each is made only once the server holds the one before.
         let held = |bytes: &[u8], count: usize, stat: &str, step: usize| {
             let server = &kind.start(options, Setup::PINNED)?;
-            let (mut watcher, mut total) = (Client::connect(server)?, 0);
+            let mut watcher = Client::connect(server)?;
             bytes_each(server, count, || {
+                let (wanted, start) = (watcher.stat(stat)? + step, Instant::now());
                 let client = Client::sending(server, bytes)?;
-                total += step;
-                watcher.wait_for_stat(stat, total).map(|()| client)
+                while watcher.stat(stat)? < wanted {
+                    ensure!(
+                        start.elapsed() < Duration::from_secs(30),
+                        "{stat} stays below {wanted}"
+                    );
+                }
+                Ok(client)
             })
         };
-        let call = held(&slow_call, COUNT / 4, "counting", 1)?;
-        let byte = held(&unfinished, 50, "bufferedBytes", SENT)? / SENT as f64;
+        let call = held(&slow_call, COUNT / 4, "calls", 1)?;
+        let byte = held(&unfinished, 50, "memoryBytes", SENT)? / SENT as f64;
         rows.push(vec![
             kind.to_string(),
             size(connection),
@@ -87,10 +93,11 @@ pub fn crates(options: &Options) -> Result<()> {
         let (manifest, package) = match kind {
             Kind::Axum => ("Cargo.toml", "mcp-sansio-tower".into()),
             _ if kind.is_ours() => ("Cargo.toml", format!("mcp-sansio-{kind}")),
-            _ => (MANIFEST, kind.program()),
+            _ => (MANIFEST, kind.program(options)),
         };
         let mut cargo = Command::new("cargo");
         cargo.args(["tree", "-e", "normal", "--prefix", "none", "--manifest-path", manifest]);
+        cargo.args(kind.is_peer().then_some("--no-default-features"));
         let tree = output(cargo.args(["-p", &package]))?;
         let crates = tree.lines().filter(|line| !line.starts_with("bench-"));
         let crates = BTreeSet::from_iter(crates.map(|line| line.split(" (").next()));

@@ -1,6 +1,7 @@
-//! `echo` and `count` on rmcp, at its cheapest: bare hyper, JSON replies, no tool router, no
-//! priming events, and nothing kept for replay. `--sessions` turns sessions on, and
-//! `--stdio` serves that.
+//! The benchmark's work on rmcp, at its cheapest: bare hyper, JSON replies, no tool router, no
+//! priming events, nothing kept for replay, and tasks that never expire. It has no validator, and no
+//! matcher of templates, so a prefix stands in for one. `--sessions` turns sessions on, and `--stdio`
+//! serves that.
 
 use std::io;
 use std::sync::Arc;
@@ -8,10 +9,13 @@ use std::time::Duration;
 
 use hyper_util::service::TowerToHyperService;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
-    ProgressNotificationParam, ServerCapabilities, ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CreateTaskResult,
+    GetTaskParams, GetTaskResult, ProgressNotificationParam, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult, ResourceContents, ServerCapabilities, ServerConfig,
+    SubscriptionFilter,
 };
 use rmcp::service::RequestContext;
+use rmcp::task_manager::{TaskManager, TaskOptions};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -19,8 +23,9 @@ use serde::Deserialize;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
+    let tools = Tools { tasks: TaskManager::new() };
     if std::env::args().any(|flag| flag == "--stdio") {
-        let running = Tools.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
+        let running = tools.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
         return running.waiting().await.map(drop).map_err(io::Error::other);
     }
     let config = StreamableHttpServerConfig::default()
@@ -30,11 +35,14 @@ async fn main() -> io::Result<()> {
     let mut sessions = LocalSessionManager::default();
     sessions.session_config.sse_retry = None;
     sessions.session_config.completed_cache_ttl = Duration::ZERO;
-    let service = StreamableHttpService::new(|| Ok(Tools), Arc::new(sessions), config);
-    bench_host::serve(TowerToHyperService::new(service)).await
+    let service = StreamableHttpService::new(move || Ok(tools.clone()), Arc::new(sessions), config);
+    bench_guard::serve(TowerToHyperService::new(service)).await
 }
 
-struct Tools;
+#[derive(Clone)]
+struct Tools {
+    tasks: TaskManager,
+}
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -46,7 +54,12 @@ struct Arguments {
 impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_tool_list_changed()
+                .enable_resources()
+                .enable_tasks()
+                .build(),
         )
     }
 
@@ -73,6 +86,31 @@ impl ServerHandler for Tools {
             }
         }
         let text = text.unwrap_or_else(|| "done".into());
-        Ok(CallToolResult::success(vec![ContentBlock::text(text)]).into())
+        let result = CallToolResult::success(vec![ContentBlock::text(text)]);
+        if request.name == "echo_later" {
+            // Each operation on a task reads the clock once for every other task that can expire.
+            let options = TaskOptions::new().with_ttl_ms(None);
+            let task = self.tasks.spawn(options, |_| Box::pin(async { Ok(result) }));
+            return Ok(CallToolResponse::Task(CreateTaskResult::new(task)));
+        }
+        Ok(result.into())
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        Ok(GetTaskResult::new(self.tasks.get_task(&request.task_id)?))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let text = request.uri.strip_prefix("echo://texts/").map(String::from);
+        let text = text.ok_or_else(|| ErrorData::resource_not_found("no such resource", None))?;
+        Ok(ReadResourceResult::new(vec![ResourceContents::text(text, request.uri)]).into())
     }
 }
