@@ -164,9 +164,10 @@ impl Sealer<'_> {
         let text = |text: Option<&str>| Json::encode(&text).expect("strings always serialise");
         let mut names = Vec::new();
         if format >= 2 {
-            let path = request.head().path();
-            let path = &path[..normal_path(path.as_bytes()).len()];
-            names.extend([self.identity.clone(), text(self.binds_path.then_some(path))]);
+            let head = request.head();
+            let path = head.original_path().or(self.binds_path.then(|| head.path()));
+            let path = path.map(|path| &path[..normal_path(path.as_bytes()).len()]);
+            names.extend([self.identity.clone(), text(path)]);
         }
         let principal = principal.map(|principal| principal.name());
         names.extend([principal, Some(request.method()), request.target()].map(text));

@@ -31,6 +31,7 @@ use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
+use axum::extract::OriginalUri;
 use http::request::Parts;
 use http::{Extensions, Version};
 use mcp_sansio_driver::adapter::{Link, SeatHandle};
@@ -47,7 +48,8 @@ use self::skip::Unread;
 /// It answers whatever the server would on a socket of its own: the endpoint, the server's
 /// [routes](ServerBuilder::route), the resource metadata, and 404 for any other path. Mount it at
 /// each of those paths, or as the router's fallback. Below a router that strips a prefix, as
-/// axum's `nest` does, set [`ConfigBuilder::any_path`].
+/// axum's `nest` does, the endpoint's path is what is left. If that is nothing, set
+/// [`ConfigBuilder::any_path`].
 ///
 /// Dropping a response, or its future, counts as a disconnect.
 ///
@@ -107,6 +109,11 @@ impl<B: http_body::Body + Unpin + Send + 'static> Service<http::Request<B>> for 
         }
         if let Some(Attachment(attachment)) = parts.extensions.get() {
             head.set_attachment(attachment.clone());
+        }
+        if let Some(OriginalUri(original)) = parts.extensions.get()
+            && original.path() != parts.uri.path()
+        {
+            head.set_original_path(original.path());
         }
         let unread = Unread::new(&parts, body, self.server.config().clone());
         let peer = (self.find_address)(&parts.extensions).map_or(Peer::unknown(), Peer::from);

@@ -122,7 +122,7 @@ impl ConfigBuilder {
 
     /// Takes every path that is not a route for the endpoint. For a host that does the routing.
     ///
-    /// Sealed state then opens only at the path at which it was sealed, as the host has given that.
+    /// Sealed state then opens only at the path at which it was sealed.
     pub fn any_path(mut self) -> Self {
         self.settings.path = None;
         self

@@ -33,6 +33,7 @@ struct Inner {
     framed_length: Option<usize>,
     context: HostContext,
     attachment: Option<Arc<Json>>,
+    original_path: Option<Box<str>>,
     /// When the request came. It is set only if its outcome is to be reported.
     arrival: Option<Instant>,
     /// Whether it only stands in for a head, since its message came on a line.
@@ -119,6 +120,16 @@ impl RequestHead {
         self.0.is_http10
     }
 
+    /// Gives the path that the client has named, if a router has changed that in the target, as by
+    /// taking a prefix off. The prefix may name a tenant, so sealed state is bound to this path.
+    pub fn set_original_path(&mut self, path: &str) {
+        self.0.original_path = Some(path.into());
+    }
+
+    pub(crate) fn original_path(&self) -> Option<&str> {
+        self.0.original_path.as_deref()
+    }
+
     pub(crate) fn for_lines(path: &str) -> Self {
         let mut head = Self::new::<&str, &str>("POST", path, []);
         head.0.is_line = true;
@@ -199,6 +210,7 @@ impl RequestHead {
             framed_length: None,
             context: HostContext::default(),
             attachment: None,
+            original_path: None,
             arrival: None,
             is_line: false,
             has_connection: false,

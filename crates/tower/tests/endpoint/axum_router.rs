@@ -5,7 +5,9 @@ use axum::{Extension, Router};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use mcp_sansio_testkit::wire::HttpRequest;
-use mcp_sansio_tower::{Authorization, Endpoint, Principal, Response, Server, json};
+use mcp_sansio_tower::{
+    Authorization, Call, ConfigBuilder, Endpoint, Principal, Response, Server, json, text_result,
+};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::*;
@@ -47,9 +49,8 @@ async fn extensions_and_the_address_reach_the_handler() {
 
 #[tokio::test]
 async fn an_attachment_reaches_the_handler() {
-    let show = |call: mcp_sansio_tower::Call| async move {
-        Ok(mcp_sansio_tower::text_result(&format!("{:?}", call.head().attachment())))
-    };
+    let show =
+        |call: Call| async move { Ok(text_result(&format!("{:?}", call.head().attachment()))) };
     let server = Server::new(config().build().unwrap(), show).unwrap();
     let attachment = Extension(mcp_sansio_tower::Attachment(json!(["acme"]).into()));
     let app = Router::new().route_service("/mcp", Endpoint::new(&server)).layer(attachment);
@@ -63,6 +64,32 @@ async fn a_nested_service_needs_any_path() {
         let app = Router::new().nest_service("/v1/tools", Endpoint::new(&server(config).0));
 
         assert_eq!(send(&app, call(json!({})).target("/v1/tools")).await.status(), status);
+    }
+}
+
+#[tokio::test]
+async fn state_that_was_sealed_below_one_prefix_does_not_open_below_another() {
+    let ask = |call: Call| async move {
+        match call.state() {
+            None => Ok(json!({ "resultType": "input_required", "requestState": 1 }).into()),
+            Some(_) => Ok(text_result("opened")),
+        }
+    };
+    let endpoint =
+        |config: ConfigBuilder| Endpoint::new(&Server::new(config.build().unwrap(), ask).unwrap());
+    for app in [
+        Router::new().nest_service("/{tenant}/mcp", endpoint(config().any_path())),
+        Router::new().nest("/{tenant}", Router::new().route_service("/mcp", endpoint(config()))),
+    ] {
+        let asked = messages(send(&app, call(json!({})).target("/acme/mcp")).await).await;
+        let params = json!({ "name": "work", "requestState": asked[0]["result"]["requestState"] });
+        let retry = async |target| {
+            let request = HttpRequest::modern(2, "tools/call", params.clone()).target(target);
+            messages(send(&app, request).await).await.remove(0)
+        };
+
+        assert_eq!(retry("/acme/mcp?a=b").await["result"]["content"][0]["text"], "opened");
+        assert_eq!(retry("/globex/mcp").await["error"]["code"], -32602);
     }
 }
 
