@@ -7,8 +7,7 @@ use crate::http::Payload;
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    /// Most streams end without ever having any.
-    messages: Option<VecDeque<Payload>>,
+    messages: VecDeque<Payload>,
     bytes: usize,
 }
 
@@ -22,7 +21,7 @@ impl Queue {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.messages.as_ref().map_or(0, VecDeque::len)
+        self.messages.len()
     }
 
     /// The bytes tell this, since no message is empty.
@@ -31,23 +30,24 @@ impl Queue {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Payload> {
-        self.messages.iter().flatten()
+        self.messages.iter()
     }
 
     pub(super) fn push(&mut self, payload: Payload) {
         self.bytes += payload.len();
-        self.messages.get_or_insert_default().push_back(payload);
+        self.messages.push_back(payload);
     }
 
     pub(super) fn pop(&mut self) -> Option<Payload> {
-        let messages = self.messages.as_mut()?;
-        let payload = messages.pop_front()?;
+        let payload = self.messages.pop_front()?;
         self.bytes -= payload.len();
-        cost::fit(messages);
+        cost::fit(&mut self.messages);
         Some(payload)
     }
 
     pub(super) fn shrink(&mut self) {
-        self.messages.take_if(|messages| messages.is_empty());
+        if self.is_empty() {
+            self.messages = VecDeque::new();
+        }
     }
 }
