@@ -50,7 +50,7 @@ pub mod adapter {
     pub use crate::app::start;
     pub use crate::env::{ConnectionCost, Runtime, Task, Timer, block_on};
     pub use crate::link::{
-        Connection, Gate, Link, Seat, SeatHandle, accept_loop, serve_blocking_lines, serve_lines,
-        serve_stdio,
+        Connection, Gate, Host, Link, Seat, SeatHandle, accept_loop, serve_blocking_lines,
+        serve_lines, serve_stdio,
     };
 }

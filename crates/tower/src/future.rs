@@ -9,107 +9,86 @@ use bytes::{Buf, Bytes};
 use http::header::CONTENT_LENGTH;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Body;
-use mcp_sansio::{Action, HttpEvent, ResponseHead};
-use mcp_sansio_driver::adapter::Link;
+use mcp_sansio::{RequestHead, ResponseHead};
+use mcp_sansio_driver::adapter::{Link, SeatHandle};
 
-use crate::body::{LARGE, ResponseBody};
+use crate::body::ResponseBody;
 use crate::skip::Unread;
+use crate::traffic::{Progress, Traffic};
 
 /// The response of an [`Endpoint`](crate::Endpoint). A call that needs no stream runs in here.
 #[must_use = "a request is served only while it is polled"]
 pub struct ResponseFuture<B> {
     /// Taken when the future is ready.
     link: Option<Link>,
+    seat: Option<SeatHandle>,
     /// Taken when the body ends or fails.
     unread: Option<Unread<B>>,
-    wants_body: bool,
     has_body: bool,
-    /// A response that is not a stream, until it ends.
-    whole: Option<(ResponseHead, Bytes)>,
+    traffic: Traffic,
 }
 
 impl<B: Body + Unpin> ResponseFuture<B> {
-    pub(crate) fn new(link: Link, unread: Unread<B>) -> Self {
-        Self {
-            link: Some(link),
-            unread: Some(unread),
-            wants_body: false,
-            has_body: false,
-            whole: None,
-        }
+    pub(crate) fn new(
+        link: Link,
+        seat: Option<SeatHandle>,
+        head: RequestHead,
+        unread: Unread<B>,
+    ) -> Self {
+        let traffic = Traffic::new(head);
+        Self { link: Some(link), seat, unread: Some(unread), has_body: false, traffic }
     }
 
-    fn poll_response(&mut self, cx: &mut Context<'_>) -> Poll<Response<ResponseBody>> {
+    /// Is ready when the traffic has a response, or the request's body has failed.
+    fn poll_traffic(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), B::Error>> {
         loop {
-            match self.link().poll_action(cx) {
-                Poll::Ready(Action::Continue) => self.wants_body = true,
-                Poll::Ready(Action::Head(head)) if head.content_length().is_none() => {
-                    let link = self.link.take().expect("it has just been polled");
-                    return Poll::Ready(response(&head, ResponseBody::stream(link)));
-                }
-                Poll::Ready(Action::Head(head)) => {
-                    self.whole = Some((head, Bytes::new()));
-                    self.wants_body = false;
-                }
-                Poll::Ready(Action::Body(bytes)) if bytes.len() > LARGE => {
-                    let (head, _) = self.whole.take().expect("a head comes before the body");
-                    let link = self.link.take().expect("it has just been polled");
-                    return Poll::Ready(response(&head, ResponseBody::large(bytes, link)));
-                }
-                Poll::Ready(Action::Body(bytes)) => {
-                    self.whole = self.whole.take().map(|(head, _)| (head, bytes));
-                }
-                Poll::Ready(Action::End) => return Poll::Ready(self.finish()),
-                Poll::Ready(Action::Sse(_) | Action::Abort) => return Poll::Ready(aborted()),
-                // Only a link that is pending has set its timer, which ends a body that stalls.
-                Poll::Pending if self.wants_body => {
-                    if ready!(self.poll_request_body(cx)).is_err() {
-                        self.unread = None;
-                        return Poll::Ready(bare(StatusCode::BAD_REQUEST, ResponseBody::default()));
-                    }
-                }
-                Poll::Pending => return Poll::Pending,
+            let is_dry = self.takes_body() && self.poll_request_body(cx)?.is_pending();
+            let link = self.link.as_mut().expect("a future is not polled after it is ready");
+            // Only a link that is pending has set its timer, which ends a body that stalls.
+            if link.poll_host(cx, &mut self.traffic).is_ready() {
+                return Poll::Ready(Ok(()));
+            }
+            if is_dry || !self.takes_body() {
+                return Poll::Pending;
             }
         }
     }
 
-    /// Passes on one frame only, since any frame can be the one that gets the request refused.
+    /// A tiny body is taken ahead, so that its whole call is one turn of the link.
+    fn takes_body(&self) -> bool {
+        let is_due = |unread: &Unread<B>| self.traffic.wants_body() || unread.can_come_early();
+        self.traffic.has_room() && self.unread.as_ref().is_some_and(is_due)
+    }
+
     fn poll_request_body(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), B::Error>> {
-        let body = &mut self.unread.as_mut().expect("a body that has ended is not wanted").body;
+        let body = &mut self.unread.as_mut().expect("a body that has ended is not taken").body;
         let frame = ready!(Pin::new(&mut *body).poll_frame(cx)).transpose()?;
-        self.wants_body = frame.is_some() && !body.is_end_stream();
-        if let Some(mut data) = frame.and_then(|frame| frame.into_data().ok()) {
-            let mut bytes = data.copy_to_bytes(data.remaining());
+        let is_last = frame.is_none() || body.is_end_stream();
+        let data = frame.and_then(|frame| frame.into_data().ok()).filter(Buf::has_remaining);
+        let piece = data.map(|mut data| {
+            let bytes = data.copy_to_bytes(data.remaining());
             // The server keeps a first piece as it is, and with it all of the host's read buffer.
-            if !bytes.is_empty() && !mem::replace(&mut self.has_body, true) {
-                bytes = Bytes::copy_from_slice(&bytes);
-            }
-            self.link().handle_http(HttpEvent::Body(bytes));
-        }
-        if !self.wants_body {
-            self.unread = None;
-            self.link().handle_http(HttpEvent::End);
-        }
+            let is_first = !mem::replace(&mut self.has_body, true);
+            if is_first { Bytes::copy_from_slice(&bytes) } else { bytes }
+        });
+        self.traffic.push(piece, is_last);
+        self.unread.take_if(|_| is_last);
         Poll::Ready(Ok(()))
     }
 
-    fn finish(&mut self) -> Response<ResponseBody> {
-        match self.whole.take() {
-            // The response to `HEAD` has the length of a body that it lacks.
-            Some((head, body)) if head.content_length() != Some(body.len()) => {
-                let mut response = response(&head, ResponseBody::default());
-                response
-                    .headers_mut()
-                    .insert(CONTENT_LENGTH, head.content_length().unwrap_or(0).into());
-                response
+    fn respond(&mut self, link: Link) -> Response<ResponseBody> {
+        match self.traffic.take_response() {
+            Progress::Whole(head, body) => {
+                self.seat.as_ref().inspect(|seat| seat.give_back(link));
+                whole(&head, body)
             }
-            Some((head, body)) => response(&head, ResponseBody::whole(body)),
-            None => aborted(),
+            Progress::Large(head, body) => response(&head, ResponseBody::large(body, link)),
+            Progress::Stream(head) => response(&head, ResponseBody::stream(link)),
+            // A service that cannot fail has only its body with which to break a response off.
+            Progress::Awaited | Progress::Begun(..) | Progress::Aborted => {
+                bare(StatusCode::INTERNAL_SERVER_ERROR, ResponseBody::aborted())
+            }
         }
-    }
-
-    fn link(&mut self) -> &mut Link {
-        self.link.as_mut().expect("a future is not polled after it is ready")
     }
 }
 
@@ -117,10 +96,15 @@ impl<B: Body + Unpin + Send + 'static> Future for ResponseFuture<B> {
     type Output = Result<Response<ResponseBody>, Infallible>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut response = ready!(self.poll_response(cx));
-        self.link = None;
-        if let Some(unread) = self.unread.take() {
-            unread.skip(&mut response);
+        let has_failed = ready!(self.poll_traffic(cx)).is_err();
+        let link = self.link.take().expect("a future is not polled after it is ready");
+        if has_failed {
+            return Poll::Ready(Ok(bare(StatusCode::BAD_REQUEST, ResponseBody::default())));
+        }
+        let unread = self.unread.take().map(|unread| (unread, link.config().clone()));
+        let mut response = self.respond(link);
+        if let Some((unread, config)) = unread {
+            unread.skip(&mut response, config);
         }
         Poll::Ready(Ok(response))
     }
@@ -130,6 +114,14 @@ impl<B> fmt::Debug for ResponseFuture<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
+}
+
+fn whole(head: &ResponseHead, body: Bytes) -> Response<ResponseBody> {
+    // The response to `HEAD` has the length of a body that it lacks.
+    let lacking = head.content_length().filter(|length| *length != body.len());
+    let mut response = response(head, ResponseBody::whole(body));
+    response.headers_mut().extend(lacking.map(|length| (CONTENT_LENGTH, length.into())));
+    response
 }
 
 fn response(head: &ResponseHead, body: ResponseBody) -> Response<ResponseBody> {
@@ -145,11 +137,6 @@ fn response(head: &ResponseHead, body: ResponseBody) -> Response<ResponseBody> {
         response.headers_mut().append(name, value);
     }
     response
-}
-
-/// A service that cannot fail has only its body with which to break a response off.
-fn aborted() -> Response<ResponseBody> {
-    bare(StatusCode::INTERNAL_SERVER_ERROR, ResponseBody::aborted())
 }
 
 fn bare(status: StatusCode, body: ResponseBody) -> Response<ResponseBody> {

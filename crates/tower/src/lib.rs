@@ -25,6 +25,7 @@ mod body;
 mod future;
 mod serve;
 mod skip;
+mod traffic;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -115,19 +116,18 @@ impl<B: http_body::Body + Unpin + Send + 'static> Service<http::Request<B>> for 
         {
             head.set_original_path(original.path());
         }
-        let unread = Unread::new(&parts, body, self.server.config().clone());
+        let unread = Unread::new(&parts, body);
         let peer = (self.find_address)(&parts.extensions).map_or(Peer::unknown(), Peer::from);
         let seat = parts.extensions.remove::<SeatHandle>();
         if seat.is_some() && parts.version <= Version::HTTP_11 {
             head.set_has_connection();
         }
         let peer = peer.with_extension(parts.extensions);
-        let mut link = match seat {
+        let link = match &seat {
             Some(seat) => seat.link(&self.server, peer),
             None => Link::new(&self.server, peer),
         };
-        link.open(head);
-        ResponseFuture::new(link, unread)
+        ResponseFuture::new(link, seat, head, unread)
     }
 }
 

@@ -12,16 +12,17 @@ use http::header::{CONNECTION, EXPECT};
 use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode, Version};
 use http_body::Body;
-use mcp_sansio::Config;
+use mcp_sansio::{Config, Limits};
 use tokio::time::{Instant, timeout_at};
 
 /// A connection is kept for the next request if no more than this is left of the body.
 const SMALL: u64 = 64 * 1024;
+/// A body of up to this size is not worth holding back, since the host has it in memory either way.
+const TINY: u64 = 2 * 1024;
 
 /// A request's body that has not ended.
 pub(crate) struct Unread<B> {
     pub(crate) body: B,
-    config: Config,
     is_http1: bool,
     expects_continue: bool,
 }
@@ -30,16 +31,21 @@ pub(crate) struct Unread<B> {
 #[derive(Clone, Default)]
 pub(crate) struct Skipping(Weak<()>);
 
-impl<B> Unread<B> {
-    pub(crate) fn new(parts: &Parts, body: B, config: Config) -> Self {
+impl<B: Body> Unread<B> {
+    pub(crate) fn new(parts: &Parts, body: B) -> Self {
         let is_http1 = parts.version <= Version::HTTP_11;
-        Self { body, config, is_http1, expects_continue: parts.headers.contains_key(EXPECT) }
+        Self { body, is_http1, expects_continue: parts.headers.contains_key(EXPECT) }
+    }
+
+    /// Whether the body may be taken from the host before the server has asked for it.
+    pub(crate) fn can_come_early(&self) -> bool {
+        !self.expects_continue && self.body.size_hint().upper().is_some_and(|left| left <= TINY)
     }
 }
 
 impl<B: Body + Unpin + Send + 'static> Unread<B> {
     /// Reads the body and drops it, in a task of its own, so that `response` does not wait.
-    pub(crate) fn skip<T>(self, response: &mut Response<T>) {
+    pub(crate) fn skip<T>(self, response: &mut Response<T>, config: Config) {
         if self.body.is_end_stream() {
             return;
         }
@@ -50,18 +56,18 @@ impl<B: Body + Unpin + Send + 'static> Unread<B> {
         if self.is_http1 && (is_slow || !is_small || self.expects_continue) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        let allowance = if is_slow { 0 } else { self.config.limits().body_bytes };
+        let allowance = if is_slow { 0 } else { config.limits().body_bytes };
         let token = Arc::new(());
         response.extensions_mut().insert(Skipping(Arc::downgrade(&token)));
         tokio::spawn(async move {
-            self.read_on(allowance).await;
+            self.read_on(config.limits(), allowance).await;
             drop(token);
         });
     }
 
     /// Reads for `linger_time`. Each piece within `allowance` renews that, up to `body_time`.
-    async fn read_on(mut self, mut allowance: usize) {
-        let (limits, start) = (self.config.limits(), Instant::now());
+    async fn read_on(mut self, limits: &Limits, mut allowance: usize) {
+        let start = Instant::now();
         let mut deadline = start + limits.linger_time;
         while let Ok(Some(length)) = timeout_at(deadline, skip_frame(&mut self.body)).await {
             let now = Instant::now();

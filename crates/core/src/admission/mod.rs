@@ -96,16 +96,16 @@ impl Post {
 }
 
 impl Admission {
-    pub(crate) fn new(head: RequestHead) -> Self {
-        let body = Body::Piece(Bytes::new());
+    /// Takes a head, and its whole body if that has come with it.
+    pub(crate) fn new(head: RequestHead, body: Option<Bytes>) -> Self {
         Self {
             head,
             principal: None,
             awaits_check: false,
             accepts: None,
             declared: 0,
-            body,
-            is_complete: false,
+            is_complete: body.is_some(),
+            body: Body::Piece(body.unwrap_or_default()),
         }
     }
 
@@ -116,9 +116,8 @@ impl Admission {
         body: Bytes,
         settings: &Settings,
     ) -> Result<Admitted, Refusal> {
-        let mut admission = Self { principal, ..Self::new(head) };
+        let mut admission = Self { principal, ..Self::new(head, Some(body)) };
         admission.begin(settings)?;
-        admission.push(body, settings)?;
         admission.finish(settings)
     }
 
@@ -126,7 +125,7 @@ impl Admission {
     pub(crate) fn begin(&mut self, settings: &Settings) -> Result<(), Refusal> {
         let accepts = head::screen(&self.head, settings)?;
         self.declared = self.head.declared_length();
-        head::check_length(self.declared, settings)?;
+        head::check_length(self.declared.max(self.len()), settings)?;
         self.accepts = Some(accepts);
         Ok(())
     }
@@ -156,8 +155,10 @@ impl Admission {
         self.head.len().saturating_add(self.declared.max(self.len())) <= cost::SMALL
     }
 
-    pub(crate) fn has_declared_length(&self) -> bool {
-        self.declared > 0 && self.declared == self.len()
+    /// Whether all of its body has come, and it is small enough to be kept with no check for room.
+    pub(crate) fn is_small_and_whole(&self) -> bool {
+        let has_declared_length = self.declared > 0 && self.declared == self.len();
+        (has_declared_length && self.is_small()) || (self.is_complete && self.size() <= cost::FREE)
     }
 
     pub(crate) fn push(&mut self, more: Bytes, settings: &Settings) -> Result<(), Refusal> {

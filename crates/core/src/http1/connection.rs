@@ -4,6 +4,8 @@ use alloc::format;
 use core::fmt;
 use core::time::Duration;
 
+use bytes::Bytes;
+
 use super::body::Body;
 use super::head::{HeadReader, Parsed};
 use super::input::Buffer;
@@ -87,6 +89,7 @@ enum Reading {
 #[derive(Debug)]
 struct Pending {
     framing: Framing,
+    head_bytes: usize,
     /// Whether the connection can go on if the answer comes before the body.
     can_skip_body: bool,
     expects_continue: bool,
@@ -206,7 +209,9 @@ impl Connection {
                 self.send(now, action);
             }
             match (self.poll_input(), self.exchange) {
-                (Some(Input::Head(head)), _) => self.exchange = Some(transport.open(now, head)),
+                (Some(Input::Head(head)), _) => {
+                    self.exchange = Some(transport.open_with_body(now, head, self.take_body()));
+                }
                 (Some(Input::Http(event)), Some(exchange)) => {
                     transport.handle_http(now, exchange, event)
                 }
@@ -287,6 +292,24 @@ impl Connection {
             return None;
         }
         self.next_input()
+    }
+
+    /// The whole body of the head that [`poll_input`](Self::poll_input) has just given, if it is
+    /// tiny and has all come. It is for [`Transport::open_with_body`], and is not given again.
+    pub fn take_body(&mut self) -> Option<Bytes> {
+        let Reading::Body(Body::Counted(length)) = self.reading else {
+            return None;
+        };
+        let length = usize::try_from(length).ok().filter(|length| *length <= self.input.len())?;
+        let pending = self.pending.as_ref()?;
+        if pending.wants_body
+            || pending.expects_continue
+            || pending.head_bytes + length > cost::FREE
+        {
+            return None;
+        }
+        self.enter(Reading::Paused);
+        Some(self.input.take(length))
     }
 
     fn next_input(&mut self) -> Option<Input> {
@@ -411,6 +434,7 @@ impl Connection {
         let expects_continue = !is_http10 && head.lists(Header::Expect, "100-continue");
         self.pending = Some(Pending {
             framing: Framing { is_http10, keeps_alive },
+            head_bytes: head.len(),
             // A client that waits for `100 Continue` may or may not send its body after a refusal.
             can_skip_body: matches!(body, Body::Counted(..=SKIPPED_BYTES)) && !expects_continue,
             expects_continue,

@@ -30,6 +30,7 @@ pub(crate) fn could_swell(text: &[u8]) -> bool {
     const HARMLESS: usize = 16 * 1024;
     !cfg!(target_os = "none")
         && text.len() > HARMLESS
+        && (!text.is_ascii() || memchr::memchr(0x7F, text).is_some())
         && text.iter().filter(|&&byte| byte >= 0x7F).count() > HARMLESS
 }
 

@@ -63,7 +63,7 @@ impl<'a> Room<'a> {
         };
         // A small, complete body waits for `check_admitted`, which knows whether it adds to the
         // load.
-        if admission.has_declared_length() && admission.is_small() {
+        if admission.is_small_and_whole() {
             return Ok(());
         }
         if !self.cx.budget().is_tight(self.whole_load()) {

@@ -331,3 +331,26 @@ fn so_is_news_of_room_or_of_an_abort_that_comes_too_late() {
 
     assert!(reader.is_aborted() && host.events().is_empty());
 }
+
+#[test]
+fn a_body_that_comes_with_its_head_is_answered_as_one_that_follows() {
+    let long = HttpRequest::modern(1, "server/discover", json!({ "pad": "x".repeat(1000) }));
+    for (request, status) in [
+        (HttpRequest::modern(1, "server/discover", json!({})), 200),
+        (HttpRequest::new("GET", "/mcp"), 405),
+        (long.clone().header("Origin", "https://other.example"), 403),
+        (long.clone().header("Accept", "text/html"), 406),
+        (long.clone().without("Content-Length"), 413),
+        (long, 413),
+    ] {
+        let mut host = Host::new(config().limits(|it| it.body_bytes = 1000));
+        let body = Some(request.body().to_vec().into());
+        let mut whole =
+            ExchangeReader::new(host.transport.open_with_body(host.now, request.head(), body));
+        let response = whole.read(&mut host.transport).unwrap().clone();
+
+        assert_eq!(response.status(), status);
+        assert_eq!(response, host.fetch(request));
+        host.transport.audit();
+    }
+}

@@ -109,7 +109,8 @@ impl Job {
 
     /// Gives it its first poll here, which is all that most need, and spawns it otherwise.
     pub(crate) fn begin(mut self) {
-        if self.is_large() || self.run(&mut Context::from_waker(Waker::noop())).is_pending() {
+        let cx = &mut Context::from_waker(Waker::noop());
+        if self.is_large() || self.run(cx, &mut Self::spawn).is_pending() {
             self.spawn();
         }
     }
@@ -123,10 +124,11 @@ impl Job {
         self.place.is_shared()
     }
 
-    pub(crate) fn run(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    /// Polls the work. If that admits a request whose body has come, `take` gets the jobs of that.
+    pub(crate) fn run(&mut self, cx: &mut Context<'_>, take: &mut dyn FnMut(Self)) -> Poll<()> {
         let _entered = (!self.span.is_none()).then(|| self.span.clone().entered());
         // The work is polled first, so a cancelled handler sees that once before it is dropped.
-        if self.advance(Some(cx)).is_ready() {
+        if self.advance(Some(cx), take).is_ready() {
             return Poll::Ready(());
         }
         if let Some(Work::Call(call, _) | Work::Notification(call, _) | Work::Listen(call, ..)) =
@@ -141,7 +143,7 @@ impl Job {
     }
 
     /// Polls the work, or with no `cx` gives up on it, and passes on the answer if there is one.
-    fn advance(&mut self, cx: Option<&mut Context<'_>>) -> Poll<()> {
+    fn advance(&mut self, cx: Option<&mut Context<'_>>, take: &mut dyn FnMut(Self)) -> Poll<()> {
         let place = &self.place;
         match &mut self.work {
             None => {}
@@ -167,7 +169,7 @@ impl Job {
             Some(Work::Token(exchange, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or(Err(TokenError::Unavailable));
                 verdict.iter().for_each(|principal| place.note_principal(principal));
-                place.answer_token(*exchange, verdict);
+                place.answer_token(*exchange, verdict, take);
             }
             Some(Work::Route(exchange, future)) => {
                 let response = ready!(step(future, cx)).unwrap_or(Response::empty(500));
@@ -176,9 +178,10 @@ impl Job {
             Some(Work::Head(exchange, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
                 verdict.iter().flatten().for_each(|principal| place.note_principal(principal));
-                place.command(|it, now| match verdict {
-                    Ok(Some(principal)) => it.admit_as(now, *exchange, principal).ok(),
-                    other => it.answer_head(now, *exchange, other.map(drop)).ok(),
+                let now = place.server().now();
+                place.run_with(take, |state| match verdict {
+                    Ok(Some(principal)) => state.transport.admit_as(now, *exchange, principal).ok(),
+                    other => state.transport.answer_head(now, *exchange, other.map(drop)).ok(),
                 });
             }
         }
@@ -198,14 +201,14 @@ impl Future for Job {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.run(cx)
+        self.run(cx, &mut Self::spawn)
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
         if self.work.is_some() {
-            let _ = self.advance(None);
+            let _ = self.advance(None, &mut Self::spawn);
         }
     }
 }

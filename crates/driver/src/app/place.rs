@@ -91,9 +91,14 @@ impl Place {
         self.0.socket.iter().for_each(|socket| socket.note_principal(principal));
     }
 
-    pub(crate) fn answer_token(&self, exchange: Exchange, verdict: Result<Principal, TokenError>) {
+    pub(crate) fn answer_token(
+        &self,
+        exchange: Exchange,
+        verdict: Result<Principal, TokenError>,
+        take: impl FnMut(Job),
+    ) {
         let now = self.server().now();
-        self.run(|state| {
+        self.run_with(take, |state| {
             state.transport.learn(&self.0.server.0.common, verdict.as_ref().ok());
             state.transport.answer_token(now, exchange, verdict).ok()
         });

@@ -1,21 +1,36 @@
 //! What a link sees of the HTTP stack that it serves.
 
 use mcp_sansio::http1::{self, Input};
-use mcp_sansio::{Action, Now};
+use mcp_sansio::{Action, Bytes, Now};
 
-/// An HTTP stack. It has one request at a time, and gives no head until the last response has
-/// ended.
-pub(super) trait Host {
+/// An HTTP stack, for [`Link::poll_host`](super::Link::poll_host). It has one request at a time, and
+/// gives no head until the last response has ended.
+///
+/// Its methods run under a lock, so they must only hand over and take what is at hand.
+pub trait Host {
+    /// The request's head, or what has happened next. It holds a body back until it has had
+    /// [`Action::Continue`].
     fn poll_input(&mut self) -> Option<Input>;
+
     /// Its next input while no request is under way.
     fn poll_request(&mut self) -> Option<Input> {
         self.poll_input()
     }
+
+    /// The whole body of the head that it has just given, if that is tiny and at hand.
+    fn take_body(&mut self) -> Option<Bytes> {
+        None
+    }
+
+    /// Whether it has room for another action.
     fn wants_actions(&self) -> bool;
+
     /// Whether it takes an `Abort` even while it wants no other action.
     fn takes_abort(&self) -> bool {
         false
     }
+
+    /// Takes the next step of the response.
     fn send(&mut self, now: Now, action: Action);
 }
 
@@ -37,6 +52,10 @@ impl Host for Rationed<'_> {
         let input = self.http.poll_input();
         *self.requests -= usize::from(matches!(input, Some(Input::Head(_))));
         input
+    }
+
+    fn take_body(&mut self) -> Option<Bytes> {
+        self.http.take_body()
     }
 
     fn wants_actions(&self) -> bool {

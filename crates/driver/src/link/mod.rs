@@ -19,6 +19,7 @@ mod wakes;
 pub use self::accept::accept_loop;
 pub use self::connection::Connection;
 pub use self::gate::Gate;
+pub use self::host::Host;
 pub use self::lines::{serve_blocking_lines, serve_lines, serve_stdio};
 pub use self::listener::Listener;
 pub use self::seat::{Seat, SeatHandle};

@@ -1,7 +1,7 @@
 //! Connections that an adapter accepts for an HTTP stack of its own.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use mcp_sansio::http1::{self, Input};
@@ -10,33 +10,58 @@ use mcp_sansio::{Config, Now};
 use super::turn::Link;
 use crate::app::{Peer, Server, telemetry};
 use crate::cell::{Kind, Socket};
+use crate::env::{Mutex, lock};
 
 /// What a connection may buffer without being counted, which takes the server's lock.
 const FREE_BYTES: usize = 4 * 1024;
 
 /// One connection of an adapter that gives each request a [`Link`]. It counts as open until this is
 /// dropped, and a shutdown waits for it.
-#[derive(Debug)]
 pub struct Seat {
     server: Server,
     link: Link,
+    held: Arc<Held>,
     peer: Peer,
     accepted: Now,
 }
 
 /// What the requests of a connection know of its [`Seat`].
 #[derive(Clone)]
-pub struct SeatHandle(Arc<Socket>);
+pub struct SeatHandle(Weak<Held>);
+
+/// What a seat holds for its requests.
+struct Held {
+    socket: Arc<Socket>,
+    /// The link of an earlier request. A new one takes two locks that all connections share, and
+    /// costs about 6,000 instructions.
+    spare: Mutex<Option<Link>>,
+}
 
 impl SeatHandle {
     /// Notes that a request has begun, on any route.
     pub fn note_request(&self) {
-        self.0.note_request();
+        self.0.upgrade().inspect(|held| held.socket.note_request());
     }
 
     /// A link for one of the connection's requests. It does not count as a connection itself.
-    pub fn link(self, server: &Server, peer: Peer) -> Link {
-        Link::of_kind(server, peer, Kind::Seated, self.0)
+    pub fn link(&self, server: &Server, peer: Peer) -> Link {
+        let Some(held) = self.0.upgrade() else {
+            return Link::of_kind(server, peer, Kind::Seated, Arc::default());
+        };
+        let spare = lock(&held.spare).take_if(|link| link.is_of(server));
+        let Some(mut link) = spare else {
+            return Link::of_kind(server, peer, Kind::Seated, held.socket.clone());
+        };
+        link.set_peer(peer);
+        link
+    }
+
+    /// Takes back a link whose response has ended, to give it to the connection's next request.
+    pub fn give_back(&self, mut link: Link) {
+        link.retire();
+        link.set_peer(Peer::unknown());
+        // The link that this displaces is dropped after the lock is released.
+        drop(self.0.upgrade().map(|held| lock(&held.spare).replace(link)));
     }
 }
 
@@ -51,12 +76,13 @@ impl Seat {
     /// [started](crate::adapter::start).
     pub fn new(server: &Server, peer: Peer) -> Self {
         let link = Link::of_kind(server, Peer::unknown(), Kind::Connection, Arc::default());
-        Self { server: server.clone(), accepted: link.now(), link, peer }
+        let held = Arc::new(Held { socket: link.socket().clone(), spare: Mutex::new(None) });
+        Self { server: server.clone(), accepted: link.now(), link, held, peer }
     }
 
     /// A handle for the connection's requests.
     pub fn handle(&self) -> SeatHandle {
-        SeatHandle(self.link.socket().clone())
+        SeatHandle(Arc::downgrade(&self.held))
     }
 
     /// Notes that the connection has no request under way and nothing to write. Says whether to
@@ -78,7 +104,9 @@ impl Seat {
     /// Counts the `buffered` bytes of the connection as the server's memory. It is ready if the
     /// server, which is short of memory or of connections, wants the connection closed.
     pub fn poll_evicted(&mut self, cx: &mut Context<'_>, buffered: usize) -> Poll<()> {
-        self.link.poll_evicted(cx, if buffered > FREE_BYTES { buffered } else { 0 })
+        self.link.watch_shutdown(cx);
+        self.link.report_buffers(if buffered > FREE_BYTES { buffered } else { 0 });
+        if self.link.take_eviction() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// Logs that an HTTP/1.1 head which began with `unfinished` has outlasted its time, and gives
@@ -96,5 +124,11 @@ impl Seat {
             http.consume(self.accepted, output.len());
         }
         response
+    }
+}
+
+impl fmt::Debug for Seat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Seat").field("peer", &self.peer).finish_non_exhaustive()
     }
 }

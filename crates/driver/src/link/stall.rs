@@ -13,24 +13,19 @@ impl Link {
     /// runs the request's timers, and is ready if the server has given up on the client. Then drop
     /// the link, and break the response off.
     pub fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.poll_evicted(cx, STALLED_BYTES)
-    }
-
-    /// Says that the client has room again, after [`poll_stalled`](Self::poll_stalled).
-    pub fn end_stall(&mut self) {
-        self.report_buffers(0);
-    }
-
-    /// Has `buffered` counted, and waits for an eviction without taking any action.
-    pub(super) fn poll_evicted(&mut self, cx: &mut Context<'_>, buffered: usize) -> Poll<()> {
         loop {
             let mut host = NoRoom { is_aborted: false };
             self.turn(cx, self.now(), &mut host);
             if host.is_aborted || self.take_eviction() {
                 return Poll::Ready(());
             }
-            self.report_buffers(buffered);
+            self.report_buffers(STALLED_BYTES);
             ready!(self.sleep(cx, None));
         }
+    }
+
+    /// Says that the client has room again, after [`poll_stalled`](Self::poll_stalled).
+    pub fn end_stall(&mut self) {
+        self.report_buffers(0);
     }
 }

@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use futures_channel::oneshot::{self, Receiver};
 use mcp_sansio::http1::Input;
-use mcp_sansio::{Action, Exchange, HttpEvent, Instant, Now, RequestHead};
+use mcp_sansio::{Action, Config, Exchange, HttpEvent, Instant, Now, RequestHead};
 
 use super::host::{Host, OneAction, OneInput};
 use super::visit::{Current, Entry, Pause, carry};
@@ -75,18 +75,33 @@ impl Link {
 
     /// The next step of the response. This is also what runs the request's handler and timers.
     pub fn poll_action(&mut self, cx: &mut Context<'_>) -> Poll<Action> {
+        let mut host = OneAction(None);
+        ready!(self.poll_host(cx, &mut host));
+        Poll::Ready(host.0.expect("it wants actions until it has one"))
+    }
+
+    /// Takes all the input that `host` has, and gives it actions until it wants no more.
+    ///
+    /// It does the work of [`open`](Self::open), [`handle_http`](Self::handle_http) and
+    /// [`poll_action`](Self::poll_action), and a small call needs it only once.
+    pub fn poll_host(&mut self, cx: &mut Context<'_>, host: &mut impl Host) -> Poll<()> {
         loop {
-            let mut host = OneAction(None);
-            self.turn(cx, self.server.now(), &mut host);
+            let now = self.now();
+            self.turn(cx, now, host);
             if self.take_eviction() && self.current.is_some() {
                 self.handle_http(HttpEvent::Closed);
-                return Poll::Ready(Action::Abort);
+                host.send(now, Action::Abort);
             }
-            if let Some(action) = host.0 {
-                return Poll::Ready(action);
+            if !host.wants_actions() {
+                return Poll::Ready(());
             }
             ready!(self.sleep(cx, None));
         }
+    }
+
+    /// The server's settings.
+    pub fn config(&self) -> &Config {
+        self.server.config()
     }
 
     /// Moves the request's handler to a task of its own. For a host that stops polling while its
@@ -128,6 +143,28 @@ impl Link {
 
     pub(super) fn has_request(&self) -> bool {
         self.current.is_some()
+    }
+
+    pub(super) fn is_of(&self, server: &Server) -> bool {
+        Arc::ptr_eq(&self.server.0, &server.0)
+    }
+
+    pub(super) fn set_peer(&mut self, peer: Peer) {
+        match Arc::get_mut(&mut self.peer) {
+            Some(unshared) => *unshared = peer,
+            None => self.peer = Arc::new(peer),
+        }
+    }
+
+    /// Ends any request, and brings the server's totals up to date, for a link that is not polled
+    /// from now on.
+    pub(super) fn retire(&mut self) {
+        self.handle_http(HttpEvent::Closed);
+        // A handler's thread may hold the transport for a while yet.
+        if let Some(front) = self.front.as_ref().filter(|_| !self.is_settled) {
+            front.run(|state| state.transport.ask_to_report());
+        }
+        self.report_buffers(0);
     }
 
     /// Wakes the task once the others have had a turn.
@@ -254,10 +291,19 @@ impl Link {
         }
     }
 
+    /// Polls each job once, and also those that come of another, as a call does of its token's.
     fn poll_jobs(&mut self, cx: &mut Context<'_>) {
-        if !self.jobs.is_empty() {
-            self.jobs.retain_mut(|job| job.is_large() || job.run(cx).is_pending());
-            self.jobs.extract_if(.., |job| job.is_shared() || job.is_large()).for_each(Job::spawn);
+        let mut index = 0;
+        while let Some(job) = self.jobs.get_mut(index) {
+            let mut later = Vec::new();
+            if !job.is_large() && job.run(cx, &mut |it| later.push(it)).is_ready() {
+                self.jobs.remove(index);
+            } else if job.is_shared() || job.is_large() {
+                self.jobs.remove(index).spawn();
+            } else {
+                index += 1;
+            }
+            self.jobs.append(&mut later);
         }
     }
 
@@ -275,7 +321,7 @@ impl Link {
                 (None, None) => match host.poll_request() {
                     Some(Input::Head(mut head)) => {
                         self.peer.sign(&mut head);
-                        Entry::Open(head)
+                        Entry::Open(head, host.take_body())
                     }
                     Some(Input::Http(_)) => continue,
                     Some(Input::Refused(refusal)) => {
@@ -312,7 +358,7 @@ impl Link {
         waker: Option<&Waker>,
     ) -> Pause {
         let is_shared = match &entry {
-            Entry::Open(_) => false,
+            Entry::Open(..) => false,
             Entry::Adopt(_) => true,
             Entry::Resume(current) => current.is_shared,
         };
@@ -360,12 +406,7 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.handle_http(HttpEvent::Closed);
-        // A handler's thread may hold the transport for a while yet.
-        if let Some(front) = &self.front {
-            front.run(|state| state.transport.ask_to_report());
-        }
-        self.report_buffers(0);
+        self.retire();
         self.server.links().leave(self.key, self.kind);
     }
 }

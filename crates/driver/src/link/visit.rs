@@ -4,7 +4,7 @@ use std::mem;
 
 use mcp_sansio::front::{Admitted, LARGE_BYTES};
 use mcp_sansio::http1::Input;
-use mcp_sansio::{Action, Exchange, HttpEvent, Now, Refusal, RequestHead};
+use mcp_sansio::{Action, Bytes, Exchange, HttpEvent, Now, Refusal, RequestHead};
 
 use super::host::Host;
 use crate::cell::State;
@@ -20,7 +20,7 @@ pub(super) struct Current {
 
 /// How a visit to a cell begins.
 pub(super) enum Entry {
-    Open(RequestHead),
+    Open(RequestHead, Option<Bytes>),
     Adopt(Box<Admitted>),
     Resume(Current),
 }
@@ -42,7 +42,7 @@ impl Entry {
     /// Gives the exchange, and the pause that follows if neither side has anything.
     pub(super) fn enter(self, state: &mut State, now: Now) -> (Exchange, Pause) {
         match self {
-            Self::Open(head) => (state.transport.open(now, head), Pause::Fed),
+            Self::Open(head, body) => (state.transport.open_with_body(now, head, body), Pause::Fed),
             Self::Adopt(admitted) => {
                 (state.transport.as_shared().adopt(now, *admitted), Pause::Fed)
             }

@@ -90,7 +90,9 @@ fn past_the_ceiling_the_slowest_link_of_the_holder_with_most_is_aborted() {
     let rig = Rig::with_tokens(config().limits(|it| it.memory_bytes = 4 * MIB), handler);
     let mut clients = ["bob", "ann", "ann", "ann", "ann"].map(|token| {
         rig.advance(secs(1));
-        send(&rig, request("large", token))
+        let mut client = send(&rig, request("large", token));
+        client.link.spawn_handlers();
+        client
     });
     for _ in &clients {
         rig.advance(secs(1));

@@ -188,3 +188,30 @@ async fn an_upgraded_connection_is_the_services_own() {
     assert_eq!(in_time(stream.read_u8()).await.unwrap(), 7);
     assert_eq!(server.connections(), 0);
 }
+
+#[tokio::test]
+async fn a_connection_keeps_nothing_of_a_request_that_has_been_answered() {
+    let (server, _) = server(config());
+    let permit = std::sync::Arc::new(());
+    let weak = std::sync::Arc::downgrade(&permit);
+    let first = std::sync::Arc::new(std::sync::Mutex::new(Some(permit)));
+    let mark_first = axum::middleware::map_request(move |mut request: axum::extract::Request| {
+        if let Some(permit) = first.lock().unwrap().take() {
+            request.extensions_mut().insert(permit);
+            request.extensions_mut().insert(Tenant("acme"));
+        }
+        std::future::ready(request)
+    });
+    let endpoint = mcp_sansio_tower::Endpoint::new(&server);
+    let (address, _) =
+        start(&server, Router::new().route_service("/mcp", endpoint).layer(mark_first));
+    let mut wire = Wire::connect(address).await;
+    let mut caller =
+        async || wire.fetch(&call(json!({}))).await.json()["result"]["content"][0]["text"].clone();
+
+    assert_eq!(caller().await, "acme at Some(127.0.0.1)");
+    assert_eq!(weak.strong_count(), 0);
+    assert_eq!(caller().await, "nobody at Some(127.0.0.1)");
+    assert_eq!(wire.fetch(&HttpRequest::new("GET", "/mcp")).await.status(), 405);
+    assert_eq!(server.stats().refusals, 1);
+}

@@ -34,9 +34,13 @@ impl<'a> Intake<'a> {
         Self { cx, streams }
     }
 
-    /// Makes an exchange, and runs the first checks on its head. Its body comes to
-    /// [`Self::handle_http`].
-    pub(crate) fn open(&mut self, mut head: RequestHead) -> Exchange {
+    /// Makes an exchange, and runs the checks on its head. Its body comes to
+    /// [`Self::handle_http`], unless it is given here. Then the request may be admitted at once.
+    pub(crate) fn open(
+        &mut self,
+        mut head: RequestHead,
+        body: Option<Bytes>,
+    ) -> (Exchange, Option<Admitted>) {
         self.cx.stamp(&mut head);
         let outcome = head.arrival().map(|_| Outcome::new(&head));
         let route = match self.cx.life() {
@@ -50,6 +54,7 @@ impl<'a> Intake<'a> {
             }
             _ => route,
         };
+        let request_bytes = head.len() + body.as_ref().map_or(0, Bytes::len);
         let arrival = Arrival {
             cors: Cors::new(&head, self.cx.settings()),
             carrier: Carrier::Host,
@@ -57,22 +62,22 @@ impl<'a> Intake<'a> {
             has_connection: head.has_connection(),
             omits_body: head.method() == "HEAD",
             takes_pieces: head.is_from_http1(),
-            request_bytes: head.len(),
+            request_bytes,
             outcome,
         };
         if let Ok(Route::Endpoint) = route {
-            let is_free = head.len() <= cost::FREE;
-            let exchange =
-                self.cx.exchanges_mut().insert(Phase::Admitting(Admission::new(head)), arrival);
-            if !is_free && let Err(refusal) = self.room().check_intake(exchange) {
+            let phase = Phase::Admitting(Admission::new(head, body));
+            let exchange = self.cx.exchanges_mut().insert(phase, arrival);
+            if request_bytes > cost::FREE
+                && let Err(refusal) = self.room().check_intake(exchange)
+            {
                 self.cx.refuse(exchange, refusal);
             } else if self.cx.settings().checks_heads || self.cx.settings().names_principals() {
                 self.offer_head(exchange);
             } else {
-                // This returns no request, since the body has yet to come.
-                drop(self.authenticate(exchange));
+                return (exchange, self.authenticate(exchange));
             }
-            return exchange;
+            return (exchange, None);
         }
         let exchange = self.cx.exchanges_mut().insert(Phase::Routing, arrival);
         match route {
@@ -80,7 +85,7 @@ impl<'a> Intake<'a> {
             Ok(Route::Answered(response)) => self.cx.reply(exchange, response),
             Ok(_) => self.consult(exchange, Event::Route { exchange, head }),
         }
-        exchange
+        (exchange, None)
     }
 
     /// Opens an exchange for a request that was admitted, or refused, elsewhere.
