@@ -284,6 +284,104 @@ fn a_mirrored_property_is_read_only_as_a_gateway_saw_it() {
 }
 
 #[test]
+fn a_huge_key_is_refused_unless_the_schema_is_a_maps() {
+    let arguments = |bytes| json!({ "x": 1, "k".repeat(bytes): 1 });
+    let mut client = serve(mirror::<Point>());
+    assert!(call(&mut client, "t", arguments(1024)).is_ok());
+    says(call(&mut client, "t", arguments(1_000_000)), &["'kkk", "too long"]);
+    assert!(call(&mut serve(mirror::<BTreeMap<String, u8>>()), "t", arguments(2000)).is_ok());
+}
+
+#[test]
+fn no_list_fills_the_struct_of_an_untagged_enum() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(untagged)]
+    enum Either<A, B> {
+        First(A),
+        Second(B),
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(untagged)]
+    enum Inline {
+        Point { x: u32 },
+        List(Vec<u32>),
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct At<T> {
+        at: T,
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Loose {
+        #[serde(default)]
+        on: bool,
+    }
+    fn refusal<T: DeserializeOwned + JsonSchema + Send + 'static>() -> Result<String, String> {
+        let tools = Tools::new().typed(Tool::new("t", ""), async |_: Call, _: At<T>| Ok(()));
+        tools.map(|_| "it is taken".into()).map_err(|it| it.to_string())
+    }
+    for tools in [mirror::<At<Inline>>(), mirror::<At<Either<Vec<u32>, Point>>>()] {
+        assert_eq!(call(&mut serve(tools), "t", json!({ "at": [1] })).unwrap(), r#"{"at":[1]}"#);
+    }
+    let mut client = serve(mirror::<At<Either<Point, Vec<Point>>>>());
+    says(call(&mut client, "t", json!({ "at": [1] })), &["`at[0]`"]);
+    assert!(call(&mut client, "t", json!({ "at": [{ "x": 1 }] })).is_ok());
+    assert!(refusal::<Either<Point, Vec<String>>>().is_ok());
+
+    for refused in [
+        refusal::<Either<Point, Vec<u32>>>(),
+        refusal::<Vec<Either<Option<Point>, [f64; 1]>>>(),
+        refusal::<Either<Either<bool, Point>, Either<String, Vec<Value>>>>(),
+        refusal::<Either<Loose, Vec<String>>>(),
+        refusal::<Either<Figure, Vec<Value>>>(),
+    ] {
+        says(refused, &["by position", "first"]);
+    }
+}
+
+#[test]
+fn several_bad_arguments_are_told_at_once() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Plain {
+        name: String,
+        count: Option<u8>,
+        flags: Vec<bool>,
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Ruled {
+        stays: Vec<Stay>,
+        #[schemars(length(min = 1))]
+        name: String,
+        count: Option<u8>,
+    }
+    let wrong = call(&mut serve(mirror::<Plain>()), "t", json!({ "count": "x", "flags": [1] }));
+    says(wrong, &["name", "`count`", "`flags[0]`"]);
+
+    let mut client = serve(mirror::<Ruled>());
+    let wrong = json!({ "name": "", "stays": [{ "days": 31 }, {}] });
+    says(call(&mut client, "t", wrong), &["`name`", "`stays[0].days`", "`stays[1]`"]);
+    let many = json!({ "name": "a", "stays": vec![json!({ "days": 31 }); 10_000] });
+    says(call(&mut client, "t", many), &["`stays[0].days`"]);
+}
+
+#[test]
+fn an_error_offers_no_null() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Optional {
+        #[schemars(range(max = 30))]
+        days: Option<u32>,
+        priority: Option<Priority>,
+        figure: Option<Figure>,
+    }
+    let mut client = serve(mirror::<Optional>());
+    for key in ["days", "priority", "figure"] {
+        for value in [json!("x"), json!(true), json!("x".repeat(2000))] {
+            let text = call(&mut client, "t", json!({ key: value })).unwrap_err();
+            assert!(text.contains(key) && !text.contains("null"), "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_value_in_a_string_and_a_null_are_served() {
     let mut client = demo();
     assert_eq!(call(&mut client, "count", json!({ "to": "3" })).unwrap(), "done");

@@ -52,7 +52,7 @@ pub enum ToolError {
     /// No token could grant the scope.
     #[error("in {0:?}, the scope {1:?} must be one word of ASCII, without quotes")]
     Scope(String, String),
-    /// The definition of this resource or prompt cannot work, for this reason.
+    /// The definition of this tool, resource or prompt cannot work, for this reason.
     #[error("in {0:?}, {1}")]
     Definition(String, String),
     /// The server runs already, and its clients have been told that it has nothing of this kind.

@@ -11,13 +11,14 @@ use super::node::{ARRAY, FRACTION, INTEGER, Kinds, LONG_STRING, NULL, Node, OBJE
 use super::node::{TYPES, kind_of};
 use super::{Misfit, Reading};
 use crate::json::{Cursor, Edit, Json, Raw};
-use crate::text::is_near;
+use crate::text::{Quoted, is_near};
 
 /// serde_json reads no deeper, and a string can hide its depth from the limit on messages.
 const DEPTH: usize = 128;
-/// How many different unknown keys are looked at, and how long each may be.
+/// How many different unknown keys are looked at.
 const UNKNOWN_KEYS: usize = 64;
-const KEY_BYTES: usize = 128;
+/// serde and a validator copy the whole of an unknown key, so a longer one is refused before that.
+const KEY_BYTES: usize = 1024;
 
 /// The schemas that may describe one value. Following them all at once reads each byte once,
 /// however the branches multiply.
@@ -122,11 +123,11 @@ impl<'a> Walk<'a> {
                     .map(|()| Some(plain));
             }
         }
-        let names = TYPES.iter().filter(|(_, it)| kinds & it == *it).map(|it| it.0);
+        let names = TYPES.iter().filter(|(_, it)| kinds & !NULL & it == *it).map(|it| it.0);
         let fault = match kind {
             ARRAY => "expected an object, and not an array".into(),
             LONG_STRING if kinds & STRING != 0 => "expected one of the schema's choices".into(),
-            LONG_STRING => {
+            LONG_STRING if kinds & !NULL != 0 => {
                 format!("expected {}, and not a string", Vec::from_iter(names).join(" or "))
             }
             _ => return Ok(None),
@@ -236,9 +237,15 @@ impl<'a> Walk<'a> {
             text.replace(start, &[Json::string(name).as_bytes(), b":"]);
             return self.value(text, &inner).map_err(|it| it.within(name));
         }
-        let is_unknown = key.len() <= KEY_BYTES
-            && schemas.iter().any(|it| !it.properties.is_empty())
-            && !aliases.any(|it| it.key == it.name);
+        let has_properties = schemas.iter().any(|it| !it.properties.is_empty());
+        if has_properties && others.is_empty() && key.len() > KEY_BYTES {
+            return Err(Misfit::new(
+                "",
+                format!("the key {} is unknown and too long", Quoted(key)),
+            ));
+        }
+        let is_unknown =
+            has_properties && key.len() <= KEY_BYTES && !aliases.any(|it| it.key == it.name);
         let key = String::from_utf8_lossy(key);
         if is_unknown {
             self.note_unknown(&key, if others.is_empty() { schemas } else { &[] });

@@ -40,6 +40,7 @@ impl Fields {
             return Ok(Self::default());
         }
         let input = Input::of::<T>();
+        input.check_meaning::<T>()?;
         let plain = input.plain();
         if plain["type"] != "object" {
             return Err("the function's second parameter must be a struct with named fields".into());

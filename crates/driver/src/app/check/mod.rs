@@ -21,6 +21,11 @@ impl Check {
     pub(crate) fn run(&self, _text: &[u8]) -> Result<(), Misfit> {
         match *self {}
     }
+
+    #[cfg(feature = "schemars")]
+    pub(crate) fn several_faults(&self, _text: &[u8]) -> Option<Misfit> {
+        match *self {}
+    }
 }
 
 /// Checks the content of an answer. If the form's schema is not valid, no answer passes.

@@ -3,15 +3,21 @@
 use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
-use jsonschema::error::ValidationErrorKind;
+use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::json::JsonText;
 use jsonschema::paths::LocationSegment;
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{JsonType, ValidationError, Validator};
 use mcp_sansio::serde_json::{Map, Value};
 use mcp_sansio::{Json, Misfit, json};
 
 /// The keyword under which [`by_branch`] leaves its own message.
 const FAULT: &str = "x-fault";
+
+/// `jsonschema` collects all faults or one, so only a value of up to this size is searched for several.
+const SEARCHED_BYTES: usize = 16 * 1024;
+/// How many faults are told at once, if they fit in as many bytes as a [`Misfit`] keeps.
+const TOLD_FAULTS: usize = 8;
+const TOLD_BYTES: usize = 800;
 
 /// The rules of one schema.
 pub(crate) struct Check {
@@ -40,18 +46,33 @@ impl Check {
         if self.validator.is_valid(document.root()) {
             return Ok(());
         }
+        let first = || Some(misfit(&self.explainer()?.validate(document.root()).err()?));
+        Err(self.several_faults(text).or_else(first).unwrap_or_else(|| {
+            Misfit::new("", "a value does not fit the alternatives that the schema gives for it")
+        }))
+    }
+
+    /// The first faults of a value that has several, so that a model can mend them in one turn.
+    pub(crate) fn several_faults(&self, text: &[u8]) -> Option<Misfit> {
+        let document = JsonText::parse(Some(text).filter(|it| it.len() <= SEARCHED_BYTES)?).ok()?;
+        let (mut told, mut bytes) = (Vec::new(), 0);
+        for error in self.explainer()?.iter_errors(document.root()).take(TOLD_FAULTS) {
+            let fault = misfit(&error).to_string();
+            bytes += fault.len() + "; ".len();
+            if bytes <= TOLD_BYTES && !told.contains(&fault) {
+                told.push(fault);
+            }
+        }
+        (told.len() > 1).then(|| Misfit::new("", told.join("; ")))
+    }
+
+    fn explainer(&self) -> Option<&Validator<JsonText>> {
         let explainer = self.explainer.get_or_init(|| {
             let mut schema = self.schema.parse().ok()?;
             by_branch(&mut schema);
             build(&schema).ok()
         });
-        Err(match explainer.as_ref().and_then(|it| it.validate(document.root()).err()) {
-            Some(error) => misfit(&error),
-            None => Misfit::new(
-                "",
-                "a value does not fit the alternatives that the schema gives for it",
-            ),
-        })
+        explainer.as_ref()
     }
 }
 
@@ -83,7 +104,7 @@ fn by_branch(schema: &mut Value) {
         let Some(Value::Array(branches)) = schema.remove(keyword) else { continue };
         let marks = Vec::from_iter(branches.iter().map(marks_of));
         let each = marks.iter().zip(branches).map(|(marks, it)| json!({ "if": marks, "then": it }));
-        let fault = format!("expected one of {}", json!(marks));
+        let fault = format!("expected one of {}", without_null(&json!(marks)));
         let rule = json!({
             "if": { "oneOf": marks },
             "then": { "allOf": Value::from_iter(each) },
@@ -122,9 +143,34 @@ fn misfit(error: &ValidationError<'_>) -> Misfit {
         ValidationErrorKind::Not { schema } if schema[FAULT].is_string() => {
             fault.write_str(schema[FAULT].as_str().unwrap_or_default())
         }
+        ValidationErrorKind::Type { kind: TypeKind::Multiple(types) } => {
+            let names =
+                types.iter().filter(|it| *it != JsonType::Null).map(|it| format!("\"{it}\""));
+            write!(fault, "the value is not of type {}", Vec::from_iter(names).join(" or "))
+        }
+        ValidationErrorKind::Enum { options } => {
+            write!(fault, "the value is not one of {}", without_null(options))
+        }
         _ => write!(fault, "{}", error.masked_with("the value")),
     };
     Misfit::new(&path.0, fault.0)
+}
+
+/// Choices or marks, with no mention of `null`. A listed schema does not offer that.
+fn without_null(value: &Value) -> Value {
+    let is_null = |it: &Value| it.is_null() || it["type"] == "null";
+    match value {
+        Value::Array(all) => all.iter().filter(|it| !is_null(it)).map(without_null).collect(),
+        Value::Object(marks) => {
+            Value::from_iter(marks.iter().map(|(key, it)| match it.as_array() {
+                Some(all) if key == "type" => {
+                    (key, all.iter().filter(|it| *it != "null").cloned().collect())
+                }
+                _ => (key, without_null(it)),
+            }))
+        }
+        other => other.clone(),
+    }
 }
 
 /// The start of a text, which can quote a client's keys at any length.

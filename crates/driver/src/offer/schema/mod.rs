@@ -1,5 +1,6 @@
 //! The true schema of a type, and what follows from it.
 
+mod ambiguity;
 mod listed;
 mod probe;
 mod study;
@@ -8,7 +9,7 @@ use mcp_sansio::serde_json::{Map, Value};
 use mcp_sansio::{Json, Reader, json};
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
-use schemars::{JsonSchema, Schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
@@ -37,6 +38,15 @@ impl Input {
         let written = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
         let needs_check = Study::new(&written, probe::ask::<T>).annotate(&mut schema);
         Self { schema, needs_check, reader: Reader::of_type::<T> }
+    }
+
+    /// Fails if `T`, whose schema this is, would take a valid value for something else.
+    pub(super) fn check_meaning<T: DeserializeOwned + JsonSchema>(&self) -> Result<(), String> {
+        // Each untagged enum and each flattened type needs a check.
+        if !self.needs_check {
+            return Ok(());
+        }
+        ambiguity::check_lists(SchemaGenerator::into_root_schema_for::<T>)
     }
 
     pub(super) fn schema(&self) -> Json {

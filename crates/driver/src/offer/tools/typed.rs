@@ -1,7 +1,9 @@
 //! Tools that are plain functions, with schemas from their types.
 
+use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use mcp_sansio::{Answer, Error, InputRequired, Json, Tool, ToolError, ToolFailure};
 use schemars::JsonSchema;
@@ -10,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::Tools;
 use super::output::{ToolOutput, Write};
 use super::runner::{self, add_check};
-use crate::app::{Call, Handler};
+use crate::app::{Call, Check, Handler};
 use crate::offer::function::{Function, log};
 use crate::offer::schema::Input;
 
@@ -59,6 +61,8 @@ impl Tools {
             return self.tool(definition, handler);
         };
         let mut item = runner::item(definition, handler, Some(input.schema()))?;
+        let refused = |why| ToolError::Definition(item.name().into(), why);
+        input.check_meaning::<F::Input>().map_err(refused)?;
         if let Some(rules) = input.rules() {
             add_check(&mut item, &rules)?;
         }
@@ -79,7 +83,8 @@ impl Call {
         message: &str,
     ) -> Result<Answer<T>, InputRequired> {
         let input = Input::of::<T>();
-        InputRequired::new().elicit(key, message, input.form()).answer_by(self, &input.schema())
+        let question = InputRequired::new().elicit(key, message, input.form());
+        question.answer_by(self, &input.schema())
     }
 
     /// Asks the user to open `url`, as [`ask`](Self::ask) asks for a form. Accepting says that they
@@ -100,13 +105,30 @@ struct Typed<F: Function<M>, M> {
     marker: PhantomData<fn() -> M>,
 }
 
-impl<F: Function<M, Input: DeserializeOwned>, M: 'static> Handler for Typed<F, M> {
+impl<F: Function<M, Input: DeserializeOwned + JsonSchema>, M: 'static> Handler for Typed<F, M> {
     fn call(&self, call: Call) -> impl Future<Output = Result<Json, Error>> + Send {
         let write = self.write;
         let finish =
             move |outcome: Result<F::Output, ToolFailure>| outcome.and_then(write).or_else(fail);
-        F::run(&self.function, call, |call| call.tool_arguments(), finish)
+        let read = |call: &Call| {
+            call.tool_arguments().map_err(|first| all_faults::<F::Input>(call).unwrap_or(first))
+        };
+        F::run(&self.function, call, read, finish)
     }
+}
+
+/// The faults of arguments that do not fill a `T`, if they have several. serde stops at the first.
+///
+/// The type's check is built at its first failure, so that a tool which needs none pays for none.
+fn all_faults<T: DeserializeOwned + JsonSchema + 'static>(call: &Call) -> Option<ToolFailure> {
+    static CHECKS: Mutex<BTreeMap<TypeId, Option<Arc<Check>>>> = Mutex::new(BTreeMap::new());
+    let checks = || CHECKS.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = checks().get(&TypeId::of::<T>()).cloned();
+    let check = known.unwrap_or_else(|| {
+        let check = Check::new(&Input::of::<T>().schema()).ok().flatten().map(Arc::new);
+        checks().entry(TypeId::of::<T>()).or_insert(check).clone()
+    });
+    Some(check?.several_faults(call.argument_text())?.into())
 }
 
 fn fail(failure: ToolFailure) -> Result<Json, Error> {
