@@ -284,6 +284,98 @@ fn a_mirrored_property_is_read_only_as_a_gateway_saw_it() {
 }
 
 #[test]
+fn an_alias_is_found_where_serde_drops_errors() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Maybe<T> {
+        #[serde(flatten)]
+        inner: Option<T>,
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(untagged)]
+    enum Either<T> {
+        One(T),
+        Other { note: Option<String> },
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Trip {
+        #[serde(alias = "start")]
+        from: Option<Point>,
+        #[schemars(range(max = 30))]
+        #[serde(alias = "nights")]
+        days: Option<u32>,
+    }
+    let mut missed = Vec::new();
+    let mut refuses = |client: &mut TestClient, arguments: Value, part: &str| {
+        let outcome = call(client.speak(Revision::V2025_11_25), "t", arguments);
+        missed.extend(Some(outcome).filter(|it| !it.as_ref().is_err_and(|it| it.contains(part))));
+    };
+    for tools in [mirror::<Maybe<Place>>(), mirror::<Either<Place>>()] {
+        let mut client = serve(tools);
+        refuses(&mut client, json!({ "floor": 1, "campus": "eu" }), "called `site`");
+        refuses(&mut client, json!({ "floor": 1, "campus": "eu", "site": "us" }), "`site`");
+        assert!(call(&mut client, "t", json!({ "floor": 1, "site": "eu", "trace": 1 })).is_ok());
+    }
+    for tools in [mirror::<Maybe<Trip>>(), mirror::<Either<Trip>>()] {
+        let mut client = serve(tools);
+        refuses(&mut client, json!({ "start": [1] }), "expected an object");
+        let read = call(&mut client, "t", json!({ "start": { "x": 1 }, "nights": 3 }));
+        assert_eq!(read.unwrap(), r#"{"from":{"x":1},"days":3}"#);
+    }
+    refuses(&mut serve(mirror::<Maybe<Trip>>()), json!({ "nights": 31 }), "maximum of 30");
+    assert_eq!(missed, []);
+}
+
+#[test]
+fn a_key_that_variants_take_for_different_fields_is_refused() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(untagged)]
+    enum Or<T> {
+        Tour { campus: Option<String>, guide: bool },
+        Other(T),
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Nested {
+        to: Or<Place>,
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(untagged)]
+    enum Booking {
+        Room {
+            #[serde(alias = "nights")]
+            length: u32,
+            beds: u8,
+        },
+        Stay(Stay),
+    }
+    for refused in [
+        Tools::new().typed(Tool::new("t", ""), async |_: Call, _: Or<Place>| Ok(())),
+        Tools::new().typed(Tool::new("t", ""), async |_: Call, _: Nested| Ok(())),
+    ] {
+        says(Err(refused.unwrap_err().to_string()), &["\"site\"", "aliases"]);
+    }
+    says(
+        call(&mut serve(mirror::<Booking>()), "t", json!({ "nights": 31 })),
+        &["`length` or `days`"],
+    );
+}
+
+#[test]
+fn an_alias_in_an_answer_is_checked() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Form {
+        #[schemars(range(max = 30))]
+        #[serde(alias = "nights")]
+        days: Option<u32>,
+    }
+    let mut client = serve(asking::<Form>());
+    for nights in [31, 30] {
+        client.answer(json!({ "action": "accept", "content": { "nights": nights } }));
+    }
+    assert_eq!(call(&mut client, "t", json!({})).unwrap(), "true");
+    assert!(client.questions()[1]["message"].as_str().unwrap().contains("maximum of 30"));
+}
+
+#[test]
 fn a_huge_key_is_refused_unless_the_schema_is_a_maps() {
     let arguments = |bytes| json!({ "x": 1, "k".repeat(bytes): 1 });
     let mut client = serve(mirror::<Point>());

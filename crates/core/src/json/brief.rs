@@ -5,6 +5,7 @@
 
 use alloc::string::{String, ToString};
 use core::fmt::{self, Display};
+use core::marker::PhantomData;
 
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
@@ -16,7 +17,8 @@ use serde_json::value::RawValue;
 use crate::text::abridged;
 
 /// Wraps a deserialiser, and each thing that this passes on, so that it reaches every value.
-pub(crate) struct Brief<T>(pub(crate) T);
+/// The type's errors are of the type `F`.
+pub(crate) struct Brief<T, F = Fault>(T, PhantomData<F>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -55,11 +57,17 @@ fn briefly(found: Unexpected<'_>, word: impl Fn(Unexpected<'_>) -> de::value::Er
     })
 }
 
+impl<T, F> Brief<T, F> {
+    pub(crate) fn new(inner: T) -> Self {
+        Self(inner, PhantomData)
+    }
+}
+
 /// serde_json takes a string for each of these without a complaint of its own.
 macro_rules! pass_on {
     ($($method:ident($($name:ident)?))*) => {$(
-        fn $method<V: Visitor<'de>>(self, $($name: &'static str,)? visitor: V) -> Result<V::Value, Fault> {
-            self.0.$method($($name,)? Brief(visitor)).map_err(Fault::custom)
+        fn $method<V: Visitor<'de>>(self, $($name: &'static str,)? visitor: V) -> Result<V::Value, F> {
+            self.0.$method($($name,)? Brief::<_, F>::new(visitor)).map_err(F::custom)
         }
     )*};
 }
@@ -67,18 +75,18 @@ macro_rules! pass_on {
 /// A number is read by its own method, since serde_json may give any other visitor a map for it.
 macro_rules! numbers {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-            let value = <&RawValue>::deserialize(self.0).map_err(Fault::custom)?;
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, F> {
+            let value = <&RawValue>::deserialize(self.0).map_err(F::custom)?;
             if value.get().starts_with('"') {
-                return Err(Fault::invalid_type(Unexpected::Other("string"), &visitor));
+                return Err(F::invalid_type(Unexpected::Other("string"), &visitor));
             }
-            value.$method(visitor).map_err(Fault::custom)
+            value.$method(visitor).map_err(F::custom)
         }
     )*};
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Brief<D> {
-    type Error = Fault;
+impl<'de, D: Deserializer<'de>, F: Error> Deserializer<'de> for Brief<D, F> {
+    type Error = F;
 
     serde::forward_to_deserialize_any!(bool unit unit_struct seq tuple tuple_struct map struct);
 
@@ -99,7 +107,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Brief<D> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, F> {
         self.deserialize_any(Variant(visitor))
     }
 }
@@ -107,12 +115,12 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Brief<D> {
 macro_rules! visit {
     ($($method:ident($($value:ident: $type:ty)?))*) => {$(
         fn $method<E: Error>(self, $($value: $type)?) -> Result<V::Value, E> {
-            self.0.$method::<Fault>($($value)?).map_err(E::custom)
+            self.0.$method::<F>($($value)?).map_err(E::custom)
         }
     )*};
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Brief<V> {
+impl<'de, V: Visitor<'de>, F: Error> Visitor<'de> for Brief<V, F> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -126,54 +134,51 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Brief<V> {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, value: D) -> Result<V::Value, D::Error> {
-        self.0.visit_some(Brief(value)).map_err(Error::custom)
+        self.0.visit_some(Brief::<_, F>::new(value)).map_err(Error::custom)
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, value: D) -> Result<V::Value, D::Error> {
-        self.0.visit_newtype_struct(Brief(value)).map_err(Error::custom)
+        self.0.visit_newtype_struct(Brief::<_, F>::new(value)).map_err(Error::custom)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<V::Value, A::Error> {
-        self.0.visit_seq(Brief(items)).map_err(Error::custom)
+        self.0.visit_seq(Brief::<_, F>::new(items)).map_err(Error::custom)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<V::Value, A::Error> {
-        self.0.visit_map(Brief(members)).map_err(Error::custom)
+        self.0.visit_map(Brief::<_, F>::new(members)).map_err(Error::custom)
     }
 }
 
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Brief<S> {
+impl<'de, S: DeserializeSeed<'de>, F: Error> DeserializeSeed<'de> for Brief<S, F> {
     type Value = S::Value;
 
     fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<S::Value, D::Error> {
-        self.0.deserialize(Brief(value)).map_err(Error::custom)
+        self.0.deserialize(Brief::<_, F>::new(value)).map_err(Error::custom)
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Brief<A> {
-    type Error = Fault;
+impl<'de, A: SeqAccess<'de>, F: Error> SeqAccess<'de> for Brief<A, F> {
+    type Error = F;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Fault> {
-        self.0.next_element_seed(Brief(seed)).map_err(Fault::custom)
+    ) -> Result<Option<S::Value>, F> {
+        self.0.next_element_seed(Brief::<_, F>::new(seed)).map_err(F::custom)
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Brief<A> {
-    type Error = Fault;
+impl<'de, A: MapAccess<'de>, F: Error> MapAccess<'de> for Brief<A, F> {
+    type Error = F;
 
     /// A key is left to serde_json, which alone reads a number from it, and quotes it as it is.
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Fault> {
-        self.0.next_key_seed(seed).map_err(Fault::custom)
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, F> {
+        self.0.next_key_seed(seed).map_err(F::custom)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        self.0.next_value_seed(Brief(seed)).map_err(Fault::custom)
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, F> {
+        self.0.next_value_seed(Brief::<_, F>::new(seed)).map_err(F::custom)
     }
 }
 

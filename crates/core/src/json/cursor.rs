@@ -133,7 +133,7 @@ impl<'a> Raw<'a> {
         // Checking the UTF-8 once here spares serde_json a check for each string.
         let text = str::from_utf8(self.0).map_err(JsonError::new)?;
         if could_swell(self.0) {
-            return T::deserialize(Brief(&mut serde_json::Deserializer::from_str(text)))
+            return T::deserialize(Brief::<_>::new(&mut serde_json::Deserializer::from_str(text)))
                 .map_err(JsonError::new);
         }
         serde_json::from_str(text).map_err(JsonError::new)

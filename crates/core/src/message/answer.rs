@@ -54,15 +54,16 @@ impl InputRequired {
     pub fn answer<T: DeserializeOwned>(self, request: &Request) -> Result<Answer<T>, Self> {
         let form = |(_, it): &(_, Json)| it.get("params")?.get("requestedSchema");
         let form = self.requests.first().and_then(form);
-        self.answer_by(request, &form.unwrap_or(Json::empty_object()))
+        self.answer_by(request, &form.unwrap_or(Json::empty_object()), Reader::new)
     }
 
     /// Like [`answer`](Self::answer), but it reads and checks the answer by `schema`, which can have
-    /// rules that a form cannot show, such as `pattern`.
+    /// rules that a form cannot show, such as `pattern`. `reader` makes the reader of that schema.
     pub fn answer_by<T: DeserializeOwned>(
         self,
         request: &Request,
         schema: &Json,
+        reader: fn(&Json) -> Reader,
     ) -> Result<Answer<T>, Self> {
         let Some((key, question)) = self.requests.first() else {
             return Err(self);
@@ -71,18 +72,20 @@ impl InputRequired {
         let Some(given) = state.and_then(|it| it.answer(key, question, self.state.as_ref())) else {
             return Err(Self { reading: Some(Reading::Unanswered), ..self });
         };
-        Answer::read(&given.answer, schema, state.and_then(|it| it.check.get()))
+        let check = state.and_then(|it| it.check.get());
+        Answer::read(&given.answer, |it| read_content(it, &reader(schema), schema, check))
             .inspect(|_| given.mark_as_read())
             .map_err(|misfit| Self { reading: Some(Reading::Misfit(misfit.to_string())), ..self })
     }
 }
 
 impl<T: DeserializeOwned> Answer<T> {
-    fn read(answer: &Json, schema: &Json, check: Option<&Check>) -> Result<Self, Misfit> {
+    fn read(
+        answer: &Json,
+        read: impl Fn(Option<Json>) -> Result<T, Misfit>,
+    ) -> Result<Self, Misfit> {
         match answer.raw().get("action").and_then(Raw::string).as_deref() {
-            Some(b"accept") => {
-                read_content(answer.get("content"), schema, check).map(Self::Accepted)
-            }
+            Some(b"accept") => read(answer.get("content")).map(Self::Accepted),
             Some(b"decline") => Ok(Self::Declined),
             Some(b"cancel") => Ok(Self::Cancelled),
             _ => Err(Misfit::new("action", "expected accept, decline or cancel")),
@@ -92,6 +95,7 @@ impl<T: DeserializeOwned> Answer<T> {
 
 fn read_content<T: DeserializeOwned>(
     content: Option<Json>,
+    reader: &Reader,
     schema: &Json,
     check: Option<&Check>,
 ) -> Result<T, Misfit> {
@@ -100,7 +104,7 @@ fn read_content<T: DeserializeOwned>(
     if !content.raw().is_object() {
         return Err(Misfit::new("content", "expected an object"));
     }
-    let content = Reader::new(schema).read(&content)?;
+    let content = reader.read(&content)?;
     let value = fill(content.raw()).or_else(|misfit| {
         // The answer to a URL has no content, which is `()` as well as a form with no fields.
         let unit = T::deserialize(UnitDeserializer::<value::Error>::new()).ok();

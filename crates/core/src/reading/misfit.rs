@@ -30,10 +30,6 @@ impl Misfit {
         let dot = if self.path.is_empty() || self.path.starts_with('[') { "" } else { "." };
         Self::new(&format!("{}{dot}{}", abridged(step), self.path), self.fault)
     }
-
-    pub(super) fn repeated_field(&self) -> Option<&str> {
-        self.fault.strip_prefix("duplicate field `")?.strip_suffix('`')
-    }
 }
 
 impl fmt::Display for Misfit {
@@ -50,7 +46,7 @@ pub(crate) fn fill<T: DeserializeOwned>(value: Raw<'_>) -> Result<T, Misfit> {
     value.parse().or_else(|_| {
         let mut text = serde_json::Deserializer::from_slice(value.as_bytes());
         if could_swell(value.as_bytes()) {
-            with_path(Brief(&mut text))
+            with_path(Brief::<_>::new(&mut text))
         } else {
             with_path(&mut text)
         }

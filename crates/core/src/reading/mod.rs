@@ -5,22 +5,21 @@ mod node;
 mod walk;
 
 use alloc::format;
-use alloc::string::String;
 use alloc::vec::Vec;
 
-use serde::de::DeserializeOwned;
+use serde::de::{self, DeserializeOwned};
 
 pub use self::misfit::Misfit;
 pub(crate) use self::misfit::fill;
 use self::node::Node;
 use self::walk::{Alias, Repeat, Walk};
-use crate::json::{Json, Raw};
+use crate::json::{Brief, Json, Raw};
 
 /// How many unknown keys a type is asked about, one at a time, for one value. Each costs a parse.
 const QUESTIONS: usize = 16;
 
-/// Gives the value's fault if a type cannot be filled from it.
-type TryType = fn(Raw<'_>) -> Result<(), Misfit>;
+/// Gives the fields of a type that the text of a value sets twice.
+type Repeats = fn(&[u8]) -> Vec<&'static str>;
 
 /// Brings a value into the spelling that its schema has, where it can have only one meaning.
 ///
@@ -44,7 +43,7 @@ type TryType = fn(Raw<'_>) -> Result<(), Misfit>;
 pub struct Reader {
     /// The first is the root of the schema.
     nodes: Vec<Node>,
-    try_type: Option<TryType>,
+    repeats: Option<Repeats>,
 }
 
 /// What a [`Reader`] makes of one value.
@@ -58,13 +57,19 @@ pub(crate) struct Reading {
 impl Reader {
     /// A reader for values of a JSON Schema. It follows a `$ref` only within that schema.
     pub fn new(schema: &Json) -> Self {
-        Self { nodes: Node::all_of(schema.raw()), try_type: None }
+        Self { nodes: Node::all_of(schema.raw()), repeats: None }
     }
 
-    /// A reader for values that will fill a `T`, whose schema this is. It also reads each of serde's
-    /// aliases as the property that it stands for, so it can run `T`'s `Deserialize`.
-    pub fn of_type<T: DeserializeOwned>(schema: &Json) -> Self {
-        Self { try_type: Some(|value| fill::<T>(value).map(drop)), ..Self::new(schema) }
+    /// Also reads each of serde's aliases as the property that it stands for. `repeats` gives each
+    /// field for which the type raises `duplicate_field` while it is [filled](Self::try_fill).
+    #[must_use]
+    pub fn with_aliases(self, repeats: Repeats) -> Self {
+        Self { repeats: Some(repeats), ..self }
+    }
+
+    /// Fills a type from JSON text. Each error that the type raises is an `E`, even one that it drops.
+    pub fn try_fill<T: DeserializeOwned, E: de::Error>(text: &[u8]) -> Result<T, E> {
+        T::deserialize(Brief::new(&mut serde_json::Deserializer::from_slice(text)))
     }
 
     /// The value in its plain spelling.
@@ -80,10 +85,10 @@ impl Reader {
     pub(crate) fn reading(&self, value: Raw<'_>) -> Result<Reading, Misfit> {
         let mut walk = Walk::new(&self.nodes, &[], None);
         let reading = walk.read(value);
-        let Some(try_type) = self.try_type.filter(|_| !walk.unknown_keys().is_empty()) else {
+        let Some(repeats) = self.repeats.filter(|_| !walk.unknown_keys().is_empty()) else {
             return reading;
         };
-        match &self.aliases(value, try_type)?[..] {
+        match &self.aliases(value, repeats)?[..] {
             [] => reading,
             aliases => Walk::new(&self.nodes, aliases, None).read(value),
         }
@@ -93,35 +98,34 @@ impl Reader {
     ///
     /// No schema lists aliases, and serde hides the fields of tagged and flattened types. But serde
     /// ignores an unknown key that comes twice, and names the field if the key is an alias.
-    fn aliases(&self, value: Raw<'_>, try_type: TryType) -> Result<Vec<Alias>, Misfit> {
-        let (mut aliases, mut questions) = (Vec::new(), 0);
+    fn aliases(&self, value: Raw<'_>, repeats: Repeats) -> Result<Vec<Alias>, Misfit> {
+        let (mut aliases, mut questions) = (Vec::new(), 0..QUESTIONS);
+        let too_many = || {
+            Misfit::new("", format!("over {QUESTIONS} keys are not the schema's; use only those"))
+        };
         loop {
             let ask = |repeat: Repeat<'_>| {
                 let mut walk = Walk::new(&self.nodes, &aliases, Some(repeat));
                 let text = walk.read(value)?.respelled;
-                let fault = try_type(text.as_ref().map_or(value, Json::raw)).err();
-                Ok((fault, walk.unknown_keys().to_vec()))
+                let names = repeats(text.as_ref().map_or(value, Json::raw).as_bytes());
+                Ok((names, walk.unknown_keys().to_vec()))
             };
-            let (fault, keys) = ask(Repeat::All)?;
-            if fault.is_none() || ask(Repeat::Nothing)?.0.is_some() {
+            let (names, keys) = ask(Repeat::All)?;
+            if names.is_empty() {
                 return Ok(aliases);
             }
-            let mut found = None;
-            for key in keys.into_iter().take(QUESTIONS - questions) {
-                questions += 1;
-                if let (Some(fault), _) = ask(Repeat::Key(&key))? {
-                    // An untagged enum names no field, so there the key stands for itself.
-                    let name = fault.repeated_field().map_or(key.clone(), String::from);
-                    found = Some(Alias { key, name });
-                    break;
-                }
+            if let [name, ..] = ask(Repeat::Nothing)?.0[..] {
+                return Err(Misfit::new(name, "it is given twice, perhaps under another name"));
             }
-            aliases.push(found.ok_or_else(|| {
-                Misfit::new(
-                    "",
-                    format!("over {QUESTIONS} keys are not the schema's; use only those"),
-                )
-            })?);
+            let mut keys = keys.into_iter().zip(&mut questions);
+            let (key, names) = loop {
+                let (key, _) = keys.next().ok_or_else(too_many)?;
+                let (names, _) = ask(Repeat::Key(&key))?;
+                if !names.is_empty() {
+                    break (key, names);
+                }
+            };
+            aliases.extend(names.into_iter().map(|name| Alias { key: key.clone(), name }));
         }
     }
 }

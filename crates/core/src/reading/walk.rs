@@ -27,7 +27,7 @@ type Schemas<'a> = SmallVec<[&'a Node; 2]>;
 /// A key that a type takes for its property `name`.
 pub(super) struct Alias {
     pub(super) key: String,
-    pub(super) name: String,
+    pub(super) name: &'static str,
 }
 
 /// Which members with unknown keys are written twice, to ask a type about them.
@@ -228,9 +228,11 @@ impl<'a> Walk<'a> {
             return self.member(text, start, key, schemas, &inner);
         }
         let mut aliases = self.aliases.iter().filter(|it| it.key.as_bytes() == key);
-        if let Some(Alias { key, name }) =
-            aliases.clone().find(|it| !named(it.name.as_bytes()).is_empty())
-        {
+        let mut meant = aliases.clone().filter(|it| !named(it.name.as_bytes()).is_empty());
+        if let Some(Alias { key, name }) = meant.next() {
+            if let Some(Alias { name: other, .. }) = meant.find(|it| it.name != *name) {
+                return Err(Misfit::new(key, format!("it must be called `{name}` or `{other}`")));
+            }
             let inner = named(name.as_bytes());
             refuse_if_mirrored(&inner, &format!("it must be called `{name}`"))
                 .map_err(|it| it.within(key))?;

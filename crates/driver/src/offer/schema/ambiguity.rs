@@ -5,7 +5,7 @@
 use std::ptr;
 
 use mcp_sansio::json;
-use mcp_sansio::serde_json::Value;
+use mcp_sansio::serde_json::{Map, Value};
 use percent_encoding::percent_decode_str;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{Schema, SchemaGenerator};
@@ -43,6 +43,54 @@ pub(super) fn check_lists(generate: fn(SchemaGenerator) -> Schema) -> Result<(),
              for a later variant; put the list's variant first"
         ))
     })
+}
+
+/// Fails if a property that a header mirrors, or an object around one, has an alias that is the name
+/// of another property. That can be so in another variant, and a reader takes such a key as it is.
+///
+/// `repeats` gives the fields that the object of `listed` sets twice, if it has this text.
+pub(super) fn check_mirrors(
+    listed: &Value,
+    repeats: &dyn Fn(&str) -> Vec<&'static str>,
+) -> Result<(), String> {
+    let all = properties(listed);
+    for &(name, property) in all.iter().filter(|(_, it)| is_mirrored(it)) {
+        let key = json!(name);
+        let others = all.iter().filter(|(other, _)| *other != name);
+        // These make each variant fail, so that the next is tried.
+        let nulls = others.clone().map(|(other, _)| format!(",{}:null", json!(other)).repeat(2));
+        let nulls = String::from_iter(nulls);
+        for (other, _) in others {
+            let object = format!("{{{}:{},{key}:null{nulls}}}", json!(other), sample(property));
+            if repeats(&object).contains(&&**name) {
+                return Err(format!(
+                    "a header mirrors {name:?} or a part of it, so none of its aliases can be \
+                     the name of another field"
+                ));
+            }
+        }
+        check_mirrors(property, &|inner| repeats(&format!("{{{key}:{inner}}}")))?;
+    }
+    Ok(())
+}
+
+fn is_mirrored(schema: &Value) -> bool {
+    schema.get("x-mcp-header").is_some() || properties(schema).iter().any(|it| is_mirrored(it.1))
+}
+
+/// A value that the type of a listed schema is likely to take.
+fn sample(schema: &Value) -> Value {
+    let required = items(&schema["required"]).iter().filter_map(Value::as_str);
+    match (schema["enum"].get(0), schema["type"].as_str()) {
+        (Some(choice), _) => choice.clone(),
+        (_, Some("object")) => {
+            Map::from_iter(required.map(|it| (it.into(), sample(&schema["properties"][it])))).into()
+        }
+        (_, Some("array")) => json!([]),
+        (_, Some("boolean")) => json!(true),
+        (_, Some("integer" | "number")) => json!(1),
+        _ => json!("a"),
+    }
 }
 
 impl Types {

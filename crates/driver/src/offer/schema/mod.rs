@@ -3,6 +3,7 @@
 mod ambiguity;
 mod listed;
 mod probe;
+mod repeats;
 mod study;
 
 use mcp_sansio::serde_json::{Map, Value};
@@ -26,7 +27,7 @@ const OWN_CHOICES: &str = "mcp-sansio/own-choices";
 pub(super) struct Input {
     schema: Schema,
     needs_check: bool,
-    reader: fn(&Json) -> Reader,
+    pub(super) make_reader: fn(&Json) -> Reader,
 }
 
 impl Input {
@@ -37,7 +38,8 @@ impl Input {
         schema.ensure_object().entry("type").or_insert(json!("object"));
         let written = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
         let needs_check = Study::new(&written, probe::ask::<T>).annotate(&mut schema);
-        Self { schema, needs_check, reader: Reader::of_type::<T> }
+        let make_reader = |schema: &Json| Reader::new(schema).with_aliases(repeats::of::<T>);
+        Self { schema, needs_check, make_reader }
     }
 
     /// Fails if `T`, whose schema this is, would take a valid value for something else.
@@ -46,7 +48,8 @@ impl Input {
         if !self.needs_check {
             return Ok(());
         }
-        ambiguity::check_lists(SchemaGenerator::into_root_schema_for::<T>)
+        ambiguity::check_lists(SchemaGenerator::into_root_schema_for::<T>)?;
+        ambiguity::check_mirrors(&self.plain(), &|text| repeats::of::<T>(text.as_bytes()))
     }
 
     pub(super) fn schema(&self) -> Json {
@@ -54,7 +57,7 @@ impl Input {
     }
 
     pub(super) fn reader(&self) -> Reader {
-        (self.reader)(&self.schema())
+        (self.make_reader)(&self.schema())
     }
 
     /// The schema to check arguments against, unless the type enforces all of it.

@@ -84,7 +84,7 @@ impl Call {
     ) -> Result<Answer<T>, InputRequired> {
         let input = Input::of::<T>();
         let question = InputRequired::new().elicit(key, message, input.form());
-        question.answer_by(self, &input.schema())
+        question.answer_by(self, &input.schema(), input.make_reader)
     }
 
     /// Asks the user to open `url`, as [`ask`](Self::ask) asks for a form. Accepting says that they
