@@ -76,6 +76,8 @@
 
 #![no_std]
 #![forbid(unsafe_code)]
+// On docs.rs, each item names the feature that it needs.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 // Without a feature, nothing calls some of the code behind it.
 #![cfg_attr(
     not(all(feature = "auth", feature = "replicas", feature = "sessions", feature = "tasks")),

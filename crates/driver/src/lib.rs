@@ -6,8 +6,17 @@
 //! Each connection has a transport of its own, and a stateless call is polled in the connection's
 //! task. One shared transport, behind one short lock, holds sessions and subscriptions. No
 //! protocol decision is made here.
+//!
+//! # Features
+//!
+//! | Feature | Default | Brings |
+//! |---|---|---|
+//! | `schemars` | off | Typed tools, resources and prompts, whose schemas come from their types |
+//! | `validation` | on | The check of arguments and answers against the rules of their schemas |
 
 #![forbid(unsafe_code)]
+// On docs.rs, each item names the feature that it needs.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod app;
 mod cell;

@@ -1,4 +1,9 @@
 //! Tools for testing what is built on mcp-sansio.
+//!
+//! # Features
+//!
+//! `validation`, which is on by default, has [`TestClient`] fail on a result that an official client
+//! would reject.
 
 #![forbid(unsafe_code)]
 

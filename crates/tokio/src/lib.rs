@@ -14,6 +14,13 @@
 //!     Ok(serve(&server, Listener::localhost(8080)?).await?)
 //! }
 //! ```
+//!
+//! # Features
+//!
+//! | Feature | Default | Brings |
+//! |---|---|---|
+//! | `schemars` | off | Typed tools, resources and prompts, whose schemas come from their types |
+//! | `validation` | on | The check of arguments and answers against the rules of their schemas |
 
 #![forbid(unsafe_code)]
 

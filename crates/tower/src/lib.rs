@@ -18,6 +18,13 @@
 //! [`serve`] runs any service on hyper, with the server's limits on connections and its graceful
 //! shutdown. An [`Endpoint`] also works under another host, such as `axum::serve`, whose
 //! connections then have only the limits and the shutdown that the host gives them.
+//!
+//! # Features
+//!
+//! | Feature | Default | Brings |
+//! |---|---|---|
+//! | `schemars` | off | Typed tools, resources and prompts, whose schemas come from their types |
+//! | `validation` | on | The check of arguments and answers against the rules of their schemas |
 
 #![forbid(unsafe_code)]
 

@@ -12,6 +12,11 @@
 //! let server = Server::builder(config, Tools::new()).backend(valkey).build()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Features
+//!
+//! `tls`, which is on by default, brings `rediss://` URLs. It checks the server against the system's
+//! root certificates.
 
 #![forbid(unsafe_code)]
 
