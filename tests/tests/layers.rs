@@ -109,3 +109,16 @@ fn a_module_that_is_listed_too_early_is_found() {
         assert_ne!(faults(directory, prefix, &order.join(" ")), Vec::<String>::new());
     }
 }
+
+#[test]
+fn no_unit_test_lies_in_a_crate_that_runs_none() {
+    let others = fs::read_dir(crates()).unwrap().map(|entry| entry.unwrap().path());
+    for package in others.chain([env!("CARGO_MANIFEST_DIR").into()]) {
+        let manifest = fs::read_to_string(package.join("Cargo.toml")).unwrap();
+        let with_test = files(&package.join("src"))
+            .into_iter()
+            .filter(|it| it.extension() == Some("rs".as_ref()))
+            .find(|it| code(it).contains("test]"));
+        assert_eq!(with_test.filter(|_| manifest.contains("[lib]\ntest = false")), None);
+    }
+}
