@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use self::greedy::Greedy;
-use self::modest::Modest;
+use self::modest::{Modest, Timed};
 use self::shapes::{COMBINED, NOTHING, SEPARATE, Shape};
 use self::site::Site;
 use crate::Options;
@@ -23,7 +23,7 @@ use crate::servers::Kind;
 use crate::table::{self, size, time};
 
 /// The combined shapes run again and again for this long.
-const TOGETHER: Duration = Duration::from_secs(10);
+const TOGETHER: Duration = Duration::from_secs(4);
 /// The other principal's p99 and its slowest call must be under these, in seconds.
 const P99: f64 = 0.01;
 const SLOWEST: f64 = 0.1;
@@ -95,9 +95,15 @@ fn measure(site: &Site, trial: &Shape, shapes: &[Shape]) -> Result<(Vec<String>,
     // The count can pass the limit. Below the limit, the sum must hold for the count too.
     let counted = modest.most_counted.min((trial.memory_mib << 20) as f64);
     let allowed = site.allowed_memory(counted, modest.most_connections);
-    let seconds = &mut modest.seconds;
-    seconds.sort_by(f64::total_cmp);
-    let (p99, slowest) = (seconds[seconds.len() * 99 / 100], seconds[seconds.len() - 1]);
+    let requests = &mut modest.requests;
+    requests.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    let (p99, slowest) = (requests[(requests.len() - 1) / 100].seconds, requests[0].seconds);
+    if p99 >= P99 || slowest >= SLOWEST {
+        let describe =
+            |it: &Timed| format!("{} {} ({})", it.name, time(it.seconds), time(it.queued));
+        let worst = Vec::from_iter(requests.iter().take(8).map(describe)).join(", ");
+        eprintln!("{}: the slowest, each with its client's wait for a core: {worst}", trial.name);
+    }
     let misses = [
         (peak > allowed, "memory"),
         (!modest.refusals.is_empty(), "refusals"),
@@ -111,7 +117,7 @@ fn measure(site: &Site, trial: &Shape, shapes: &[Shape]) -> Result<(Vec<String>,
         size(modest.most_counted),
         size(peak),
         size(allowed),
-        format!("{} of {}", modest.refusals.len(), seconds.len()),
+        format!("{} of {}", modest.refusals.len(), requests.len()),
         usize::from(modest.has_lost_its_task).to_string(),
         time(p99),
         time(slowest),

@@ -1,5 +1,6 @@
 //! The principal that behaves, and measures how it is served.
 
+use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -15,12 +16,19 @@ pub struct Modest<'a> {
     site: &'a Site,
     session: String,
     task: String,
-    /// How long each of its requests took. One on a new connection includes the connecting.
-    pub seconds: Vec<f64>,
+    pub requests: Vec<Timed>,
     pub refusals: Vec<String>,
     pub has_lost_its_task: bool,
     pub most_counted: f64,
     pub most_connections: f64,
+}
+
+/// How long a request took. One on a new connection includes the connecting.
+pub struct Timed {
+    pub name: &'static str,
+    pub seconds: f64,
+    /// The part of that in which this thread was ready to run and had no core.
+    pub queued: f64,
 }
 
 impl<'a> Modest<'a> {
@@ -30,7 +38,7 @@ impl<'a> Modest<'a> {
             site,
             session: client.open_session()?,
             task: client.start_task(3600.0, 0)?,
-            seconds: Vec::new(),
+            requests: Vec::new(),
             refusals: Vec::new(),
             has_lost_its_task: false,
             most_counted: 0.0,
@@ -44,14 +52,15 @@ impl<'a> Modest<'a> {
         let (outside, inside) = (call("echo", hello()), call_in(&self.session, "echo", hello()));
         while !is_over.load(Ordering::Relaxed) {
             let (mut here, mut there) = (None, None);
-            for _ in 0..3 {
-                self.time(&mut here, false, |_, client| client.expect_text(&outside, "hello"));
-                self.time(&mut here, false, |_, client| client.expect_text(&inside, "hello"));
-                self.time(&mut here, false, Self::read_stats);
+            for first in ["connect", "call", "call"] {
+                let in_session = |_: &mut Self, it: &mut Client| it.expect_text(&inside, "hello");
+                self.time(first, &mut here, false, |_, it| it.expect_text(&outside, "hello"));
+                self.time("session", &mut here, false, in_session);
+                self.time("stats", &mut here, false, Self::read_stats);
                 if may_use_valkey {
-                    self.time(&mut here, false, |_, client| client.start_task(0.001, 0).map(drop));
-                    self.time(&mut there, true, |_, client| client.expect_text(&inside, "hello"));
-                    self.time(&mut there, true, Self::poll_task);
+                    self.time("task", &mut here, false, |_, it| it.start_task(0.001, 0).map(drop));
+                    self.time("relay", &mut there, true, in_session);
+                    self.time("poll", &mut there, true, Self::poll_task);
                 }
             }
         }
@@ -65,18 +74,20 @@ impl<'a> Modest<'a> {
 
     fn time(
         &mut self,
+        name: &'static str,
         client: &mut Option<Client>,
         is_at_other: bool,
         request: impl FnOnce(&mut Self, &mut Client) -> Result<()>,
     ) {
-        let start = Instant::now();
+        let (queued, start) = (seconds_queued(), Instant::now());
         let server = if is_at_other { self.site.other() } else { &self.site.server };
         let connected = client.take().map_or_else(|| Client::connect_as(server, "modest"), Ok);
         match connected.and_then(|mut it| request(self, &mut it).map(|()| it)) {
             Ok(used) => *client = Some(used),
             Err(error) => self.refusals.push(format!("{error:#}")),
         }
-        self.seconds.push(start.elapsed().as_secs_f64());
+        let seconds = start.elapsed().as_secs_f64();
+        self.requests.push(Timed { name, seconds, queued: seconds_queued() - queued });
         sleep(Duration::from_millis(2));
     }
 
@@ -93,4 +104,11 @@ impl<'a> Modest<'a> {
         self.has_lost_its_task |= client.result(&task_poll(&self.task))?["status"] != "working";
         Ok(())
     }
+}
+
+/// How long this thread has waited for a core so far, by the kernel's count.
+fn seconds_queued() -> f64 {
+    let counts = fs::read_to_string("/proc/thread-self/schedstat").expect("Linux has this file");
+    let nanos = counts.split(' ').nth(1).and_then(|it| it.parse::<f64>().ok());
+    nanos.expect("its second field is a number") / 1e9
 }

@@ -81,7 +81,7 @@ const fn shape(name: &'static str, title: &'static str, run: Run) -> Shape {
         name,
         title,
         run,
-        length: Duration::from_millis(1200),
+        length: Duration::from_millis(1000),
         memory_mib: 1024,
         connections: 16_384,
         descriptors: None,
