@@ -44,7 +44,11 @@ impl<'a> Greedy<'a> {
 
     /// It is of the revision that has batches.
     pub fn open_session(&mut self) -> Result<String> {
-        let hello = self.connect()?.fetch(&HttpRequest::initialize("2025-03-26", json!({})))?;
+        self.open_session_of("2025-03-26", json!({}))
+    }
+
+    pub fn open_session_of(&mut self, revision: &str, capabilities: Value) -> Result<String> {
+        let hello = self.connect()?.fetch(&HttpRequest::initialize(revision, capabilities))?;
         let session = hello.header("mcp-session-id").context("no session")?;
         self.sessions.push(session.into());
         Ok(session.into())

@@ -1,10 +1,14 @@
 //! Shapes that try to take a server's CPU or its sockets.
 
-use anyhow::Result;
+use std::io::{BufRead, BufReader};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use mcp_sansio_testkit::wire::HttpRequest;
 use serde_json::{Value, json};
 
 use super::greedy::Greedy;
-use crate::client::{call, call_in, hello, modern, tool_changes};
+use crate::client::{CAPABILITIES, call, call_in, hello, modern, task_meta, tool_changes};
 
 /// Half as many again as the server takes.
 const CROWD: usize = 3000;
@@ -26,6 +30,45 @@ pub fn large_bodies_in_a_session(greedy: &mut Greedy<'_>) -> Result<()> {
     let request = call_in(&greedy.open_session()?, "echo", numbers());
     greedy.server = greedy.site.other();
     greedy.repeat(8, &request)
+}
+
+pub fn checked_arguments(greedy: &mut Greedy<'_>) -> Result<()> {
+    greedy.repeat(8, &call("json_schema_2020_12_tool", numbers()))
+}
+
+/// A client that takes tasks is served by the shared transport.
+pub fn sealed_arguments(greedy: &mut Greedy<'_>) -> Result<()> {
+    let mut params = json!({ "name": "confirm", "arguments": numbers(), "_meta": task_meta() });
+    params["arguments"]["action"] = json!("it");
+    params["_meta"][CAPABILITIES]["elicitation"] = json!({});
+    let request = modern("tools/call", params);
+    ensure!(greedy.connect()?.result(&request)?["requestState"].is_string(), "it has no state");
+    greedy.repeat(2, &request)
+}
+
+pub fn large_answers(greedy: &mut Greedy<'_>) -> Result<()> {
+    let session = greedy.open_session_of("2025-11-25", json!({ "elicitation": {} }))?;
+    let mut content = numbers();
+    content["ok"] = json!(true);
+    let result = json!({ "action": "accept", "content": content }).to_string();
+    while Instant::now() < greedy.until {
+        let mut asked = greedy.connect()?;
+        asked.send(&call_in(&session, "confirm", json!({ "action": "it" })))?;
+        let mut lines = BufReader::new(&asked.stream).lines().map_while(Result::ok);
+        let line = lines.find(|it| it.contains("elicitation/create")).context("no question")?;
+        let id = &serde_json::from_str::<Value>(line.trim_start_matches("data:"))?["id"];
+        let answer = format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#);
+        greedy.connect()?.fetch(&HttpRequest::post(answer).session(&session))?;
+        lines.find(|it| it.contains("confirmed")).context("the answer was not taken")?;
+    }
+    Ok(())
+}
+
+pub fn structured_results(greedy: &mut Greedy<'_>) -> Result<()> {
+    let ticket = json!({ "title": "", "priority": "low", "any": vec![1; 500_000] });
+    let request = call_in(&greedy.open_session()?, "file_ticket", json!({ "ticket": ticket }));
+    ensure!(greedy.connect()?.result(&request)?["structuredContent"].is_object(), "no structure");
+    greedy.repeat(2, &request)
 }
 
 pub fn silent_connections(greedy: &mut Greedy<'_>) -> Result<()> {

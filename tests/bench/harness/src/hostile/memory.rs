@@ -114,6 +114,13 @@ pub fn unread_polls(greedy: &mut Greedy<'_>) -> Result<()> {
     greedy.hold(300, &task_poll(&task), 0)
 }
 
+/// With Valkey they are relayed.
+pub fn unread_polls_elsewhere(greedy: &mut Greedy<'_>) -> Result<()> {
+    let task = greedy.connect()?.finish_task(4_000_000)?;
+    greedy.server = greedy.site.other();
+    greedy.hold(300, &task_poll(&task), 0)
+}
+
 pub fn large_task_results(greedy: &mut Greedy<'_>) -> Result<()> {
     let mut client = greedy.connect()?;
     // Those that find no room are refused.

@@ -7,6 +7,7 @@ mod modest;
 mod shapes;
 mod site;
 
+use std::fs::File;
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, sleep};
@@ -19,11 +20,12 @@ use self::modest::{Modest, Timed};
 use self::shapes::{COMBINED, NOTHING, SEPARATE, Shape};
 use self::site::Site;
 use crate::Options;
+use crate::client::many;
 use crate::servers::Kind;
 use crate::table::{self, size, time};
 
 /// The combined shapes run again and again for this long.
-const TOGETHER: Duration = Duration::from_secs(4);
+const TOGETHER: Duration = Duration::from_secs(3);
 /// The other principal's p99 and its slowest call must be under these, in seconds.
 const P99: f64 = 0.01;
 const SLOWEST: f64 = 0.1;
@@ -56,6 +58,10 @@ pub fn run(options: &Options) -> Result<()> {
         options.shapes.is_empty() || options.shapes.iter().any(|name| name == it.0.name)
     });
 
+    // Linux stops each thread that opens a socket while the table of descriptors grows. That would
+    // count as the server's delay, so the table grows now.
+    drop(many(8000, || Ok(File::open("/dev/null")?))?);
+
     let mut failures = 0;
     for kind in options.choose(Kind::all(), Kind::is_ours)? {
         for has_valkey in
@@ -81,7 +87,7 @@ fn measure(site: &Site, trial: &Shape, shapes: &[Shape]) -> Result<(Vec<String>,
     let (mut modest, is_over) = (Modest::new(site)?, AtomicBool::new(false));
     thread::scope(|scope| {
         scope.spawn(|| modest.watch(&is_over, !trial.cuts_valkey));
-        attack(site, shapes, trial.length);
+        attack(site, shapes, trial);
         is_over.store(true, Ordering::Relaxed);
     });
     if let Err(error) = modest.look_back() {
@@ -91,10 +97,13 @@ fn measure(site: &Site, trial: &Shape, shapes: &[Shape]) -> Result<(Vec<String>,
         eprintln!("{}: the other principal got {refusal}", trial.name);
     }
 
-    let peak = site.server.peak_memory()?;
-    // The count can pass the limit. Below the limit, the sum must hold for the count too.
-    let counted = modest.most_counted.min((trial.memory_mib << 20) as f64);
-    let allowed = site.allowed_memory(counted, modest.most_connections);
+    // Of two replicas, the row is about the one that came closer to what it is allowed.
+    let mut memories = Vec::new();
+    for (server, most) in site.servers().zip(modest.most) {
+        memories.push((most.memory, server.peak_memory()?, site.allowed_memory(trial, most)));
+    }
+    let closest = memories.into_iter().max_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)));
+    let (counted, peak, allowed) = closest.expect("there is a server");
     let requests = &mut modest.requests;
     requests.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     let (p99, slowest) = (requests[(requests.len() - 1) / 100].seconds, requests[0].seconds);
@@ -114,7 +123,7 @@ fn measure(site: &Site, trial: &Shape, shapes: &[Shape]) -> Result<(Vec<String>,
     let misses: Vec<&str> = misses.iter().filter(|it| it.0).map(|it| it.1).collect();
     let row = vec![
         trial.title.into(),
-        size(modest.most_counted),
+        size(counted),
         size(peak),
         size(allowed),
         format!("{} of {}", modest.refusals.len(), requests.len()),
@@ -126,12 +135,12 @@ fn measure(site: &Site, trial: &Shape, shapes: &[Shape]) -> Result<(Vec<String>,
     Ok((row, misses.is_empty()))
 }
 
-/// Runs each shape once, and again until `length` has passed.
-fn attack(site: &Site, shapes: &[Shape], length: Duration) {
-    let start = Instant::now();
+/// Runs each shape once, and again until the trial's length has passed.
+fn attack(site: &Site, shapes: &[Shape], trial: &Shape) {
+    let (start, length) = (Instant::now(), site.length_of(trial));
     let repeat = |shape: &Shape| {
         while start.elapsed() < length {
-            let mut greedy = Greedy::new(site, shape.length);
+            let mut greedy = Greedy::new(site, site.length_of(shape));
             // The server may turn it away, and not always politely.
             if let Err(error) = (shape.run)(&mut greedy)
                 && shapes.len() == 1

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::site::Site;
+use super::site::{Counts, Site};
 use crate::client::{Client, call, call_in, hello, task_poll};
 
 /// It has a session and a long task at the server that is under load.
@@ -19,8 +19,8 @@ pub struct Modest<'a> {
     pub requests: Vec<Timed>,
     pub refusals: Vec<String>,
     pub has_lost_its_task: bool,
-    pub most_counted: f64,
-    pub most_connections: f64,
+    /// The most that the server has counted, and the same for the second replica.
+    pub most: [Counts; 2],
 }
 
 /// How long a request took. One on a new connection includes the connecting.
@@ -41,8 +41,7 @@ impl<'a> Modest<'a> {
             requests: Vec::new(),
             refusals: Vec::new(),
             has_lost_its_task: false,
-            most_counted: 0.0,
-            most_connections: 0.0,
+            most: Default::default(),
         })
     }
 
@@ -56,7 +55,8 @@ impl<'a> Modest<'a> {
                 let in_session = |_: &mut Self, it: &mut Client| it.expect_text(&inside, "hello");
                 self.time(first, &mut here, false, |_, it| it.expect_text(&outside, "hello"));
                 self.time("session", &mut here, false, in_session);
-                self.time("stats", &mut here, false, Self::read_stats);
+                self.time("stats", &mut here, false, |own, it| own.read_stats(0, it));
+                self.time("their stats", &mut there, true, |own, it| own.read_stats(1, it));
                 if may_use_valkey {
                     self.time("task", &mut here, false, |_, it| it.start_task(0.001, 0).map(drop));
                     self.time("relay", &mut there, true, in_session);
@@ -91,12 +91,13 @@ impl<'a> Modest<'a> {
         sleep(Duration::from_millis(2));
     }
 
-    fn read_stats(&mut self, client: &mut Client) -> Result<()> {
+    fn read_stats(&mut self, replica: usize, client: &mut Client) -> Result<()> {
         let stats = client.result(&call("stats", json!({})))?;
         let read =
             |name: &str| stats["structuredContent"][name].as_f64().context("a count is missing");
-        self.most_counted = self.most_counted.max(read("memoryBytes")?);
-        self.most_connections = self.most_connections.max(read("connections")?);
+        let most = &mut self.most[replica];
+        most.memory = most.memory.max(read("memoryBytes")?);
+        most.connections = most.connections.max(read("connections")?);
         Ok(())
     }
 

@@ -21,6 +21,10 @@ pub struct Shape {
     pub descriptors: Option<usize>,
     /// Whether it breaks the replicas' connections to Valkey.
     pub cuts_valkey: bool,
+    /// Whether it goes on, with Valkey, until a replica that had fallen silent would count as dead.
+    pub outlasts_heartbeats: bool,
+    /// Whether the schema validator gets large texts, for which the sum on memory has a term.
+    pub is_validated: bool,
 }
 
 /// Those that also run all together, on a server with `--memory-mib 256`.
@@ -41,9 +45,8 @@ pub const COMBINED: &[Shape] = &[
 
 pub const SEPARATE: &[Shape] = &[
     shape("pipelining", "Pipelined small calls", machine::pipelining),
-    // A replica is taken for dead after 3 s of silence.
     Shape {
-        length: Duration::from_millis(3500),
+        outlasts_heartbeats: true,
         ..shape("numbers", "48 bodies of 4 MB of numbers", machine::large_bodies)
     },
     shape("relayed", "8 such bodies in a session", machine::large_bodies_in_a_session),
@@ -52,6 +55,14 @@ pub const SEPARATE: &[Shape] = &[
         memory_mib: 128,
         ..shape("polls", "300 unread polls of a 4 MB result", memory::unread_polls)
     },
+    Shape {
+        memory_mib: 128,
+        ..shape("far-polls", "The same at the other replica", memory::unread_polls_elsewhere)
+    },
+    validated("checked", "4 MB of numbers for the validator", machine::checked_arguments),
+    shape("sealed", "State sealed over 4 MB of arguments", machine::sealed_arguments),
+    validated("answers", "4 MB answers to questions", machine::large_answers),
+    shape("structured", "Structured results of 2 MB in a session", machine::structured_results),
     shape("delete", "4 MB of 0x7f for a number", memory::misplaced_text),
     Shape {
         cuts_valkey: true,
@@ -86,6 +97,8 @@ const fn shape(name: &'static str, title: &'static str, run: Run) -> Shape {
         connections: 16_384,
         descriptors: None,
         cuts_valkey: false,
+        outlasts_heartbeats: false,
+        is_validated: false,
     }
 }
 
@@ -95,4 +108,8 @@ const fn small(name: &'static str, title: &'static str, run: Run) -> Shape {
 
 const fn crowded(name: &'static str, title: &'static str, run: Run) -> Shape {
     Shape { connections: 2000, length: Duration::from_millis(600), ..shape(name, title, run) }
+}
+
+const fn validated(name: &'static str, title: &'static str, run: Run) -> Shape {
+    Shape { is_validated: true, ..shape(name, title, run) }
 }

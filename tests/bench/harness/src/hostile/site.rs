@@ -1,6 +1,7 @@
 //! The server of one trial, alone or with Valkey and a second replica.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -10,6 +11,15 @@ use crate::client::Client;
 use crate::servers::{Kind, Server, Setup, output, start_valkey};
 
 const MIB: f64 = 1048576.0;
+/// A replica is taken for dead after 3 s of silence.
+const SILENCE: Duration = Duration::from_millis(3500);
+
+/// What a server counts.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub memory: f64,
+    pub connections: f64,
+}
 
 pub struct Site {
     pub server: Server,
@@ -67,10 +77,22 @@ impl Site {
         Ok(())
     }
 
-    /// The sum of docs/configuration.md, for so much `memory` and so many `connections`.
-    pub fn allowed_memory(&self, memory: f64, connections: f64) -> f64 {
+    /// The sum of docs/configuration.md, for the `most` that a server has counted.
+    pub fn allowed_memory(&self, shape: &Shape, most: Counts) -> f64 {
+        // The count can pass the limit. Below the limit, the sum must hold for the count too.
+        let memory = most.memory.min(shape.memory_mib as f64 * MIB);
         let each = if self.server.kind == Kind::Blocking { 40.0 } else { 10.0 } * 1024.0;
         let base = if self.valkey.is_some() { 128.0 } else { 64.0 } * MIB;
-        1.5 * memory + base + connections * each
+        let checks = if shape.is_validated { 21.0 * 4.0 * MIB } else { 0.0 };
+        1.5 * memory + base + checks + most.connections * each
+    }
+
+    pub fn length_of(&self, shape: &Shape) -> Duration {
+        if shape.outlasts_heartbeats && self.valkey.is_some() { SILENCE } else { shape.length }
+    }
+
+    /// The server, and then the second replica if there is one.
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        [&self.server].into_iter().chain(&self.other)
     }
 }
