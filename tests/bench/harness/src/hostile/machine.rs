@@ -1,6 +1,7 @@
 //! Shapes that try to take a server's CPU or its sockets.
 
 use std::io::{BufRead, BufReader};
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -8,13 +9,24 @@ use mcp_sansio_testkit::wire::HttpRequest;
 use serde_json::{Value, json};
 
 use super::greedy::Greedy;
-use crate::client::{CAPABILITIES, call, call_in, hello, modern, task_meta, tool_changes};
+use crate::client::{
+    CAPABILITIES, call, call_in, hello, modern, side_by_side, task_meta, tool_changes,
+};
 
 /// Half as many again as the server takes.
 const CROWD: usize = 3000;
 
 fn numbers() -> Value {
     json!({ "text": "", "numbers": vec![1; 2_000_000] })
+}
+
+/// It sends nothing. So it shows how much of a delay can come from sharing cores with a load.
+pub fn busy_cores(greedy: &mut Greedy<'_>) -> Result<()> {
+    let until = greedy.until;
+    side_by_side(thread::available_parallelism()?.get() + 1, || {
+        while Instant::now() < until {}
+        Ok(())
+    })
 }
 
 pub fn pipelining(greedy: &mut Greedy<'_>) -> Result<()> {

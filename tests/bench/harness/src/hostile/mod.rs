@@ -17,7 +17,7 @@ use anyhow::{Result, ensure};
 
 use self::greedy::Greedy;
 use self::modest::{Modest, Timed};
-use self::shapes::{COMBINED, NOTHING, SEPARATE, Shape};
+use self::shapes::{BUSY, COMBINED, NOTHING, SEPARATE, Shape};
 use self::site::Site;
 use crate::Options;
 use crate::client::many;
@@ -43,7 +43,7 @@ const COLUMNS: &[&str] = &[
 ];
 
 pub fn run(options: &Options) -> Result<()> {
-    let alone = [&NOTHING].into_iter().chain(SEPARATE).chain(COMBINED);
+    let alone = [&NOTHING, &BUSY].into_iter().chain(SEPARATE).chain(COMBINED);
     let together =
         Shape { name: "together", title: "The last twelve together", length: TOGETHER, ..NOTHING };
     let mut trials: Vec<(&Shape, &[Shape])> = alone.map(|it| (it, slice::from_ref(it))).collect();
@@ -71,7 +71,7 @@ pub fn run(options: &Options) -> Result<()> {
             for (trial, shapes) in &trials {
                 let site = Site::start(options, kind, trial, has_valkey)?;
                 let (row, holds) = measure(&site, trial, shapes)?;
-                failures += usize::from(!holds);
+                failures += usize::from(!holds && trial.name != BUSY.name);
                 rows.push(row);
             }
             let with = if has_valkey { ", with Valkey" } else { "" };
@@ -97,13 +97,13 @@ fn measure(site: &Site, trial: &Shape, shapes: &[Shape]) -> Result<(Vec<String>,
         eprintln!("{}: the other principal got {refusal}", trial.name);
     }
 
-    // Of two replicas, the row is about the one that came closer to what it is allowed.
+    // Of two replicas, the row is about the one that took more, unless the other took too much.
     let mut memories = Vec::new();
     for (server, most) in site.servers().zip(modest.most) {
         memories.push((most.memory, server.peak_memory()?, site.allowed_memory(trial, most)));
     }
-    let closest = memories.into_iter().max_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)));
-    let (counted, peak, allowed) = closest.expect("there is a server");
+    let worst = memories.into_iter().max_by_key(|it| (it.1 > it.2, it.1 as u64));
+    let (counted, peak, allowed) = worst.expect("there is a server");
     let requests = &mut modest.requests;
     requests.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     let (p99, slowest) = (requests[(requests.len() - 1) / 100].seconds, requests[0].seconds);

@@ -84,6 +84,9 @@ pub const SEPARATE: &[Shape] = &[
 
 pub const NOTHING: Shape = small("nothing", "Nothing", |_| Ok(()));
 
+/// It is there for comparison, so a trial of it cannot fall short.
+pub const BUSY: Shape = small("busy", "Nothing, while every core is busy", machine::busy_cores);
+
 type Run = fn(&mut Greedy<'_>) -> Result<()>;
 
 /// A shape for a server with the default limits.
