@@ -25,6 +25,7 @@
 mod pool;
 mod reactor;
 mod socket;
+mod task;
 mod threads;
 mod timer;
 
@@ -137,7 +138,7 @@ impl Threads {
 
 impl Runtime for Threads {
     fn spawn(&self, task: Task) {
-        self.pool.run(Box::new(|| adapter::block_on(task)));
+        task::spawn(&self.pool, task);
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
