@@ -1,6 +1,8 @@
 //! Checks arguments and answers against the rules of their schemas, with the feature `validation`.
 
 #[cfg(feature = "validation")]
+mod permit;
+#[cfg(feature = "validation")]
 mod validator;
 
 use mcp_sansio::{Json, Misfit};

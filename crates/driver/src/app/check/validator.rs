@@ -10,6 +10,8 @@ use jsonschema::{JsonType, ValidationError, Validator};
 use mcp_sansio::serde_json::{Map, Value};
 use mcp_sansio::{Json, Misfit, json};
 
+use super::permit::Permit;
+
 /// The keyword under which [`by_branch`] leaves its own message.
 const FAULT: &str = "x-fault";
 
@@ -42,6 +44,7 @@ impl Check {
     }
 
     pub(crate) fn run(&self, text: &[u8]) -> Result<(), Misfit> {
+        let _permit = Permit::wait(text.len());
         let document = JsonText::parse(text).map_err(|error| Misfit::new("", error.to_string()))?;
         if self.validator.is_valid(document.root()) {
             return Ok(());
