@@ -36,7 +36,7 @@ const ORDERS: [(&str, &str, &str); 7] = [
     (
         "driver/src/app",
         "crate::app::",
-        "check ended peer visibility telemetry+server+hooks+handler+middleware+call+subscription+place+job \
+        "check ended peer visibility telemetry+server+hooks+handler+middleware+call+subscription+place+job+turns \
          question blocking mailbox capabilities cluster start reseed builder simulation",
     ),
 ];

@@ -14,21 +14,31 @@ use crate::budget::cost;
 pub use crate::budget::{Caller, Load};
 use crate::cluster::Report;
 use crate::config::Config;
-use crate::ids::Exchange;
+use crate::event::CommandError;
+use crate::ids::{CallId, Exchange};
+use crate::json::Json;
 use crate::local::Carrier;
-pub use crate::local::{Backlog, Outside};
+pub use crate::local::{Backlog, Outside, Prepared};
 use crate::message::Request;
-pub use crate::replica::{CheckedGuest, UncheckedGuest};
+use crate::rpc::Method;
 use crate::seed::Seed;
 use crate::time::{Instant, Now};
+pub use crate::transport::backend::{Checked, Unchecked};
 use crate::transport::{Role, Transport};
 
 /// A body or a line with more bytes than this takes too long to read beside small calls.
 pub const LARGE_BYTES: usize = cost::LARGE;
 
-/// Whether the message, or the batch that it came in, has more than [`LARGE_BYTES`].
+/// Whether the message, the batch that it came in, or its round's input has more than [`LARGE_BYTES`].
 pub fn is_large(request: &Request) -> bool {
-    request.envelope().len().max(request.head().declared_length()) > LARGE_BYTES
+    request.size() > LARGE_BYTES
+}
+
+/// Whether `result` is to be [prepared](Front::prepare) before the shared transport gets it. That of
+/// `initialize` or `logging/setLevel` cannot be, since the transport rewrites it.
+pub fn takes_long(request: &Request, result: &Json) -> bool {
+    (result.as_bytes().len() > LARGE_BYTES || is_large(request))
+        && !matches!(request.envelope().method, Method::Initialize | Method::SetLevel)
 }
 
 /// The transport of one connection, which has one request at a time.
@@ -51,6 +61,11 @@ impl Front {
     /// named as ready, and has no action.
     pub fn take_handoff(&mut self, exchange: Exchange) -> Option<Box<Admitted>> {
         self.0.local_mut().take_handoff(exchange)
+    }
+
+    /// Makes a handler's result ready for [`Shared::respond_prepared`].
+    pub fn prepare(&mut self, now: Now, request: &Request, result: Json) -> Prepared {
+        self.0.step(now, |it| Prepared::new(it.local_mut().context_mut(), request, result))
     }
 
     /// The latest time that it has been given.
@@ -99,15 +114,25 @@ impl Shared {
         self.0.local_mut().context_mut().set_config(config);
     }
 
-    /// Does what [`Transport::handle_backend`] does, but gives back a request that another replica
-    /// has relayed. Check that, and [admit](Self::admit_guest) it before the next report.
-    pub fn take_report(&mut self, now: Now, report: Report) -> Option<UncheckedGuest> {
+    /// Does what [`Transport::handle_backend`] does, but gives back what a client has sized. Check
+    /// that, and [hand it back](Self::take_checked): before the next report, unless it is large.
+    pub fn take_report(&mut self, now: Now, report: Report) -> Option<Unchecked> {
         self.0.take_report(now, report)
     }
 
-    /// Serves a request that another replica has relayed.
-    pub fn admit_guest(&mut self, now: Now, request: CheckedGuest) {
-        self.0.admit_guest(now, request);
+    /// Serves a request that another replica has relayed, or acts on a task's record.
+    pub fn take_checked(&mut self, now: Now, checked: Checked) {
+        self.0.take_checked(now, checked);
+    }
+
+    /// Does what [`Transport::respond`] does, in a time that depends little on the result.
+    pub fn respond_prepared(
+        &mut self,
+        now: Now,
+        call: CallId,
+        prepared: Prepared,
+    ) -> Result<(), CommandError> {
+        self.0.step(now, |it| it.local_mut().respond_prepared(call, prepared))
     }
 
     /// Takes over a request that a front has handed off.

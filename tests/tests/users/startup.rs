@@ -97,3 +97,40 @@ fn it_keeps_descriptors_for_itself() {
         assert_eq!(server.log().matches("limits were lowered").count(), 1, "{}", server.log());
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_table_of_descriptors_need_not_grow_while_it_serves() {
+    for runtime in RUNTIMES {
+        let server = Program::fixture(&["--runtime", runtime, "--max-connections=200"]);
+        server.send(&call("stats", json!({})));
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id()));
+        let status = status.unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
+        assert!(size.trim().parse::<usize>().unwrap() > 256, "{runtime}: {size}");
+    }
+}
+
+#[test]
+fn a_refusal_closes_its_connection_when_few_are_left() {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+
+    for runtime in RUNTIMES {
+        let server = Program::fixture(&["--runtime", runtime, "--max-connections=10"]);
+        let address = server.url.split('/').nth(2).unwrap();
+        let refused = |_| {
+            let mut stream = TcpStream::connect(address).unwrap();
+            stream.write_all(b"PUT /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+            let mut head = Vec::new();
+            while !head.ends_with(b"\r\n\r\n") {
+                let mut byte = [0];
+                stream.read_exact(&mut byte).unwrap();
+                head.extend(byte);
+            }
+            (String::from_utf8(head).unwrap().contains("connection: close"), stream)
+        };
+        let kept = Vec::from_iter((0..10).map(refused));
+        assert_eq!(kept.iter().position(|it| it.0), Some(9), "{runtime}");
+    }
+}

@@ -6,6 +6,7 @@ mod update;
 use alloc::sync::Arc;
 
 pub use self::outcome::Outcome;
+pub(crate) use self::outcome::Verdict;
 pub use self::update::Update;
 use crate::auth::Principal;
 use crate::http::{RequestHead, Token};

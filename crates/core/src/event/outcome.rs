@@ -8,7 +8,7 @@ use crate::admission::{Admitted, Operation};
 use crate::auth::Principal;
 use crate::http::{RequestHead, Response};
 use crate::ids::SessionId;
-use crate::json::{Json, Raw};
+use crate::json::Json;
 use crate::message::Request;
 use crate::refusal::{Reason, Refusal};
 use crate::revision::Revision;
@@ -40,6 +40,13 @@ struct Inner {
     duration: Duration,
     request_bytes: usize,
     response_bytes: usize,
+}
+
+/// What a response says, as far as an [`Outcome`] tells of it.
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict {
+    Result { is_tool_error: bool },
+    Error(i64),
 }
 
 impl Outcome {
@@ -186,15 +193,11 @@ impl Outcome {
         self.0.status = Some(status);
     }
 
-    /// Notes the size of the JSON-RPC response, and any error in it.
-    pub(crate) fn set_message_sent(&mut self, response: &Json) {
-        let find = |outer: &str, inner: &str| response.raw().get(outer)?.get(inner);
-        self.0.error_code = find("error", "code").and_then(|code| code.integer()?.try_into().ok());
-        self.0.is_tool_error = find("result", "isError").is_some_and(Raw::is_true);
-        self.0.response_bytes = response.as_bytes().len();
-    }
-
-    pub(crate) fn set_response_bytes(&mut self, bytes: usize) {
+    pub(crate) fn set_message_sent(&mut self, bytes: usize, verdict: Verdict) {
+        match verdict {
+            Verdict::Result { is_tool_error } => self.0.is_tool_error = is_tool_error,
+            Verdict::Error(code) => self.0.error_code = Some(code),
+        }
         self.0.response_bytes = bytes;
     }
 

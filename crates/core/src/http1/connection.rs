@@ -196,6 +196,13 @@ impl Connection {
         self.shutdown_at.get_or_insert(self.now.instant());
     }
 
+    /// Has the connection close after the pending response. Call it before that one's head is sent.
+    pub fn close_after_response(&mut self) {
+        if let Some(pending) = &mut self.pending {
+            pending.framing.keeps_alive = false;
+        }
+    }
+
     /// Passes input to `transport` and takes its actions, until neither has more. Gives what the
     /// connection itself refused, if anything.
     pub fn drive(&mut self, now: Now, transport: &mut Transport) -> Option<Refusal> {

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::calls::Answer;
+use super::calls::{Answer, Prepared};
 use super::{Local, TaskNotice};
 use crate::event::{CommandError, Event, NotifyError};
 use crate::ids::{CallId, QuestionId, SessionId, SubscriptionId};
@@ -59,6 +59,19 @@ impl Local {
             _ => outcome,
         };
         self.calls.conclude(&mut self.cx, &mut self.streams, call, outcome);
+        Ok(())
+    }
+
+    pub(crate) fn respond_prepared(
+        &mut self,
+        call: CallId,
+        prepared: Prepared,
+    ) -> Result<(), CommandError> {
+        if !self.streams.takes_output(&self.cx, prepared.bytes) {
+            return self.respond(call, Err(Error::internal(NO_MEMORY)));
+        }
+        self.calls.expect(call, Answer::Response)?;
+        self.calls.conclude_prepared(&mut self.cx, &mut self.streams, call, prepared);
         Ok(())
     }
 

@@ -38,6 +38,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use self::calls::Calls;
+pub use self::calls::Prepared;
 pub use self::context::Outside;
 pub(crate) use self::context::{Context, Life};
 pub(crate) use self::exchanges::Carrier;

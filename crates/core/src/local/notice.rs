@@ -4,12 +4,13 @@
 //! empties at the end of each step.
 
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::event::SessionEnd;
 use crate::ids::{CallId, Exchange, SessionId, SubscriptionId};
 use crate::json::Json;
-use crate::message::Filter;
+use crate::message::{Filter, InputRequest};
 
 #[derive(Debug)]
 pub(crate) enum Notice {
@@ -49,8 +50,8 @@ pub(crate) enum TaskNotice {
     TimeLimit(CallId, Duration),
     /// A task's handler has reported progress with this message.
     Progress(CallId, String),
-    /// A task's handler has given this `input_required` result.
-    Asked(CallId, Json),
+    /// A task's handler asks these questions. The response would ask them if the task were a call.
+    Asked(CallId, Vec<InputRequest>, Option<Json>),
     /// A call that the part knows of is over, with this response.
     Ended(CallId, Option<Json>),
 }

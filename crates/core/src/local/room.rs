@@ -122,7 +122,12 @@ impl<'a> Room<'a> {
     }
 
     /// Checks that the exchange may hold `asked` in place of what it holds now.
-    fn check_claim(&self, exchange: Exchange, asked: Load, class: Class) -> Result<(), Refusal> {
+    pub(super) fn check_claim(
+        &self,
+        exchange: Exchange,
+        asked: Load,
+        class: Class,
+    ) -> Result<(), Refusal> {
         let held = self.cx.exchanges().load(exchange);
         let used = self.whole_load() - held;
         if !self.cx.budget().is_tight(used + asked) {

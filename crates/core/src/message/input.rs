@@ -104,19 +104,18 @@ impl From<InputRequired> for Json {
 }
 
 /// One entry of `inputRequests`.
-pub(crate) struct InputRequest<'a> {
+#[derive(Debug)]
+pub(crate) struct InputRequest {
     pub(crate) key: String,
+    pub(crate) whole: Json,
     pub(crate) method: String,
-    pub(crate) params: Option<Raw<'a>>,
+    pub(crate) params: Option<Json>,
 }
 
 /// The questions in a handler's `input_required` result, if `client` may be asked them all.
-pub(crate) fn input_requests<'a>(
-    result: Raw<'a>,
-    client: &Client,
-) -> Result<Vec<InputRequest<'a>>, Error> {
+pub(crate) fn input_requests(result: &Json, client: &Client) -> Result<Vec<InputRequest>, Error> {
     let mut requests = Vec::new();
-    for (key, request) in result.get("inputRequests").into_iter().flat_map(Raw::members) {
+    for (key, request) in result.raw().get("inputRequests").into_iter().flat_map(Raw::members) {
         let method = request.get("method").and_then(|method| method.parse::<String>().ok());
         let method = method.unwrap_or_default();
         let params = request.get("params").filter(|params| !params.is_null());
@@ -129,9 +128,10 @@ pub(crate) fn input_requests<'a>(
             )));
         }
         check_capability(&method, params, client)?;
-        requests.push(InputRequest { key: key.parse()?, method, params });
+        let (whole, params) = (result.share(request), params.map(|it| result.share(it)));
+        requests.push(InputRequest { key: key.parse()?, whole, method, params });
     }
-    if requests.is_empty() && result.get("requestState").is_none_or(Raw::is_null) {
+    if requests.is_empty() && result.raw().get("requestState").is_none_or(Raw::is_null) {
         return Err(Error::internal(
             "the server asked for input, but gave no question and no state",
         ));

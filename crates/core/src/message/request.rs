@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::ToolFailure;
-use super::state::State;
+use super::state::Carried;
 use crate::auth::Principal;
 use crate::http::{RequestHead, Token, redacted_uri};
 use crate::ids::SessionId;
@@ -31,8 +31,9 @@ pub(crate) struct Parts {
     pub(crate) envelope: Box<Envelope>,
     pub(crate) client: Client,
     pub(crate) input_responses: Option<Json>,
-    pub(crate) state: Option<Arc<State>>,
-    pub(crate) is_later_round: bool,
+    pub(crate) state: Option<Arc<Carried>>,
+    /// How many rounds the server has itself run before this one.
+    pub(crate) rounds: usize,
     /// The arguments as a catalogue has read them, if that is not as they were sent.
     pub(crate) respelled: OnceBox<Json>,
 }
@@ -57,7 +58,7 @@ impl Request {
             client,
             input_responses: None,
             state: None,
-            is_later_round: false,
+            rounds: 0,
             respelled: OnceBox::new(),
         }))
     }
@@ -168,7 +169,7 @@ impl Request {
     ///
     /// Any other client sends each round as a call of its own, as often as it likes, and this is false.
     pub fn is_later_round(&self) -> bool {
-        self.0.is_later_round
+        self.0.rounds > 0
     }
 
     /// The head of the HTTP request that carried the message. For a [line](crate::lines) it is that
@@ -249,6 +250,14 @@ impl Request {
         &self.0.envelope
     }
 
+    /// The bytes of its message or batch, and of the input that this round brings.
+    pub(crate) fn size(&self) -> usize {
+        let Parts { envelope, head, input_responses, state, .. } = &*self.0;
+        let input = input_responses.iter().chain(state.as_ref().map(|it| &it.text));
+        let input: usize = input.map(|it| it.as_bytes().len()).sum();
+        envelope.len().max(head.declared_length()).max(input)
+    }
+
     fn plain_arguments(&self) -> Raw<'_> {
         self.0.respelled.get().map_or_else(|| self.raw_arguments(), Json::raw)
     }
@@ -260,14 +269,14 @@ impl Request {
 
     /// A copy of the request for its next round, with the client's answers and the opened state.
     pub(crate) fn with_input(&self, input_responses: Option<Json>, state: Option<Json>) -> Self {
-        let state = state.map(|state| Arc::new(State::read(state, input_responses.as_ref())));
+        let state = state.map(|state| Arc::new(Carried::new(state, input_responses.clone())));
         Self(Arc::new(Parts { input_responses, state, ..Parts::clone(&self.0) }))
     }
 
     /// This request with the answers and the state of a round that the server starts itself.
     pub(crate) fn for_later_round(&self, responses: Option<Json>, state: Option<Json>) -> Self {
         let mut request = self.with_input(responses, state);
-        Arc::make_mut(&mut request.0).is_later_round = true;
+        Arc::make_mut(&mut request.0).rounds += 1;
         request
     }
 }

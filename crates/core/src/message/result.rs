@@ -12,6 +12,7 @@ const PRIVATE: &[u8] = br#""cacheScope":"private","#;
 /// A result, and what the transport needs to know about it, found in one pass.
 pub(crate) struct Outline {
     pub(crate) result: Json,
+    pub(crate) is_tool_error: bool,
     result_type: Option<ResultType>,
     meta: Option<Json>,
     has_ttl: bool,
@@ -34,6 +35,7 @@ impl Outline {
         }
         let mut outline = Self {
             result,
+            is_tool_error: false,
             result_type: None,
             meta: None,
             has_ttl: false,
@@ -58,6 +60,7 @@ impl Outline {
                 b"resultType" if value.is_text("task") => self.result_type = Some(ResultType::Task),
                 b"resultType" => self.result_type = Some(ResultType::Other),
                 b"_meta" => self.meta = Some(value.to_json()),
+                b"isError" => self.is_tool_error = value.is_true(),
                 b"ttlMs" => self.has_ttl = true,
                 b"cacheScope" => self.has_cache_scope = true,
                 b"structuredContent" => self.has_structured_content = true,

@@ -18,10 +18,12 @@
 //! Format 1 is `{"asked.1": key, "answers.1": {key: answer}}`, or else the handler's state alone. It
 //! does not say what was shown, so its answers count for any question with their key and state.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::hash::Hasher;
+use core::ops::Deref;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use once_cell::race::OnceBox;
@@ -42,7 +44,16 @@ const CHANGES: u32 = 5;
 /// Checks a value, which is the second argument, against a schema.
 pub(super) type Check = fn(&Json, &Json) -> Result<(), Misfit>;
 
-/// The state that came with one round of a call.
+/// The state that came with one round of a call. A client has sized it, so it is read only when the
+/// handler first needs it.
+pub(crate) struct Carried {
+    pub(super) text: Json,
+    responses: Option<Json>,
+    read: OnceBox<State>,
+    /// The host's validator, if it has one.
+    pub(super) check: OnceBox<Check>,
+}
+
 #[derive(Default)]
 pub(crate) struct State {
     pub(super) own: Option<Json>,
@@ -53,8 +64,6 @@ pub(crate) struct State {
     answers: Vec<Given>,
     changes: u32,
     is_after_misfit: bool,
-    /// The host's validator, if it has one.
-    pub(super) check: OnceBox<Check>,
 }
 
 /// An answer to a question that was shown.
@@ -65,9 +74,23 @@ pub(super) struct Given {
     is_read: AtomicBool,
 }
 
+impl Carried {
+    pub(super) fn new(text: Json, responses: Option<Json>) -> Self {
+        Self { text, responses, read: OnceBox::new(), check: OnceBox::new() }
+    }
+}
+
+impl Deref for Carried {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        self.read.get_or_init(|| Box::new(State::read(self.text.clone(), self.responses.as_ref())))
+    }
+}
+
 impl State {
     /// Reads state of either format, and takes those of `responses` that it asked for.
-    pub(super) fn read(state: Json, responses: Option<&Json>) -> Self {
+    fn read(state: Json, responses: Option<&Json>) -> Self {
         let mut read =
             Self::read_format_2(&state).unwrap_or_else(|| Self::read_format_1(state, responses));
         for (key, fingerprint) in &read.asked {
@@ -88,7 +111,6 @@ impl State {
             answers: member("answers")?.members().map(given).collect::<Option<_>>()?,
             changes: member("changes")?.integer()?.try_into().ok()?,
             is_after_misfit: member("misfit")?.is_true(),
-            check: OnceBox::new(),
         })
     }
 
@@ -156,7 +178,7 @@ pub(crate) fn with_next_state(
     draw: impl FnOnce() -> [u8; 16],
 ) -> Result<Json, Error> {
     let first_round = State::default();
-    let last = request.0.state.as_deref().unwrap_or(&first_round);
+    let last = request.0.state.as_deref().map_or(&first_round, Deref::deref);
     let own = result.raw().get("requestState").filter(|state| !state.is_null());
     let questions = result.raw().get("inputRequests").unwrap_or(Raw::EMPTY_OBJECT);
     let reading = result.raw().get(READING);

@@ -16,6 +16,8 @@ pub(super) struct Guests {
     open: BTreeMap<Exchange, Guest>,
     /// Each guest, by its node and the number of its relay there.
     by_relay: BTreeMap<(u64, u64), Exchange>,
+    /// The node and the number of each relay whose request is being read.
+    expected: BTreeSet<(u64, u64)>,
     /// The guests that wait for room on the way to their node.
     waiting: BTreeSet<Exchange>,
 }
@@ -33,7 +35,18 @@ impl Guests {
     }
 
     pub(super) fn relays_of(&self, node: u64) -> Vec<u64> {
-        self.by_relay.range((node, 0)..=(node, u64::MAX)).map(|(key, _)| key.1).collect()
+        let all = || (node, 0)..=(node, u64::MAX);
+        let open = self.by_relay.range(all()).map(|(key, _)| key);
+        open.chain(self.expected.range(all())).map(|key| key.1).collect()
+    }
+
+    pub(super) fn expect(&mut self, node: u64, relay: u64) {
+        self.expected.insert((node, relay));
+    }
+
+    /// Says whether a relay was expected, and has not been closed since.
+    pub(super) fn take_expected(&mut self, node: u64, relay: u64) -> bool {
+        self.expected.remove(&(node, relay))
     }
 
     pub(super) fn insert(&mut self, exchange: Exchange, node: u64, relay: u64) {
@@ -104,6 +117,7 @@ impl Guests {
         relay: u64,
     ) {
         others.discard(node, Lane::Guest(relay));
+        self.take_expected(node, relay);
         if let Some(exchange) = self.remove(node, relay) {
             local.close(exchange);
         }

@@ -1,7 +1,6 @@
 //! Acts on the messages of other replicas, and on their loss.
 
 use alloc::vec::Vec;
-use core::fmt;
 
 use bytes::Bytes;
 
@@ -11,25 +10,28 @@ use super::relays::Loss;
 use super::routing::subject_of;
 use crate::admission::{Admission, Admitted, Cors};
 use crate::auth::Principal;
+use crate::budget::cost;
 use crate::config::Config;
 use crate::event::Event;
 use crate::http::RequestHead;
-use crate::ids::SessionId;
+use crate::ids::{Exchange, SessionId};
 use crate::local::ReplicaPort;
 use crate::refusal::Refusal;
 
 /// A request that another replica has relayed, and whose body is yet to be read.
-pub struct UncheckedGuest {
+pub(crate) struct UncheckedGuest {
+    /// It counts the body against the limits meanwhile.
+    place: Exchange,
     node: u64,
     relay: u64,
     head: RequestHead,
-    principal: Option<Principal>,
+    pub(crate) principal: Option<Principal>,
     body: Bytes,
 }
 
 /// A request that another replica has relayed, and that has been admitted or refused.
-#[derive(Debug)]
-pub struct CheckedGuest {
+pub(crate) struct CheckedGuest {
+    place: Exchange,
     node: u64,
     relay: u64,
     cors: Cors,
@@ -37,19 +39,17 @@ pub struct CheckedGuest {
 }
 
 impl UncheckedGuest {
-    /// Admits the request again from its bytes. That needs no transport, and so no lock.
-    pub fn check(self, config: &Config) -> CheckedGuest {
-        let Self { node, relay, head, principal, body } = self;
+    /// Only the body of a POST is parsed.
+    pub(crate) fn is_large(&self) -> bool {
+        self.body.len() > cost::LARGE && self.head.method() == "POST"
+    }
+
+    /// Admits the request again from its bytes.
+    pub(crate) fn check(self, config: &Config) -> CheckedGuest {
+        let Self { place, node, relay, head, principal, body } = self;
         let cors = Cors::new(&head, &config.0);
         let admitted = Admission::whole(head, principal, body, &config.0);
-        CheckedGuest { node, relay, cors, admitted }
-    }
-}
-
-/// Shows no body, since it can hold secrets.
-impl fmt::Debug for UncheckedGuest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("UncheckedGuest").field("head", &self.head).finish_non_exhaustive()
+        CheckedGuest { place, node, relay, cors, admitted }
     }
 }
 
@@ -120,7 +120,22 @@ impl Replica {
                 let principal = principal.map(WirePrincipal::into_principal);
                 let mut head = head.into_head(local);
                 local.stamp(&mut head);
-                return Some(UncheckedGuest { node: from, relay, head, principal, body: bytes });
+                self.guests.close(local, &mut self.others, from, relay);
+                self.guests.expect(from, relay);
+                let (place, room) = local.keep_place(principal.as_ref(), bytes.len());
+                let Err(refusal) = room else {
+                    let body = bytes;
+                    return Some(UncheckedGuest {
+                        place,
+                        node: from,
+                        relay,
+                        head,
+                        principal,
+                        body,
+                    });
+                };
+                let (cors, admitted) = (Cors::new(&head, local.settings()), Err(refusal));
+                self.admit_guest(local, CheckedGuest { place, node: from, relay, cors, admitted });
             }
             Body::Moved { relay } => {
                 let exchange = self.relays.find(from, relay)?;
@@ -146,12 +161,12 @@ impl Replica {
 
     /// Serves another replica's exchange.
     pub(crate) fn admit_guest(&mut self, local: &mut ReplicaPort<'_>, request: CheckedGuest) {
-        let CheckedGuest { node, relay, cors, admitted } = request;
-        // Either replica may have gone while the body was read, and the other then sees a loss.
-        if !self.others.contains(node) || self.others.backend.has_left() {
+        let CheckedGuest { place, node, relay, cors, admitted } = request;
+        local.forget(place);
+        // The client or either replica may have gone while the body was read.
+        if !self.guests.take_expected(node, relay) {
             return;
         }
-        self.guests.close(local, &mut self.others, node, relay);
         if admitted.as_ref().is_ok_and(|admitted| subject_of(local, admitted).is_some()) {
             return self.others.send(node, Body::Moved { relay });
         }

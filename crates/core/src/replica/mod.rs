@@ -31,7 +31,7 @@ pub(crate) use self::backend::Backend;
 use self::backend::Input;
 use self::canary::Outcome;
 use self::guests::Guests;
-pub use self::inbox::{CheckedGuest, UncheckedGuest};
+pub(crate) use self::inbox::{CheckedGuest, UncheckedGuest};
 use self::others::{HEARTBEAT, OtherReplicas};
 use self::records::{Records, StoreOperation, Write};
 use self::relays::{Loss, Relays};

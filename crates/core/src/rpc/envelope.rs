@@ -28,6 +28,8 @@ pub(crate) struct Envelope {
     target: Option<Text>,
     /// It is `None` unless `inputResponses` is an object of objects.
     answers: Option<Answers>,
+    /// The error of a response that has one.
+    error: Option<Error>,
     /// What came of opening its `requestState`, if a front has done that.
     pub(crate) opened_state: Option<Box<Result<Json, Error>>>,
     /// Whether the method has a param that `Mcp-Name` mirrors.
@@ -114,6 +116,7 @@ impl Envelope {
             method_name: None,
             target: None,
             answers: None,
+            error: None,
             opened_state: None,
             is_mirrored: false,
         });
@@ -235,8 +238,8 @@ impl Envelope {
         match self.get(Field::Result) {
             Some(result) => Ok(result.to_json()),
             None => Err(self
-                .get(Field::Error)
-                .and_then(Error::read)
+                .error
+                .clone()
                 .expect("a response without a result was checked to have an error")),
         }
     }
@@ -322,12 +325,13 @@ impl Envelope {
         if self.given(Field::Result).is_none() {
             self.fields.spans[Field::Result as usize] = None;
         }
+        self.error = self.given(Field::Error).and_then(Error::read);
         match (self.get(Field::Result), self.given(Field::Error)) {
             (None, None) => Err("a message needs a 'method', a 'result' or an 'error'"),
             (Some(_), Some(_)) => Err("a response cannot have both a 'result' and an 'error'"),
             _ if self.id().is_none() => Err("a response needs an 'id'"),
             (Some(result), None) if !result.is_object() => Err("'result' must be an object"),
-            (None, Some(error)) if Error::read(error).is_none() => {
+            (None, Some(_)) if self.error.is_none() => {
                 Err("'error' must have an integer 'code' and a string 'message'")
             }
             _ => Ok(()),

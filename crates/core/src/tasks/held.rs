@@ -46,7 +46,7 @@ pub(super) struct Task {
     pub(super) stand_in: Option<CallId>,
     /// Whether the reply that names it, and its record, wait for its handler's first steps.
     pub(super) is_quiet: bool,
-    /// The `input_required` result of this round, while its client has not been told of the task.
+    /// The `input_required` response of this round, while its client has not been told of the task.
     pub(super) asked: Option<Json>,
     /// Whether a client has been sent its final state, or has cancelled it.
     pub(super) is_fetched: bool,

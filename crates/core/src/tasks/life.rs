@@ -12,9 +12,9 @@ use super::state::{State, Status};
 use crate::auth::Principal;
 use crate::event::CancelReason;
 use crate::ids::{CallId, TaskId};
-use crate::json::{Json, Object, Raw};
+use crate::json::{Json, Object};
 use crate::local::{Context, Life, TaskPort};
-use crate::message::TaskPolicy;
+use crate::message::{InputRequest, TaskPolicy};
 use crate::refusal::{NO_MEMORY, Refusal};
 use crate::replica::Replica;
 use crate::rpc::{Envelope, Error, wire};
@@ -155,23 +155,25 @@ impl Tasks {
 
     /// Shows a task's questions. Each key gets its round's number in front, since none may be used
     /// twice.
-    pub(super) fn ask(&mut self, local: &mut TaskPort<'_>, call: CallId, result: &Json) {
+    pub(super) fn ask(
+        &mut self,
+        local: &mut TaskPort<'_>,
+        call: CallId,
+        asked: &[InputRequest],
+        response: Option<Json>,
+    ) {
         let Some((id, task)) = self.held.find(call) else {
             return;
         };
         let round = task.round + 1;
         let mut questions = Object::new();
-        for (key, question) in result.raw().get("inputRequests").into_iter().flat_map(Raw::members)
-        {
-            questions.insert(
-                &format!("{round}.{}", key.parse::<String>().unwrap_or_default()),
-                question,
-            );
+        for InputRequest { key, whole, .. } in asked {
+            questions.insert(&format!("{round}.{key}"), whole.raw());
         }
         self.held.update(local, id, |_, task| {
             task.round = round;
             task.is_quiet = false;
-            task.asked = task.stand_in.map(|_| result.clone());
+            task.asked = task.stand_in.and(response);
         });
         self.await_answers(local, id, questions.finish());
     }

@@ -23,6 +23,7 @@ use self::held::Held;
 use self::life::Candidate;
 use self::records::Records;
 use self::requests::Listen;
+pub(crate) use self::stored::{CheckedRecord, UncheckedRecord};
 use self::subscribers::Watch;
 use crate::event::Event;
 use crate::ids::{CallId, TaskId};
@@ -59,7 +60,7 @@ impl Tasks {
             TaskNotice::Room(id) => self.feed(local, id),
             TaskNotice::TimeLimit(call, allowed) => self.set_time_limit(local, call, allowed),
             TaskNotice::Progress(call, message) => self.progress(local, call, &message),
-            TaskNotice::Asked(call, result) => self.ask(local, call, &result),
+            TaskNotice::Asked(call, asked, response) => self.ask(local, call, &asked, response),
             TaskNotice::Ended(call, response) => self.ended(local, call, response),
         }
     }

@@ -16,7 +16,7 @@ use super::lookups::Asker;
 use super::records::Operation;
 use super::state::{State, prefix};
 use crate::auth::Principal;
-use crate::cluster::Report;
+use crate::cluster::{Report, Ticket};
 use crate::event::CancelReason;
 use crate::ids::{CallId, TaskId};
 use crate::local::TaskPort;
@@ -25,6 +25,22 @@ use crate::rpc::Error;
 
 /// The wait before a write that has failed is tried again.
 const RETRY: Duration = Duration::from_secs(1);
+
+/// A task's record as the store has given it. Its command counts as unanswered until it has been read.
+pub(crate) struct UncheckedRecord {
+    ticket: Ticket,
+    id: TaskId,
+    pub(crate) bytes: Bytes,
+}
+
+/// The state in a record, unless its format is unknown.
+pub(crate) struct CheckedRecord(Ticket, Option<State>);
+
+impl UncheckedRecord {
+    pub(crate) fn check(self) -> CheckedRecord {
+        CheckedRecord(self.ticket, State::read(self.id, &self.bytes))
+    }
+}
 
 impl Tasks {
     /// Has the task's record written, or deleted if the task is gone. Without a store, that is as
@@ -104,13 +120,23 @@ impl Tasks {
         })
     }
 
-    /// Takes what the backend has to tell. It ignores the answers that are not for tasks.
+    /// Takes what the backend has to tell. It ignores the answers that are not for tasks, and
+    /// gives a record back, for [`Self::take_record`].
     pub(crate) fn take_report(
         &mut self,
         local: &mut TaskPort<'_>,
-        replica: &mut Replica,
         report: &Report,
-    ) {
+    ) -> Option<UncheckedRecord> {
+        if let &Report::Read { ticket, value: Some(ref bytes) } = report
+            && let Some(&(id, Operation::Read(_))) = self.records.store.get(ticket)
+        {
+            return Some(UncheckedRecord { ticket, id, bytes: bytes.clone() });
+        }
+        self.take_other_report(local, report);
+        None
+    }
+
+    fn take_other_report(&mut self, local: &mut TaskPort<'_>, report: &Report) {
         let ticket = match *report {
             Report::Read { ticket, .. }
             | Report::Swapped { ticket, .. }
@@ -127,9 +153,7 @@ impl Tasks {
             }
             (Operation::Write { .. }, Report::Swapped { .. }) => self.overruled(id),
             (Operation::Write { .. }, _) => self.write_failed(local, id),
-            (Operation::Read(call), Report::Read { value, .. }) => {
-                self.read(local, replica, id, call, value.as_ref())
-            }
+            (Operation::Read(call), Report::Read { .. }) => self.found(local, id, call, None),
             (Operation::Fail(call, failed), Report::Swapped { done: true, .. }) => {
                 self.found(local, id, call, Some(failed))
             }
@@ -178,7 +202,7 @@ impl Tasks {
         match self.held.get(id) {
             Some(Task { stand_in: Some(_), ending: Some(_), .. }) => self.forget(local, id),
             Some(Task { asked: Some(asked), call: Some(call), .. }) => {
-                local.ask_as_call(*call, asked);
+                local.ask_as_call(*call, asked.clone());
                 self.held.remove(local, id);
             }
             _ => {
@@ -188,23 +212,25 @@ impl Tasks {
         }
     }
 
-    fn read(
+    pub(crate) fn take_record(
         &mut self,
         local: &mut TaskPort<'_>,
         replica: &mut Replica,
-        id: TaskId,
-        call: Option<CallId>,
-        record: Option<&Bytes>,
+        CheckedRecord(ticket, state): CheckedRecord,
     ) {
-        match record.map(|record| State::read(id, record)) {
-            Some(None) => {
+        // If the backend was lost while the record was read, its lookup has been queued again.
+        let Some((id, Operation::Read(call))) = self.records.store.finish(ticket) else {
+            return;
+        };
+        match state {
+            None => {
                 let why = "the task's record is in a format that this replica cannot read";
                 self.lookup_failed(local, id, call, why);
             }
-            Some(Some(state)) if !local.identity().owns(state.server) => {
+            Some(state) if !local.identity().owns(state.server) => {
                 self.found(local, id, call, None)
             }
-            Some(Some(state))
+            Some(state)
                 if !state.is_final()
                     && id.node != local.node()
                     && replica.is_gone(id.node, local.now()) =>
@@ -215,7 +241,7 @@ impl Tasks {
                 let purpose = (id, Operation::Fail(call, failed));
                 self.records.store.swap(replica.backend_mut(), swap, purpose);
             }
-            state => self.found(local, id, call, state.flatten()),
+            state => self.found(local, id, call, state),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The public face. Each method that takes the time goes through [`Transport::step`].
 
-mod backend;
+pub(crate) mod backend;
 mod commands;
 mod poll;
 

@@ -19,7 +19,10 @@ pub(crate) struct Replica {
 impl Replica {
     /// It is connected, and has heard from the peer.
     pub(crate) fn new(config: ConfigBuilder) -> Self {
-        let server = Server::new(config.replicated(true));
+        Self::around(Server::new(config.replicated(true)))
+    }
+
+    pub(crate) fn around(server: Server) -> Self {
         let mut replica = Self { server, number: 0, after: 0, changes: 0 };
         replica.report(Report::Connected);
         replica.hear_broadcast(HEARTBEAT, "");
@@ -33,18 +36,25 @@ impl Replica {
 
     /// Takes a message that the peer sent to this replica alone.
     pub(crate) fn hear(&mut self, message: &str, bytes: &str) {
-        let after = std::mem::replace(&mut self.after, self.number + 1);
-        self.deliver(&format!(r#""after":{after},"#), message, bytes);
+        let report = self.direct(message, bytes);
+        self.report(report);
     }
 
-    /// The same for one that has the bytes of a large message from `offset` on.
+    /// The report of the peer's next message to this replica alone.
+    pub(crate) fn direct(&mut self, message: &str, bytes: &str) -> Report {
+        let after = std::mem::replace(&mut self.after, self.number + 1);
+        self.numbered(&format!(r#""after":{after},"#), message, bytes)
+    }
+
+    /// Takes a message that has the bytes of a large message from `offset` on.
     pub(crate) fn hear_part(&mut self, message: &str, offset: usize, bytes: &str) {
         self.hear(&format!(r#"{message},"offset":{offset}"#), bytes);
     }
 
     pub(crate) fn hear_broadcast(&mut self, message: &str, bytes: &str) {
         self.changes += u64::from(message.starts_with(r#"{"change""#));
-        self.deliver("", message, bytes);
+        let report = self.numbered("", message, bytes);
+        self.report(report);
     }
 
     pub(crate) fn commands(&mut self) -> Vec<Command> {
@@ -79,13 +89,13 @@ impl Replica {
         String::from_utf8(value.unwrap().into()).unwrap()
     }
 
-    fn deliver(&mut self, after: &str, message: &str, bytes: &str) {
+    fn numbered(&mut self, after: &str, message: &str, bytes: &str) -> Report {
         self.number += 1;
         let Self { number, changes, .. } = self;
         let line = format!(
             r#"1{{"from":{PEER},"number":{number},{after}"changes":{changes},"message":{message}}}"#
         );
-        self.report(Report::Message(format!("{line}\n{bytes}").into()));
+        Report::Message(format!("{line}\n{bytes}").into())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Races between replicas, step by step. The simulator's properties cover the rest.
 
+use mcp_sansio::front::Unchecked;
+
 use crate::prelude::*;
 use crate::replica::{HEARTBEAT, PEER, Replica};
 
@@ -348,4 +350,57 @@ fn relayed_frames_are_pulled_one_by_one_and_are_held_to_write_time() {
     assert_eq!((message.id(), message.data()), (Some("7"), Some("{}".into())));
     assert_eq!((comment.to_vec(), comment.data()), (b":\n\n".to_vec(), None));
     assert_eq!(replica.server.transport.poll_action(exchange), Some(Action::Abort));
+}
+
+/// A replica with 4 MiB of memory that has the session, and leaves relayed bodies to its host.
+fn home_with_a_host() -> Replica {
+    let config = with_sessions().replicated(true).limits(|it| it.memory_bytes = 4 << 20);
+    let mut replica = Replica::around(Server::shared(config, Seed::new([1; 32])));
+    replica.server.send(client().ping());
+    replica.find_record(Some(&record(0)));
+    replica.allow_swap();
+    replica.commands();
+    replica
+}
+
+/// Relays a call of 1 MB, and gives it back unread unless it is refused.
+fn relay_large_call(replica: &mut Replica, relay: u64) -> Option<Unchecked> {
+    let fields = [
+        ["Content-Type", "application/json"],
+        ["Accept", "application/json, text/event-stream"],
+        ["Mcp-Session-Id", SESSION],
+    ];
+    let head = json!({ "method": "POST", "path": "/mcp", "fields": fields });
+    let request = json!({ "request": { "relay": relay, "head": head, "principal": null } });
+    let body =
+        String::from_utf8_lossy(client().call().body()).into_owned() + &" ".repeat(1_000_000);
+    let report = replica.direct(&request.to_string(), &body);
+    replica.server.transport.as_shared().take_report(replica.server.now, report)
+}
+
+/// Reads a relayed request, and gives the number of calls that have come of it.
+fn finish_reading(replica: &mut Replica, unchecked: Unchecked) -> usize {
+    assert!(unchecked.is_large());
+    let checked = unchecked.check(replica.server.transport.config());
+    replica.server.transport.as_shared().take_checked(replica.server.now, checked);
+    replica.server.act(|_, _| ());
+    take!(replica.server, Event::Request { call, .. } => call).len()
+}
+
+#[test]
+fn a_relayed_body_that_waits_to_be_read_is_counted_and_can_be_given_up() {
+    let mut replica = home_with_a_host();
+    let [first, second, third] = [1, 2, 3].map(|it| relay_large_call(&mut replica, it).unwrap());
+    assert!(relay_large_call(&mut replica, 4).is_none());
+    assert_eq!(replica.sent().iter().filter(|it| it.contains(r#""status":503"#)).count(), 1);
+
+    replica.hear(&json!({ "closed": { "relay": 1 } }).to_string(), "");
+    assert!(replica.server.transport.stats().memory.total() > 3_000_000);
+    assert_eq!(finish_reading(&mut replica, first), 0);
+    replica.hear(r#""missed""#, "");
+    assert_eq!(replica.sent().iter().filter(|it| it.contains("abort")).count(), 2);
+    assert_eq!([second, third].map(|it| finish_reading(&mut replica, it)), [0, 0]);
+
+    let last = relay_large_call(&mut replica, 5).unwrap();
+    assert_eq!(finish_reading(&mut replica, last), 1);
 }

@@ -19,6 +19,7 @@ use super::handler::{Erased, Handler};
 use super::hooks::Hooks;
 use super::server::{Server, Shared, StartBackend};
 use super::telemetry::Quota;
+use super::turns::Turns;
 use crate::cell::Common;
 use crate::env::{Env, Mutex, ReadClocks, system_seed};
 
@@ -235,6 +236,7 @@ impl ServerBuilder {
         Server(Arc::new(Shared {
             common: Common::new(front::Shared::new(self.config.clone(), env.fork_seed())),
             quota: Quota::default(),
+            turns: Turns::default(),
             config: self.config,
             fitted: OnceLock::new(),
             handler: self.handler,

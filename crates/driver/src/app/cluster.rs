@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 pub use mcp_sansio::Bytes;
 pub use mcp_sansio::cluster::{Command, Report, Ticket};
+use mcp_sansio::front::Unchecked;
 
 use super::place::Place;
 use super::server::{Server, WeakServer};
@@ -56,11 +57,17 @@ impl Port {
         let (server, mut reports) = (place.server(), reports.into_iter().peekable());
         while reports.peek().is_some() {
             let now = server.now();
-            let relayed = place.run(|state| reports.find_map(|it| state.handle_backend(now, it)));
-            // A client has chosen the size of its body, so that is read with the lock released.
-            if let Some(request) = relayed.map(|request| request.check(server.config())) {
-                let now = server.now();
-                place.run(|state| state.transport.as_shared().admit_guest(now, request));
+            let Some(unchecked) =
+                place.run(|state| reports.find_map(|it| state.handle_backend(now, it)))
+            else {
+                return;
+            };
+            // A client has chosen its size. If it is large, later reports must not wait for it.
+            if unchecked.is_large() {
+                let (place, principal) = (place.clone(), unchecked.principal().cloned());
+                server.env().aside(principal.as_ref(), move || check(&place, unchecked));
+            } else {
+                check(&place, unchecked);
             }
         }
     }
@@ -73,6 +80,13 @@ impl Port {
     fn place(&self) -> Option<Place> {
         self.server.upgrade().map(|server| Place::shared(&server))
     }
+}
+
+/// Reads a relayed request or a task's record with the lock released, and hands it back.
+fn check(place: &Place, unchecked: Unchecked) {
+    let checked = unchecked.check(place.server().config());
+    let now = place.server().now();
+    place.run(|state| state.transport.as_shared().take_checked(now, checked));
 }
 
 impl fmt::Debug for Port {

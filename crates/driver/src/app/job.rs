@@ -1,13 +1,15 @@
 //! One piece of the application's work, from the event that asks for it to the command that
 //! answers.
 
+use std::future::ready;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use mcp_sansio::{
-    CallId, CommandError, Error, Event, Exchange, Filter, Json, Now, Principal, Request, Response,
-    SubscriptionId, TokenError, Transport, front,
+    CallId, Error, Event, Exchange, Filter, Json, Principal, Request, Response, SubscriptionId,
+    TokenError, front,
 };
 use tracing::Span;
 
@@ -15,6 +17,7 @@ use super::call::Call;
 use super::handler::Boxed;
 use super::place::Place;
 use super::subscription::Subscription;
+use super::turns::{has_tasks, in_turns};
 use super::{hooks, telemetry};
 use crate::env::Waiter;
 
@@ -25,8 +28,10 @@ pub(crate) struct Job {
     work: Option<Work>,
     /// Its place among those who wait for its call to end.
     waiter: Waiter,
-    /// A large request, until the first poll. That is when a handler reads its arguments.
-    large: Option<Request>,
+    /// Its request, unless that is small and in a front, where the job has no need of it.
+    request: Option<Request>,
+    /// Whether the request is large, until the first poll. That is when a handler reads its arguments.
+    is_large: bool,
 }
 
 enum Work {
@@ -43,12 +48,14 @@ impl Job {
     pub(crate) fn start(place: &Place, event: Event) -> Option<Self> {
         let server = place.server();
         let handler = || server.0.handler.clone();
-        let large = match &event {
-            Event::Request { request, .. } | Event::Notification { request, .. } => {
-                front::is_large(request).then(|| request.clone())
-            }
+        let request = match &event {
+            Event::Request { request, .. }
+            | Event::Notification { request, .. }
+            | Event::Listen { request, .. } => Some(request),
             _ => None,
         };
+        let is_large = request.is_some_and(front::is_large);
+        let request = request.filter(|_| is_large || place.is_shared()).cloned();
         let (span, work) = match event {
             Event::Request { call, request, .. } => (
                 telemetry::span(server, &request),
@@ -94,16 +101,21 @@ impl Job {
             span,
             work: Some(work),
             waiter: Waiter::default(),
-            large,
+            request,
+            is_large,
         })
     }
 
     /// Gives it a task of its own. A large one first has its first poll off the workers.
     pub(crate) fn spawn(mut self) {
         let server = self.place.server().clone();
-        match self.large.take() {
-            Some(request) => server.env().aside(request.principal(), || self.begin()),
-            None => server.env().runtime().spawn(Box::pin(self)),
+        let own = self.request.as_ref().map(|request| request.principal().cloned());
+        let principal = own.unwrap_or_else(|| self.place.principal());
+        if mem::take(&mut self.is_large) {
+            server.env().aside(principal.as_ref(), || self.begin());
+        } else {
+            let task = in_turns(Some(server.clone()), move || principal.clone(), self);
+            server.env().runtime().spawn(Box::pin(task));
         }
     }
 
@@ -117,7 +129,7 @@ impl Job {
 
     /// Whether it must be spawned before it is polled.
     pub(crate) fn is_large(&self) -> bool {
-        self.large.is_some()
+        self.is_large
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -144,22 +156,22 @@ impl Job {
 
     /// Polls the work, or with no `cx` gives up on it, and passes on the answer if there is one.
     fn advance(&mut self, cx: Option<&mut Context<'_>>, take: &mut dyn FnMut(Self)) -> Poll<()> {
-        let place = &self.place;
+        let (place, waker) = (&self.place, cx.as_ref().map(|cx| cx.waker()));
         match &mut self.work {
             None => {}
             Some(Work::Call(call, future)) => {
                 let outcome = ready!(step(future, cx)).unwrap_or_else(failed);
                 telemetry::answered(&self.span, outcome.as_ref());
-                answer(place, *call, |it, now| it.respond(now, *call, outcome));
+                place.respond(*call, self.request.as_ref(), outcome);
             }
             Some(Work::Notification(call, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
-                answer(place, *call, |it, now| it.answer_notification(now, *call, verdict));
+                place.answer(*call, |it, now| it.answer_notification(now, *call, verdict));
             }
             Some(Work::Listen(call, future, opens)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
                 let accepted = verdict.as_ref().ok().cloned();
-                if answer(place, *call, |it, now| it.answer_listen(now, *call, verdict))
+                if place.answer(*call, |it, now| it.answer_listen(now, *call, verdict))
                     && let (Some((id, request)), Some(filter)) = (opens.take(), accepted)
                 {
                     let opened = Subscription { place: place.clone(), id, request, filter };
@@ -168,7 +180,10 @@ impl Job {
             }
             Some(Work::Token(exchange, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or(Err(TokenError::Unavailable));
-                verdict.iter().for_each(|principal| place.note_principal(principal));
+                if poll_join(place, verdict.as_ref().ok(), waker).is_pending() {
+                    *future = Box::pin(ready(verdict));
+                    return Poll::Pending;
+                }
                 place.answer_token(*exchange, verdict, take);
             }
             Some(Work::Route(exchange, future)) => {
@@ -177,7 +192,10 @@ impl Job {
             }
             Some(Work::Head(exchange, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
-                verdict.iter().flatten().for_each(|principal| place.note_principal(principal));
+                if poll_join(place, verdict.iter().flatten().next(), waker).is_pending() {
+                    *future = Box::pin(ready(verdict));
+                    return Poll::Pending;
+                }
                 let now = place.server().now();
                 place.run_with(take, |state| match verdict {
                     Ok(Some(principal)) => state.transport.admit_as(now, *exchange, principal).ok(),
@@ -213,18 +231,16 @@ impl Drop for Job {
     }
 }
 
-/// Gives a command that ends `call`, and wakes those who wait for that. False if it had ended.
-fn answer(
-    place: &Place,
-    call: CallId,
-    command: impl FnOnce(&mut Transport, Now) -> Result<(), CommandError>,
-) -> bool {
-    // The handler may have computed for a while since the clocks were last read.
-    let now = place.server().now();
-    place.run(|state| {
-        state.wake_call(call);
-        command(&mut state.transport, now).is_ok()
-    })
+/// Counts a front's socket as `principal`'s. If it was not, and that one has other tasks, this
+/// yields, so that the request is served in that one's turn.
+fn poll_join(place: &Place, principal: Option<&Principal>, waker: Option<&Waker>) -> Poll<()> {
+    if principal.is_some_and(|it| place.note_principal(it) && has_tasks(place.server(), it))
+        && let Some(waker) = waker
+    {
+        waker.wake_by_ref();
+        return Poll::Pending;
+    }
+    Poll::Ready(())
 }
 
 /// Logs an event that starts no job, and tells the handler of it if that is its business.

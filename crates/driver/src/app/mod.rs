@@ -1,8 +1,9 @@
 //! The application's side: the server, its handler, and the jobs that run the handler.
 //!
-//! Nine modules need each other, because the application does: a `Server` holds its `Handler` and
+//! Ten modules need each other, because the application does: a `Server` holds its `Handler` and
 //! its hooks, each `Job` gives those a `Call` or a `Subscription`, and those act on the server through
-//! a `Place`, which starts more jobs. `telemetry` logs for them. The other modules lie wholly below or wholly above these.
+//! a `Place`, which starts more jobs. `turns` says when a job may run, and `telemetry` logs for them.
+//! The other modules lie wholly below or wholly above these.
 
 mod blocking;
 mod builder;
@@ -25,6 +26,7 @@ pub mod simulation;
 mod start;
 mod subscription;
 pub(crate) mod telemetry;
+mod turns;
 mod visibility;
 
 #[cfg(feature = "schemars")]
@@ -44,5 +46,6 @@ pub(crate) use self::place::Place;
 pub use self::server::{Server, WeakServer};
 pub use self::start::start;
 pub use self::subscription::Subscription;
+pub(crate) use self::turns::{Turn, in_turns};
 pub use self::visibility::Visibility;
 pub(crate) use self::visibility::{Rule, Verdict};

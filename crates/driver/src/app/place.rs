@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use mcp_sansio::front::Front;
-use mcp_sansio::{Event, Exchange, Now, Principal, TokenError, Transport};
+use mcp_sansio::front::{self, Front};
+use mcp_sansio::{
+    CallId, CommandError, Error, Event, Exchange, Json, Now, Principal, Request, TokenError,
+    Transport,
+};
 
 use super::job::Job;
 use super::server::Server;
-use crate::cell::{Cell, Events, LinkKey, Socket, State};
+use crate::cell::{Cell, Events, LinkKey, Side, Socket, State};
 
 /// A handle on one cell and its server. Each link makes its own, so that cloning one for a call
 /// writes to no memory that other threads share.
@@ -86,9 +89,47 @@ impl Place {
         result
     }
 
-    /// Counts a front's socket as one of `principal`'s.
-    pub(crate) fn note_principal(&self, principal: &Principal) {
-        self.0.socket.iter().for_each(|socket| socket.note_principal(principal));
+    /// Counts a front's socket as one of `principal`'s, and says whether that is new.
+    pub(crate) fn note_principal(&self, principal: &Principal) -> bool {
+        self.0.socket.as_ref().is_some_and(|socket| socket.note_principal(principal))
+    }
+
+    /// The principal of a front's socket.
+    pub(crate) fn principal(&self) -> Option<Principal> {
+        self.0.socket.as_ref()?.principal()
+    }
+
+    /// Answers a call. With `request`, a result that takes long to make ready for its client is
+    /// made ready before the lock is taken.
+    pub(crate) fn respond(
+        &self,
+        call: CallId,
+        request: Option<&Request>,
+        outcome: Result<Json, Error>,
+    ) {
+        match (request.filter(|_| self.is_shared()), outcome) {
+            (Some(request), Ok(result)) if front::takes_long(request, &result) => {
+                let server = self.server();
+                let mut own = Front::new(server.config().clone(), server.env().fork_seed());
+                let prepared = own.prepare(server.now(), request, result);
+                self.answer(call, |it, now| it.as_shared().respond_prepared(now, call, prepared))
+            }
+            (_, outcome) => self.answer(call, |it, now| it.respond(now, call, outcome)),
+        };
+    }
+
+    /// Gives a command that ends `call`, and wakes those who wait for that. False if it had ended.
+    pub(crate) fn answer(
+        &self,
+        call: CallId,
+        command: impl FnOnce(&mut Side, Now) -> Result<(), CommandError>,
+    ) -> bool {
+        // The handler may have computed for a while since the clocks were last read.
+        let now = self.server().now();
+        self.run(|state| {
+            state.wake_call(call);
+            command(&mut state.transport, now).is_ok()
+        })
     }
 
     pub(crate) fn answer_token(

@@ -17,6 +17,7 @@ use super::hooks::Hooks;
 use super::job::contain;
 use super::place::Place;
 use super::telemetry::{self, Quota};
+use super::turns::Turns;
 use crate::cell::{Common, Links};
 use crate::env::{Env, Mutex};
 
@@ -58,6 +59,7 @@ pub(crate) struct Shared {
     pub(super) hooks: Hooks,
     pub(crate) stdio_principal: Option<Principal>,
     pub(super) quota: Quota,
+    pub(super) turns: Turns,
     pub(super) env: Env,
     /// The backend, until there is a runtime for the work that it brings.
     pub(super) backend: Mutex<Option<StartBackend>>,

@@ -33,8 +33,8 @@ use mcp_sansio::front::{Front, Shared};
 use mcp_sansio::{Config, Event, Stats};
 
 pub(crate) use self::links::{Kind, LinkKey, Links};
-use self::side::Side;
-pub(crate) use self::sockets::{Socket, is_crowded};
+pub(crate) use self::side::Side;
+pub(crate) use self::sockets::{Socket, closes, is_crowded};
 pub(crate) use self::state::State;
 use self::totals::Totals;
 use crate::env::{Mutex, lock};

@@ -8,9 +8,9 @@ use std::ops::{Deref, DerefMut};
 
 use mcp_sansio::cluster::Report;
 use mcp_sansio::front::{
-    Admitted, Caller, CheckedGuest, Front, Load, Outside, Shared, UncheckedGuest,
+    Admitted, Caller, Checked, Front, Load, Outside, Prepared, Shared, Unchecked,
 };
-use mcp_sansio::{Config, Exchange, Now, Principal, Stats, Transport};
+use mcp_sansio::{CallId, CommandError, Config, Exchange, Now, Principal, Stats, Transport};
 
 use super::usage::Usage;
 use super::{Common, LinkKey};
@@ -155,12 +155,21 @@ impl SharedSide {
         self.shared.lower_limits(config);
     }
 
-    pub(super) fn take_report(&mut self, now: Now, report: Report) -> Option<UncheckedGuest> {
+    pub(super) fn take_report(&mut self, now: Now, report: Report) -> Option<Unchecked> {
         self.shared.take_report(now, report)
     }
 
-    pub(crate) fn admit_guest(&mut self, now: Now, request: CheckedGuest) {
-        self.shared.admit_guest(now, request);
+    pub(crate) fn take_checked(&mut self, now: Now, checked: Checked) {
+        self.shared.take_checked(now, checked);
+    }
+
+    pub(crate) fn respond_prepared(
+        &mut self,
+        now: Now,
+        call: CallId,
+        prepared: Prepared,
+    ) -> Result<(), CommandError> {
+        self.shared.respond_prepared(now, call, prepared)
     }
 
     /// Takes what the connection `link` buffers, and which exchange it has here.

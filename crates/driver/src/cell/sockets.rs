@@ -43,8 +43,10 @@ impl Socket {
         lock(&self.0).principal.clone()
     }
 
-    pub(crate) fn note_principal(&self, principal: &Principal) {
-        lock(&self.0).principal = Some(principal.clone());
+    /// Says whether it was another's until now, or nobody's.
+    pub(crate) fn note_principal(&self, principal: &Principal) -> bool {
+        let last = lock(&self.0).principal.replace(principal.clone());
+        last.is_none_or(|last| last.name() != principal.name())
     }
 
     pub(crate) fn note_request(&self) {
@@ -72,6 +74,12 @@ impl Activity {
     fn holder(&self) -> Option<&str> {
         self.principal.as_ref().map(Principal::name)
     }
+}
+
+/// Whether a response closes its connection, which a refusal does while the `open` connections reach
+/// into the last tenth of the limit.
+pub(crate) fn closes(status: u16, open: impl FnOnce() -> usize, config: &Config) -> bool {
+    status >= 400 && excess(open(), config) > 0
 }
 
 /// Whether so many `open` connections leave only a twentieth of the limit, so that some must go.

@@ -6,7 +6,7 @@ use std::mem;
 use std::task::{Context, Poll, Waker};
 
 use mcp_sansio::cluster::{Command, Report};
-use mcp_sansio::front::UncheckedGuest;
+use mcp_sansio::front::Unchecked;
 use mcp_sansio::{
     CallId, Error, Event, Exchange, Instant, Json, Now, QuestionId, SessionId, SubscriptionId,
 };
@@ -168,8 +168,8 @@ impl State {
         Poll::Ready(commands)
     }
 
-    /// Gives back a request that another replica has relayed, to be read outside the lock.
-    pub(crate) fn handle_backend(&mut self, now: Now, report: Report) -> Option<UncheckedGuest> {
+    /// Gives back what is to be read outside the lock.
+    pub(crate) fn handle_backend(&mut self, now: Now, report: Report) -> Option<Unchecked> {
         if report == Report::Disconnected && matches!(self.backend, Backend::Busy) {
             self.backend = Backend::Idle(None);
         }

@@ -7,6 +7,9 @@ use super::ConnectionCost;
 const MIB: usize = 1 << 20;
 /// The memory that a server takes beside what its limits count. A replica takes twice as much.
 const BASE_BYTES: usize = 64 * MIB;
+/// The schema validator takes up to this many times the text that it checks, which is 4 MiB at once
+/// or else one body.
+const CHECK_FACTOR: usize = if cfg!(feature = "validation") { 21 } else { 0 };
 /// An eighth of the descriptors, and at least this many, stay free for the backend and for handlers.
 const KEPT_DESCRIPTORS: usize = 64;
 
@@ -34,6 +37,7 @@ impl Machine {
         limits.connections = limits.connections.min(sockets).min(each.most).max(1);
 
         let base = if is_replica { 2 * BASE_BYTES } else { BASE_BYTES };
+        let base = limits.body_bytes.max(4 * MIB).saturating_mul(CHECK_FACTOR).saturating_add(base);
         let room = self.memory - base.min(self.memory / 2);
         // Connections get what `memory_bytes` leaves, and in any case a quarter.
         let left = room.saturating_sub(limits.memory_bytes.saturating_add(limits.memory_bytes / 2));
@@ -45,6 +49,23 @@ impl Machine {
         limits.memory_bytes = limits.memory_bytes.min((left - left / 3).max(largest));
     }
 }
+
+/// Has the kernel make room for the descriptors of connections, `count` in all.
+///
+/// Left alone, Linux doubles a process's table of them as it fills. Each time, every thread that
+/// opens one waits for 10 to 30 ms, so a client could stop the server's accepting by connecting.
+#[cfg(target_os = "linux")]
+pub(crate) fn reserve_descriptors(count: usize) {
+    let most = descriptors().unwrap_or(u64::MAX).saturating_sub(1);
+    let last = most.min(count.saturating_add(KEPT_DESCRIPTORS) as u64);
+    // If this fails, the table only grows later.
+    if let Ok(last) = last.try_into() {
+        drop(rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), last));
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn reserve_descriptors(_count: usize) {}
 
 /// The memory of the container, or else of the machine.
 #[cfg(target_os = "linux")]
@@ -71,7 +92,7 @@ fn descriptors() -> Option<u64> {
     None
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "validation"))]
 mod tests {
     use mcp_sansio::Config;
 
@@ -88,11 +109,11 @@ mod tests {
     #[test]
     fn the_defaults_are_lowered_only_as_far_as_the_machine_needs() {
         assert_eq!(fitted(usize::MAX, usize::MAX, true), (16_384, 1024));
-        assert_eq!(fitted(1760 * MIB, 20_000, false), (16_384, 1024));
+        assert_eq!(fitted(1844 * MIB, 20_000, false), (16_384, 1024));
         assert_eq!(fitted(usize::MAX, 1024, false), (896, 1024));
-        assert_eq!(fitted(512 * MIB, usize::MAX, false), (11_468, 224));
-        assert_eq!(fitted(512 * MIB, usize::MAX, true), (9830, 192));
-        assert_eq!(fitted(512 * MIB, 1024, false), (896, 292));
+        assert_eq!(fitted(512 * MIB, usize::MAX, false), (9318, 182));
+        assert_eq!(fitted(512 * MIB, usize::MAX, true), (7680, 150));
+        assert_eq!(fitted(512 * MIB, 1024, false), (896, 236));
         assert_eq!(fitted(0, 0, true), (1, 4));
     }
 }

@@ -26,7 +26,7 @@ use self::aside::Aside;
 pub use self::block::block_on;
 pub(crate) use self::block::block_on_until;
 pub(crate) use self::join::join;
-pub(crate) use self::machine::Machine;
+pub(crate) use self::machine::{Machine, reserve_descriptors};
 pub use self::runtime::{ConnectionCost, Runtime, Task, Timer};
 use self::time::Clock;
 pub(crate) use self::time::{Alarm, ReadClocks};
@@ -42,6 +42,7 @@ pub(crate) struct Env {
     early: Mutex<Option<Vec<Task>>>,
     unfinished: Unfinished,
     aside: Aside,
+    pub(crate) cores: usize,
     /// Whether its clocks are a test's, so that nothing may depend on the machine or on real time.
     pub(crate) is_simulated: bool,
 }
@@ -49,6 +50,7 @@ pub(crate) struct Env {
 impl Env {
     pub(crate) fn new(seed: Seed, read_clocks: ReadClocks, is_simulated: bool) -> Self {
         let cores = thread::available_parallelism().ok().filter(|_| !is_simulated);
+        let cores = cores.map_or(1, usize::from);
         Self {
             clock: Clock::new(read_clocks),
             seed: Mutex::new(seed),
@@ -57,7 +59,8 @@ impl Env {
             early: Mutex::new(Some(Vec::new())),
             unfinished: Unfinished::default(),
             // One core is left for small calls.
-            aside: Aside::new(cores.map_or(1, |cores| (cores.get() - 1).max(1))),
+            aside: Aside::new((cores - 1).max(1)),
+            cores,
             is_simulated,
         }
     }

@@ -12,7 +12,7 @@ use mcp_sansio::Instant;
 use super::gate::Gate;
 use crate::app::{Server, telemetry};
 use crate::cell::is_crowded;
-use crate::env::{Alarm, Waiter};
+use crate::env::{Alarm, Waiter, reserve_descriptors};
 
 /// The pause after an error such as running out of file descriptors, which trying again at once
 /// would only repeat.
@@ -44,6 +44,10 @@ pub async fn accept_loop(
     mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<()>>,
 ) {
     let listening = server.links().listen();
+    if !server.env().is_simulated {
+        let each = server.env().runtime().connection_cost().descriptors;
+        reserve_descriptors(server.config().limits().connections.saturating_mul(each));
+    }
     accept_until_shutdown(server, &mut accept).await;
     if gate.shut() {
         server.env().sleep(HANDSHAKE_TIME).await;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, ready};
 
 use futures_io::{AsyncRead, AsyncWrite};
@@ -12,7 +12,7 @@ use mcp_sansio::http1::{self, Status};
 
 use super::host::Rationed;
 use super::turn::Link;
-use crate::app::{Peer, Server};
+use crate::app::{Peer, Server, Turn};
 use crate::cell::Kind;
 
 /// A connection yields to other tasks once it has had this many rounds of reading and writing, has
@@ -21,13 +21,23 @@ const ROUNDS: usize = 32;
 const REQUESTS: usize = 32;
 const BYTES: usize = 256 * 1024;
 
+/// This many threads read 64 KiB at a time, and any others 4 KiB. Otherwise the buffer would be most of
+/// the memory of a connection that has a thread of its own.
+const LARGE_READERS: usize = 128;
+
+/// Each thread that has a large buffer holds a clone.
+static READERS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+
 thread_local! {
     /// Reads go through here, so that a connection that waits holds no buffer.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 * 1024].into());
+    static SCRATCH: (RefCell<Box<[u8]>>, Option<Arc<()>>) = {
+        let large = Some(READERS.clone()).filter(|it| Arc::strong_count(it) <= LARGE_READERS);
+        (RefCell::new(vec![0; if large.is_some() { 64 << 10 } else { 4 << 10 }].into()), large)
+    };
 }
 
 pub(super) fn with_scratch<T>(read: impl FnOnce(&mut [u8]) -> T) -> T {
-    SCRATCH.with_borrow_mut(|buffer| read(buffer))
+    SCRATCH.with(|(buffer, _)| read(&mut buffer.borrow_mut()))
 }
 
 /// A future that serves one connection until it closes.
@@ -40,6 +50,8 @@ pub struct Connection<S> {
     stream: S,
     http: http1::Connection,
     link: Link,
+    server: Server,
+    turn: Turn,
     needs_flush: bool,
     is_half_closed: bool,
 }
@@ -49,7 +61,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     pub fn new(server: &Server, stream: S, peer: Peer) -> Self {
         let link = Link::of_kind(server, peer, Kind::Connection, Arc::default());
         let http = http1::Connection::new(server.config().clone(), link.now());
-        Self { stream, http, link, needs_flush: false, is_half_closed: false }
+        let (server, turn) = (server.clone(), Turn::default());
+        Self { stream, http, link, server, turn, needs_flush: false, is_half_closed: false }
     }
 
     /// Is ready when the connection is over.
@@ -74,7 +87,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 self.link.turn(
                     cx,
                     now,
-                    &mut Rationed { http: &mut self.http, requests: &mut requests },
+                    &mut Rationed {
+                        http: &mut self.http,
+                        requests: &mut requests,
+                        server: &self.server,
+                    },
                 );
                 if requests < before {
                     self.link.socket().note_request();
@@ -163,7 +180,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Future for Connection<S> {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        match ready!(self.serve(cx)) {
+        let this = &mut *self;
+        ready!(this.turn.poll_begin(cx, &this.server, || this.link.socket().principal()));
+        let served = this.serve(cx);
+        this.turn.end(|| this.link.socket().principal());
+        match ready!(served) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {
                 cx.waker().wake_by_ref();
                 Poll::Pending

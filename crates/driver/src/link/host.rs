@@ -3,6 +3,9 @@
 use mcp_sansio::http1::{self, Input};
 use mcp_sansio::{Action, Bytes, Now};
 
+use crate::app::Server;
+use crate::cell::closes;
+
 /// An HTTP stack, for [`Link::poll_host`](super::Link::poll_host). It has one request at a time, and
 /// gives no head until the last response has ended.
 ///
@@ -38,6 +41,7 @@ pub trait Host {
 pub(super) struct Rationed<'a> {
     pub(super) http: &'a mut http1::Connection,
     pub(super) requests: &'a mut usize,
+    pub(super) server: &'a Server,
 }
 
 impl Host for Rationed<'_> {
@@ -67,6 +71,11 @@ impl Host for Rationed<'_> {
     }
 
     fn send(&mut self, now: Now, action: Action) {
+        if let Action::Head(head) = &action
+            && closes(head.status(), || self.server.connections(), self.server.config())
+        {
+            self.http.close_after_response();
+        }
         self.http.send(now, action);
     }
 }

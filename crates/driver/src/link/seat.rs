@@ -8,8 +8,8 @@ use mcp_sansio::http1::{self, Input};
 use mcp_sansio::{Config, Now};
 
 use super::turn::Link;
-use crate::app::{Peer, Server, telemetry};
-use crate::cell::{Kind, Socket};
+use crate::app::{Peer, Server, in_turns, telemetry};
+use crate::cell::{Kind, Socket, closes};
 use crate::env::{Mutex, lock};
 
 /// What a connection may buffer without being counted, which takes the server's lock.
@@ -31,6 +31,7 @@ pub struct SeatHandle(Weak<Held>);
 
 /// What a seat holds for its requests.
 struct Held {
+    server: Server,
     socket: Arc<Socket>,
     /// The link of an earlier request. A new one takes two locks that all connections share, and
     /// costs about 6,000 instructions.
@@ -41,6 +42,20 @@ impl SeatHandle {
     /// Notes that a request has begun, on any route.
     pub fn note_request(&self) {
         self.0.upgrade().inspect(|held| held.socket.note_request());
+    }
+
+    /// Whether a response with `status` is to close an HTTP/1.1 connection, since few are left.
+    pub fn closes_after(&self, status: u16) -> bool {
+        self.0
+            .upgrade()
+            .is_some_and(|it| closes(status, || it.server.connections(), it.server.config()))
+    }
+
+    /// Polls a task of the connection only in the turns of the connection's principal.
+    pub fn in_turns<F: Future + Unpin>(&self, task: F) -> impl Future<Output = F::Output> + use<F> {
+        let held = self.0.upgrade();
+        let socket = held.as_ref().map(|it| it.socket.clone());
+        in_turns(held.map(|it| it.server.clone()), move || socket.as_ref()?.principal(), task)
     }
 
     /// A link for one of the connection's requests. It does not count as a connection itself.
@@ -76,7 +91,11 @@ impl Seat {
     /// [started](crate::adapter::start).
     pub fn new(server: &Server, peer: Peer) -> Self {
         let link = Link::of_kind(server, Peer::unknown(), Kind::Connection, Arc::default());
-        let held = Arc::new(Held { socket: link.socket().clone(), spare: Mutex::new(None) });
+        let held = Arc::new(Held {
+            server: server.clone(),
+            socket: link.socket().clone(),
+            spare: Mutex::new(None),
+        });
         Self { server: server.clone(), accepted: link.now(), link, held, peer }
     }
 

@@ -64,7 +64,7 @@ impl Crowd {
 
     fn wait(&self, millis: u64) {
         self.rig.advance(Duration::from_millis(millis));
-        (0..2).for_each(|_| self.rig.run_tasks());
+        (0..3).for_each(|_| self.rig.run_tasks());
     }
 }
 
@@ -115,4 +115,15 @@ fn without_tokens_a_connection_goes_only_after_a_second_of_rest() {
     crowd.wait(10);
     assert_eq!((wires[0].count("served"), wires[100].count("served")), (2, 1));
     assert!(wires[1].is_closed() && !wires[99].is_closed());
+}
+
+#[test]
+fn a_refusal_closes_its_connection_only_when_few_are_left() {
+    let no_token = HttpRequest::modern(1, "go", json!({})).to_bytes();
+    let crowd = Crowd::with_tokens();
+    let _held = crowd.connect_many(89, &request("hold", "ann"));
+    let wires = [&no_token, &request("go", "bob"), &no_token].map(|it| crowd.connect(it));
+
+    assert_eq!(wires.each_ref().map(|it| it.count("HTTP/1.1 401")), [1, 0, 1]);
+    assert_eq!(wires.each_ref().map(|it| it.count("connection: close")), [0, 0, 1]);
 }

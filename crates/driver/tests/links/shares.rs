@@ -59,7 +59,8 @@ fn a_call_with_no_token_is_judged_by_its_own_share_whatever_its_connection_had_b
         let connect = |_| {
             let socket = Wire::with(&[&before[..], &hold].concat());
             let mut connection = Connection::new(&rig.server, socket, Peer::unknown());
-            assert!(poll(Pin::new(&mut connection)).is_pending());
+            // A connection yields once it has shown a token, to wait for that principal's turn.
+            (0..2).for_each(|_| assert!(poll(Pin::new(&mut connection)).is_pending()));
             connection
         };
         let _held: Vec<_> = (0..20).map(connect).collect();

@@ -1,7 +1,8 @@
 //! No client keeps a worker for long.
 
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use mcp_sansio_driver::adapter::{Connection, serve_lines};
 use mcp_sansio_driver::api::*;
@@ -130,4 +131,138 @@ fn a_long_line_is_read_and_handled_off_the_workers() {
     };
     // Each long line is read aside, and then the handler of the good one runs there.
     assert_eq!([(); 4].map(|()| answers()), [(0, 0), (1, 0), (1, 1), (1, 2)]);
+}
+
+/// A server whose handlers each work for 1 ms. That of `later` first waits for a second.
+fn laborious(served: &Served) -> Arc<OnceLock<Rig>> {
+    let cell = Arc::<OnceLock<Rig>>::default();
+    let (own, served) = (Arc::downgrade(&cell), served.clone());
+    let handler = move |call: Call| {
+        let (own, served) = (own.clone(), served.clone());
+        async move {
+            if call.method() == "later" {
+                call.sleep(secs(1)).await;
+            }
+            own.upgrade().unwrap().get().unwrap().advance(Duration::from_millis(1));
+            served.0.lock().unwrap().push(call.principal().unwrap().name().into());
+            Ok(text_result("served"))
+        }
+    };
+    cell.get_or_init(|| Rig::with_tokens(config().handshake(Handshake::Sessions), handler));
+    cell
+}
+
+fn connect_as(rig: &Rig, name: &str) -> Connection<Wire> {
+    let request = small("go").header("Authorization", &format!("Bearer {name}"));
+    Connection::new(&rig.server, Wire::with(&request.to_bytes()), Peer::unknown())
+}
+
+fn poll_all(connections: &mut [Connection<Wire>]) {
+    connections.iter_mut().for_each(|it| assert!(poll(Pin::new(it)).is_pending()));
+}
+
+#[test]
+fn a_principal_with_many_connections_gets_one_turn_like_any_other() {
+    let served = Served::default();
+    let cell = laborious(&served);
+    let rig = cell.get().unwrap();
+    let names = ["ann"; 20].into_iter().chain(["bob"]);
+    let mut connections = Vec::from_iter(names.map(|name| connect_as(rig, name)));
+
+    poll_all(&mut connections);
+    assert_eq!(served.all(), ["ann", "bob"]);
+    for _ in 0..60 {
+        rig.run_tasks();
+        poll_all(&mut connections);
+    }
+    assert_eq!(served.all().len(), 21);
+}
+
+#[test]
+fn a_principal_with_many_handlers_gets_one_turn_like_any_other() {
+    let served = Served::default();
+    let cell = laborious(&served);
+    let rig = cell.get().unwrap();
+    let start = |name: &str| {
+        let token = format!("Bearer {name}");
+        let hello = HttpRequest::initialize("2025-11-25", json!({}));
+        let session = rig.send(hello.header("Authorization", &token)).read().session.take();
+        let request = HttpRequest::handshake(1, "later", json!({})).session(&session.unwrap());
+        let mut client = rig.send(request.header("Authorization", &token));
+        client.read();
+        client
+    };
+    let _clients = Vec::from_iter(["ann"; 20].into_iter().chain(["bob"]).map(start));
+
+    rig.advance(secs(1));
+    rig.run_tasks();
+    assert_eq!(served.all(), ["ann", "bob"]);
+    (0..60).for_each(|_| rig.run_tasks());
+    assert_eq!(served.all().len(), 21);
+}
+
+#[test]
+fn connections_that_go_or_never_take_their_turn_hold_no_other_up() {
+    for are_dropped in [true, false] {
+        let served = Served::default();
+        let cell = laborious(&served);
+        let rig = cell.get().unwrap();
+        let mut first = Vec::from_iter((0..6).map(|_| connect_as(rig, "ann")));
+        let mut last = [connect_as(rig, "ann")];
+        (0..2).for_each(|_| poll_all(&mut first));
+        (0..2).for_each(|_| poll_all(&mut last));
+        (0..2).for_each(|_| rig.run_tasks());
+        assert_eq!(served.all().len(), 1);
+
+        if are_dropped {
+            first.clear();
+        } else {
+            for _ in 0..6 {
+                rig.advance(Duration::from_millis(10));
+                rig.run_tasks();
+            }
+        }
+        poll_all(&mut last);
+        assert_eq!(served.all().len(), 2);
+    }
+}
+
+#[test]
+fn a_large_result_reaches_a_session_as_a_small_one_does() {
+    let handler = |call: Call| async move {
+        let text = call.params().get("text").unwrap();
+        Ok(Json::from(json!({ "resultType": "complete", "isError": true })).with("text", text))
+    };
+    let rig = Rig::new(config().handshake(Handshake::Sessions), handler);
+    let session = rig.open_session();
+    for text in ["x".into(), "x".repeat(MIB)] {
+        let params = json!({ "name": "it", "text": text });
+        let request = HttpRequest::handshake(1, "tools/call", params).session(&session);
+        let result = &rig.send(request).read().last()["result"];
+        assert!(*result == json!({ "isError": true, "text": text }));
+    }
+}
+
+#[test]
+fn state_that_is_sealed_over_large_arguments_opens_for_those_alone() {
+    let handler = |call: Call| async move {
+        Ok(call.state().map_or(InputRequired::new().state(json!(7)).into(), |state| {
+            text_result(&state.to_string())
+        }))
+    };
+    let rig = Rig::new(config().tasks(true), handler);
+    let send = |letter: &str, state: &serde_json::Value| {
+        let tasks = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
+        let params = json!({
+            "name": "it",
+            "arguments": { "text": letter.repeat(MIB) },
+            "requestState": state,
+            "_meta": { "io.modelcontextprotocol/clientCapabilities": tasks },
+        });
+        rig.send(HttpRequest::modern(1, "tools/call", params)).read().last()
+    };
+    let state = send("x", &json!(null))["result"]["requestState"].take();
+
+    assert_eq!(send("x", &state)["result"]["content"][0]["text"], "7");
+    assert_eq!(send("y", &state)["error"]["code"], -32602);
 }

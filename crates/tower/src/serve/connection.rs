@@ -14,7 +14,7 @@ use hyper::rt::Executor;
 use hyper::server::conn::{http1, http2};
 use hyper::service::{HttpService, service_fn};
 use hyper_util::rt::TokioIo;
-use mcp_sansio_driver::adapter::Seat;
+use mcp_sansio_driver::adapter::{Seat, SeatHandle};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
@@ -33,6 +33,7 @@ const STREAMS: usize = 200;
 #[derive(Clone)]
 struct Streams {
     activity: Activity,
+    seat: SeatHandle,
     write_time: Duration,
 }
 
@@ -55,12 +56,12 @@ pub(super) async fn serve<F, B>(
         request.extensions_mut().insert(handle.clone());
         handle.note_request();
         let must_yield = activity.state().ends_turn();
-        let response = respond(request);
+        let (response, handle) = (respond(request), handle.clone());
         async move {
             if must_yield {
                 tokio::task::yield_now().await;
             }
-            Ok(Reply::wrap(response.await?, busy, is_http1))
+            Ok(Reply::wrap(response.await?, busy, is_http1, &handle))
         }
     });
     let is_http2 = {
@@ -113,7 +114,8 @@ where
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let (limits, activity) = (watch.limits(), watch.activity().clone());
     activity.state().note_http2(task);
-    let mut connection = http2::Builder::new(Streams { activity, write_time: limits.write_time })
+    let streams = Streams { activity, seat: watch.seat().handle(), write_time: limits.write_time };
+    let mut connection = http2::Builder::new(streams)
         .max_concurrent_streams(limits.connections.min(STREAMS) as u32)
         .max_header_list_size(limits.head_bytes.try_into().unwrap_or(u32::MAX))
         .max_send_buf_size(BUFFER)
@@ -158,9 +160,9 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Streams {
     fn execute(&self, stream: F) {
         // A stream that is upgraded has a task and no response, and keeps its connection open.
         let (busy, write_time) = (self.activity.begin_request(), self.write_time);
-        tokio::spawn(async move {
+        tokio::spawn(self.seat.in_turns(Box::pin(async move {
             stall::watch(stream, Some(write_time)).await;
             drop(busy);
-        });
+        })));
     }
 }

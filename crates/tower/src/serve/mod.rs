@@ -82,7 +82,9 @@ where
         // The box makes it `Unpin`, so that hyper can give the socket back.
         let service = Box::new(service.clone());
         let respond = move |request: Request<Incoming>| respond(S::clone(&service), request);
-        tokio::spawn(connection::serve(Seat::new(first, address.into()), stream, address, respond));
+        let seat = Seat::new(first, address.into());
+        let handle = seat.handle();
+        tokio::spawn(handle.in_turns(Box::pin(connection::serve(seat, stream, address, respond))));
         Poll::Ready(Ok(()))
     };
     accept_loop(first, gate, accept).await;

@@ -8,6 +8,7 @@ use bytes::{Buf, Bytes};
 use http::header::CONNECTION;
 use http::{HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
+use mcp_sansio_driver::adapter::SeatHandle;
 
 use super::activity::{Busy, Unsent};
 use super::{BoxError, stall};
@@ -28,12 +29,18 @@ pub(super) struct Piece {
 }
 
 impl<B: Body<Error: Into<BoxError>>> Reply<B> {
-    pub(super) fn wrap(mut response: Response<B>, busy: Busy, is_http1: bool) -> Response<Self> {
+    pub(super) fn wrap(
+        mut response: Response<B>,
+        busy: Busy,
+        is_http1: bool,
+        seat: &SeatHandle,
+    ) -> Response<Self> {
         stall::note_response(response.extensions_mut().remove().unwrap_or_default());
         if is_http1 {
             let mut state = busy.activity().state();
             state.note_skipping(response.extensions_mut().remove().unwrap_or_default());
-            if state.is_closing() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            let closes = state.is_closing() || seat.closes_after(response.status().as_u16());
+            if closes && response.status() != StatusCode::SWITCHING_PROTOCOLS {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
         }

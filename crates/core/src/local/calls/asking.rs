@@ -49,6 +49,8 @@ impl Calls {
                  ask_sessionless_clients setting",
             ));
         }
+        let fitted = fit_question(method, params, &request.0.client, || cx.draw())?;
+        let params = fitted.as_ref().map(Json::raw).or(params);
         self.ask_on_stream(cx, streams, call, Asker::Call(call), method, params)
     }
 
@@ -93,8 +95,6 @@ impl Calls {
             return Err(Error::internal(INPUT_OVER));
         }
         check_room(cx, &state.questions)?;
-        let fitted = fit_question(method, params, &state.request.0.client, || cx.draw())?;
-        let params = fitted.as_ref().map(Json::raw).or(params);
         let owner = Principal::owner(state.request.principal());
         let id = self.add_question(cx, asker, Asked { session: state.request.session(), owner });
         self.table[call].questions.push(id);

@@ -5,6 +5,7 @@ mod detached;
 mod names;
 mod notify;
 mod outcome;
+mod prepared;
 mod questions;
 mod rounds;
 
@@ -14,6 +15,7 @@ use core::ops::Index;
 
 use self::names::Names;
 use self::notify::Progress;
+pub use self::prepared::Prepared;
 pub(super) use self::questions::Asked;
 use self::questions::Questions;
 use self::rounds::Round;
@@ -41,7 +43,6 @@ pub(super) struct Call {
     awaiting: Awaiting,
     role: Role,
     questions: Vec<QuestionId>,
-    rounds: usize,
     progress: Progress,
     cancelled: Option<CancelReason>,
 }
@@ -126,7 +127,6 @@ impl Calls {
             awaiting: Awaiting::Start,
             role: Role::Plain,
             questions: Vec::new(),
-            rounds: 0,
             progress: Progress::NONE,
             cancelled: None,
         };

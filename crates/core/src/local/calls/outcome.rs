@@ -2,20 +2,21 @@
 
 use alloc::string::ToString;
 
+use super::prepared::{self, Form, Prepared};
 use super::{Answer, Awaiting, Call, Calls};
 use crate::admission::{bearer, header_is_modern};
-use crate::event::{CancelReason, Event, Outcome};
+use crate::event::{CancelReason, Event, Outcome, Verdict};
 use crate::http::{LastMember, Payload};
 use crate::ids::{CallId, Exchange, SessionId, StreamId};
-use crate::json::{Json, Object, Raw};
+use crate::json::{Json, Raw};
 use crate::local::context::Context;
 use crate::local::exchanges::Phase;
 use crate::local::notice::{Notice, ReplicaNotice};
 use crate::local::streams::{Stream, Streams};
 use crate::message::result::Outline;
-use crate::message::{Request, input_requests, urls_as_input, with_next_state};
+use crate::message::urls_as_input;
 use crate::refusal::{Reason, Refusal};
-use crate::rpc::{Cause, Error, Field, Kind, Method, wire};
+use crate::rpc::{Cause, Error, Kind, Method, wire};
 
 impl Calls {
     /// Ends a request with a result or an error, or starts a round of input.
@@ -26,7 +27,18 @@ impl Calls {
         call: CallId,
         outcome: Result<Json, Error>,
     ) {
-        if let Err(error) = outcome.and_then(|result| self.succeed(cx, streams, call, result)) {
+        let form = outcome.and_then(|result| Form::of(cx, &self.table[call].request, result));
+        self.conclude_prepared(cx, streams, call, Prepared { bytes: 0, form });
+    }
+
+    pub(in crate::local) fn conclude_prepared(
+        &mut self,
+        cx: &mut Context,
+        streams: &mut Streams,
+        call: CallId,
+        prepared: Prepared,
+    ) {
+        if let Err(error) = prepared.form.and_then(|form| self.succeed(cx, streams, call, form)) {
             match urls_as_input(&error, &self.table[call].request) {
                 Some(input) => self.conclude(cx, streams, call, Ok(input)),
                 None => self.fail(cx, streams, call, error),
@@ -39,49 +51,44 @@ impl Calls {
         cx: &mut Context,
         streams: &mut Streams,
         call: CallId,
-        result: Json,
+        form: Form,
     ) -> Result<(), Error> {
-        let Call { ref request, rounds, .. } = self.table[call];
-        let (mut outline, is_task) = (Outline::of(result)?, self.table[call].is_task());
-        if outline.asks_for_input() {
-            if !request.envelope().method.takes_input() {
+        let (request, is_task) = (&self.table[call].request, self.table[call].is_task());
+        let (response, is_tool_error) = match form {
+            Form::Input(input) if is_task => return self.ask_through_task(cx, call, *input),
+            Form::Input(input) => match input.response {
+                Some(response) => (response, false),
+                None => return self.begin_round(cx, streams, call, *input),
+            },
+            Form::Response { names_task: true, .. }
+                if request.revision().has_handshake() || is_task =>
+            {
                 return Err(Error::internal(
-                    "the server asked for input, which only tools/call, prompts/get and resources/read can do",
+                    "the server answered with a task, which neither a handshake-era call nor a task can have",
                 ));
             }
-            let is_out_of_rounds = rounds >= cx.limits().input_rounds;
-            let result = with_next_state(outline.result, request, is_out_of_rounds, || cx.draw())?;
-            let questions = input_requests(result.raw(), &request.0.client)?;
-            if request.revision().has_handshake() {
-                return self.begin_round(cx, streams, call, &result, questions);
+            Form::Response { response, is_tool_error, names_task } => {
+                if names_task {
+                    request.require_tasks()?;
+                }
+                (response, is_tool_error)
             }
-            if is_task {
-                return self.ask_through_task(cx, call, result);
-            }
-            outline = Outline::of(seal_state(cx, request, &result))?;
-        } else if outline.is_task() && (request.revision().has_handshake() || is_task) {
-            return Err(Error::internal(
-                "the server answered with a task, which neither a handshake-era call nor a task can have",
-            ));
-        } else if outline.is_task() {
-            request.require_tasks()?;
-        }
-        self.respond(cx, streams, call, outline);
+        };
+        self.end(cx, streams, call, Some((response, Verdict::Result { is_tool_error })));
         Ok(())
     }
 
-    /// Ends a task whose client does not know of it with the questions that it has `asked`, as an
-    /// ordinary call ends.
+    /// Ends a task whose client does not know of it with the `response` that asks its
+    /// questions, as an ordinary call ends.
     pub(in crate::local) fn ask_as_call(
         &mut self,
         cx: &mut Context,
         streams: &mut Streams,
         call: CallId,
-        asked: &Json,
+        response: Json,
     ) {
         self.reattach(cx, streams, call);
-        let sealed = seal_state(cx, &self.table[call].request, asked);
-        self.respond(cx, streams, call, Outline::of(sealed).expect("the result is an object"));
+        self.end(cx, streams, call, Some((response, Verdict::Result { is_tool_error: false })));
     }
 
     /// Answers a poll with a `result` that lacks its `last` member, which all readers share.
@@ -93,26 +100,16 @@ impl Calls {
         result: Json,
         last: &LastMember,
     ) {
-        let start = self.response(cx, id, Outline::of(result).expect("the result is an object"));
+        let outline = Outline::of(result).expect("the result is an object");
+        let start = prepared::response(cx, &self.table[id].request, outline);
         let response = Payload::from(start).with_last(last);
         let call = self.remove(cx, streams, id);
         call.notice_end(cx, id, None);
         call.report(cx, |outcome| {
-            describe(outcome, &call, &streams[call.stream], None);
-            outcome.set_response_bytes(response.len());
+            let sent = (response.len(), Verdict::Result { is_tool_error: false });
+            describe(outcome, &call, &streams[call.stream], Some(sent));
         });
         streams.finish(cx, call.stream, response);
-    }
-
-    fn respond(&mut self, cx: &mut Context, streams: &mut Streams, call: CallId, outline: Outline) {
-        let response = self.response(cx, call, outline);
-        self.end(cx, streams, call, Some(response));
-    }
-
-    fn response(&self, cx: &Context, call: CallId, outline: Outline) -> Json {
-        let request = &self.table[call].request;
-        let id = request.envelope().get(Field::Id).expect("a request has an id");
-        outline.response(id, request, &cx.settings().description)
     }
 
     /// Ends a call with an error: as an HTTP error if it has one and the head has not gone out.
@@ -148,7 +145,10 @@ impl Calls {
             Some(refusal) if streams[self.table[call].stream].can_refuse() => {
                 self.refuse(cx, streams, call, refusal)
             }
-            _ => self.end(cx, streams, call, Some(wire::error(Some(id.raw()), &error))),
+            _ => {
+                let response = wire::error(Some(id.raw()), &error);
+                self.end(cx, streams, call, Some((response, Verdict::Error(error.code()))))
+            }
         }
     }
 
@@ -248,13 +248,13 @@ impl Calls {
         cx: &mut Context,
         streams: &mut Streams,
         id: CallId,
-        response: Option<Json>,
+        response: Option<(Json, Verdict)>,
     ) {
+        let sent = response.as_ref().map(|(text, verdict)| (text.as_bytes().len(), *verdict));
+        let response = response.map(|(text, _)| text);
         let call = self.remove(cx, streams, id);
         call.notice_end(cx, id, response.as_ref());
-        call.report(cx, |outcome| {
-            describe(outcome, &call, &streams[call.stream], response.as_ref())
-        });
+        call.report(cx, |outcome| describe(outcome, &call, &streams[call.stream], sent));
         streams.call_ended(cx, call.stream, response);
     }
 
@@ -272,17 +272,6 @@ impl Calls {
     }
 }
 
-fn seal_state(cx: &mut Context, request: &Request, result: &Json) -> Json {
-    let rest = Object::copy(result.raw(), &["requestState"]);
-    let Some(state) = result.raw().get("requestState").filter(|state| !state.is_null()) else {
-        return rest.finish();
-    };
-    let random = cx.draw();
-    let expiry = cx.now().since_unix_epoch().saturating_add(cx.limits().state_time);
-    let sealed = cx.sealer().seal(random, request, expiry, state);
-    rest.plain("requestState", sealed).finish()
-}
-
 /// The errors for which 2026-07-28 has an HTTP status.
 fn modern_reason(error: &Error) -> Option<Reason> {
     match error.code() {
@@ -295,7 +284,7 @@ fn modern_reason(error: &Error) -> Option<Reason> {
     }
 }
 
-fn describe(outcome: &mut Outcome, call: &Call, stream: &Stream, response: Option<&Json>) {
+fn describe(outcome: &mut Outcome, call: &Call, stream: &Stream, sent: Option<(usize, Verdict)>) {
     if !stream.has_status() && !call.is_task() {
         return;
     }
@@ -304,7 +293,7 @@ fn describe(outcome: &mut Outcome, call: &Call, stream: &Stream, response: Optio
         (Kind::Notification, None) => outcome.set_status(202),
         _ => outcome.set_status(200),
     }
-    if let Some(response) = response {
-        outcome.set_message_sent(response);
+    if let Some((bytes, verdict)) = sent {
+        outcome.set_message_sent(bytes, verdict);
     }
 }

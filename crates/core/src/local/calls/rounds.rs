@@ -8,6 +8,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::prepared::Input;
 use super::questions::Asker;
 use super::{Awaiting, Call, Calls};
 use crate::budget::cost;
@@ -32,15 +33,15 @@ impl Calls {
         cx: &mut Context,
         streams: &mut Streams,
         call: CallId,
-        result: &Json,
-        requests: Vec<InputRequest<'_>>,
+        Input { requests, state, .. }: Input,
     ) -> Result<(), Error> {
         self.check_rounds(cx, call)?;
         self.withdraw_questions(cx, streams, call);
-        for InputRequest { key, method, params } in requests {
+        for InputRequest { key, method, params, .. } in requests {
+            let params = params.as_ref().map(Json::raw);
             self.ask_on_stream(cx, streams, call, Asker::Round(call, key), &method, params)?;
         }
-        self.await_input(call, result);
+        self.await_input(call, state);
         self.end_round_if_answered(cx, streams, call);
         Ok(())
     }
@@ -49,11 +50,11 @@ impl Calls {
         &mut self,
         cx: &mut Context,
         call: CallId,
-        result: Json,
+        input: Input,
     ) -> Result<(), Error> {
         self.check_rounds(cx, call)?;
-        self.await_input(call, &result);
-        cx.notice(TaskNotice::Asked(call, result));
+        self.await_input(call, input.state);
+        cx.notice(TaskNotice::Asked(call, input.requests, input.response));
         Ok(())
     }
 
@@ -93,7 +94,7 @@ impl Calls {
 
     fn check_rounds(&self, cx: &Context, call: CallId) -> Result<(), Error> {
         let limit = cx.limits().input_rounds;
-        if self.table[call].rounds >= limit {
+        if self.table[call].request.0.rounds >= limit {
             return Err(Error::internal(format!(
                 "the server asked for input more than {limit} times (limits.input_rounds)"
             )));
@@ -101,8 +102,7 @@ impl Calls {
         Ok(())
     }
 
-    fn await_input(&mut self, call: CallId, result: &Json) {
-        let state = result.get("requestState").filter(|state| !state.raw().is_null());
+    fn await_input(&mut self, call: CallId, state: Option<Json>) {
         self.table[call].wait_for(Awaiting::Input(Box::new(Round { state, answers: Vec::new() })));
     }
 
@@ -135,7 +135,6 @@ impl Calls {
         let next = Call {
             request: request.clone(),
             awaiting: Awaiting::Start,
-            rounds: last.rounds + 1,
             progress: last.progress.next_round(),
             ..last
         };

@@ -6,11 +6,13 @@ use alloc::vec::Vec;
 use core::ops::Deref;
 
 use crate::admission::{Admitted, Cors};
+use crate::auth::Principal;
+use crate::budget::{Class, Load, cost};
 use crate::event::{Event, SessionEnd};
 use crate::http::Action;
 use crate::ids::{Exchange, SessionKey, StreamName};
 use crate::local::context::Context;
-use crate::local::exchanges::Carrier;
+use crate::local::exchanges::{Arrival, Carrier, Phase};
 use crate::local::publish::Publisher;
 use crate::local::{Local, NewSession, OpenedSession};
 use crate::refusal::Refusal;
@@ -82,6 +84,28 @@ impl ReplicaPort<'_> {
 impl ReplicaPort<'_> {
     pub(crate) fn open_guest(&mut self, cors: Cors, admitted: Option<&Admitted>) -> Exchange {
         self.0.intake().adopt(cors, Carrier::Replica, admitted)
+    }
+
+    /// Opens an exchange that only counts the `bytes` of a body that is yet to be read, and says
+    /// whether those fit. A small body always does, since it may lighten the load.
+    pub(crate) fn keep_place(
+        &mut self,
+        principal: Option<&Principal>,
+        bytes: usize,
+    ) -> (Exchange, Result<(), Refusal>) {
+        let arrival = Arrival {
+            cors: Cors::Off,
+            carrier: Carrier::Replica,
+            holder: self.holder(principal),
+            has_connection: false,
+            omits_body: false,
+            takes_pieces: false,
+            request_bytes: bytes,
+            outcome: None,
+        };
+        let place = self.0.cx.exchanges_mut().insert(Phase::Admitted, arrival);
+        let kept = if bytes > cost::SMALL { bytes } else { 0 };
+        (place, self.0.room().check_claim(place, Load { kept, ..Load::NONE }, Class::Large))
     }
 
     pub(crate) fn poll_ready_guest(&mut self) -> Option<Exchange> {

@@ -85,10 +85,10 @@ impl<'a> TaskPort<'a> {
         }
     }
 
-    /// Ends a task whose client does not know of it with the questions that it has `asked`.
-    pub(crate) fn ask_as_call(&mut self, call: CallId, asked: &Json) {
+    /// Ends a task whose client does not know of it with the `response` that asks its questions.
+    pub(crate) fn ask_as_call(&mut self, call: CallId, response: Json) {
         if self.request_of(call).is_some() {
-            self.calls.ask_as_call(self.cx, self.streams, call, asked);
+            self.calls.ask_as_call(self.cx, self.streams, call, response);
         }
     }
 
