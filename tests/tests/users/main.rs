@@ -19,3 +19,4 @@ mod support;
 mod test_client;
 mod traces;
 mod typed_tools;
+mod wrapped;

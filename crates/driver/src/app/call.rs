@@ -20,7 +20,7 @@ use super::ended::Ended;
 use super::peer::Peer;
 use super::place::Place;
 use super::server::Server;
-use super::visibility::Verdict;
+use super::visibility::{Verdict, Visibility};
 use super::{check, telemetry};
 use crate::env::{Waiter, join};
 
@@ -234,6 +234,11 @@ impl Call {
     pub fn sees(&self, uri: &str) -> bool {
         let visibility = self.server().0.hooks.visibility.as_ref();
         visibility.is_none_or(|it| it.judge(self.principal(), uri) != Verdict::Denied)
+    }
+
+    /// Fails if the handler that is about to run has a rule for resources that the server lacks.
+    pub(crate) fn check_rule_is_known(&self, own: Option<&Visibility>) -> Result<(), Error> {
+        own.map_or(Ok(()), |own| own.check_part_of(self.server().0.hooks.visibility.as_ref()))
     }
 
     /// The rules that hold for every resource of the server.

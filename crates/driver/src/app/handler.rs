@@ -70,6 +70,8 @@ pub trait Handler: Send + Sync + 'static {
     }
 
     /// The rule for who sees a resource, if it has one. It is asked once, when the server is built.
+    ///
+    /// A handler that wraps another must give that one's rule here, or calls to that one fail.
     fn visibility(&self) -> Option<Visibility> {
         None
     }

@@ -59,6 +59,7 @@ impl AnyHandler {
 
 impl Handler for AnyHandler {
     async fn call(&self, call: Call) -> Result<Json, Error> {
+        call.check_rule_is_known(self.visibility.as_ref())?;
         self.calls.clone().call(call).await
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use mcp_sansio::{Filter, Principal, Topic, Update};
+use mcp_sansio::{Error, Filter, Principal, Topic, Update};
 
 pub(crate) type Rule = Arc<dyn Fn(Option<&Principal>, &str) -> bool + Send + Sync>;
 
@@ -66,6 +66,21 @@ impl Visibility {
     pub(super) fn take_charge(&mut self, has_principals: bool) -> bool {
         self.needs_rule = has_principals && self.is_ruled;
         self.is_ruled || !has_principals
+    }
+
+    /// Fails unless the `server`'s own visibility has taken this one in. A handler of the
+    /// application's that wraps another may have left it out, and it would then guard nothing.
+    pub(super) fn check_part_of(&self, server: Option<&Self>) -> Result<(), Error> {
+        let includes = |server: &Self| {
+            self.rules.iter().all(|rule| server.rules.iter().any(|it| Arc::ptr_eq(it, rule)))
+        };
+        if self.is_ruled && !server.is_some_and(includes) {
+            return Err(Error::internal(
+                "the server does not know a rule for who sees a resource; a handler that wraps \
+                 another must pass on Handler::visibility",
+            ));
+        }
+        Ok(())
     }
 
     #[cfg(feature = "schemars")]

@@ -100,6 +100,7 @@ impl<K: Kind> Registry<K> {
 
 impl<K: Kind> Handler for Registry<K> {
     async fn call(&self, call: Call) -> Result<Json, Error> {
+        call.check_rule_is_known(self.home.visibility().as_ref())?;
         self.dispatch(call).await
     }
 
