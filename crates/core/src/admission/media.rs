@@ -3,7 +3,6 @@
 use alloc::format;
 
 use crate::http::{Header, RequestHead, is_named, split};
-use crate::json::is_constant;
 use crate::refusal::{Reason, Refusal};
 use crate::text::Quoted;
 
@@ -74,7 +73,7 @@ pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
             is_named(name, "application/json") && matches!(rest.trim_ascii_start(), [] | [b';', ..])
         })
     };
-    let is_plain = matches!(head.single(Header::ContentType), Ok(Some(it)) if is_constant(it, b"application/json"));
+    let is_plain = matches!(head.single(Header::ContentType), Ok(Some(it)) if it == JSON);
     if !is_plain
         && (!head.has(Header::ContentType) || !head.copies(Header::ContentType).all(is_json))
     {
@@ -95,7 +94,7 @@ pub(super) fn check_content(head: &RequestHead) -> Result<(), Refusal> {
 fn covered(head: &RequestHead) -> [bool; 2] {
     match head.single(Header::Accept) {
         // Every official client sends exactly this.
-        Ok(Some(value)) if is_constant(value, b"application/json, text/event-stream") => [true; 2],
+        Ok(Some(value)) if value == b"application/json, text/event-stream" => [true; 2],
         _ => covered_by_ranges(head),
     }
 }

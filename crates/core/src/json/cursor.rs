@@ -10,7 +10,7 @@ use core::{iter, str};
 use serde::Deserialize;
 
 use super::brief::{Brief, could_swell};
-use super::search::{before, is_constant, skip_digits, skip_plain};
+use super::search::{before, skip_digits, skip_plain};
 use super::{Json, JsonError};
 
 /// The text of one valid value, with no space around it.
@@ -141,8 +141,7 @@ impl<'a> Raw<'a> {
 
     /// What follows, if the text starts with `lead` and then a string. `lead` ends before a value.
     pub(crate) fn after_string_at(self, lead: &[u8]) -> Option<&'a [u8]> {
-        let (start, rest) = self.0.split_at_checked(lead.len())?;
-        let content = rest.strip_prefix(b"\"").filter(|_| is_constant(start, lead))?;
+        let content = self.0.strip_prefix(lead)?.strip_prefix(b"\"")?;
         Some(after_string(content).0)
     }
 

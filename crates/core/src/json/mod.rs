@@ -26,7 +26,6 @@ pub(crate) use self::cursor::{Cursor, Raw, Span};
 pub(crate) use self::edit::Edit;
 pub(crate) use self::scan::{Malformed, Scanner};
 pub(crate) use self::schema::{Subschema, without_boolean_properties};
-pub(crate) use self::search::is_constant;
 pub(crate) use self::write::{Object, around_string, enclose, join, one_line};
 use crate::text::abridged;
 

@@ -20,12 +20,6 @@ pub(super) fn skip_digits(text: &[u8]) -> &[u8] {
     skip_until(text, |block| block.cmp_lt(splat(b'0')) | splat(b'9').cmp_lt(block))
 }
 
-/// `text == known`. In halves, a constant of up to 64 bytes is compared without a call.
-pub(crate) fn is_constant(text: &[u8], known: &[u8]) -> bool {
-    let half = known.len().min(32);
-    text.len() == known.len() && text[..half] == known[..half] && text[half..] == known[half..]
-}
-
 /// The part of `text` that comes before its tail `rest`.
 pub(super) fn before<'a>(text: &'a [u8], rest: &[u8]) -> &'a [u8] {
     &text[..text.len() - rest.len()]

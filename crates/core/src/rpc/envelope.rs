@@ -9,7 +9,7 @@ use core::fmt;
 use bytes::Bytes;
 
 use super::{Error, Method, key};
-use crate::json::{Json, Malformed, Raw, Scanner, Span, Text, is_constant};
+use crate::json::{Json, Malformed, Raw, Scanner, Span, Text};
 
 /// The answers of one `tasks/update` that are looked at. Further questions stay open.
 const TASK_ANSWERS: usize = 1024;
@@ -349,7 +349,7 @@ impl fmt::Debug for Envelope {
 /// Finds a key among constants. A `match` would compare one byte at a time.
 macro_rules! find {
     ($name:expr, $($key:expr => $field:ident,)*) => {
-        $(if is_constant($name, $key.as_bytes()) { Some(($key, Field::$field)) } else)* { None }
+        $(if $name == $key.as_bytes() { Some(($key, Field::$field)) } else)* { None }
     };
 }
 
