@@ -134,7 +134,7 @@ impl Admission {
         self.accepts.is_some()
     }
 
-    pub(crate) fn len(&self) -> usize {
+    fn len(&self) -> usize {
         match &self.body {
             Body::Piece(piece) => piece.len(),
             Body::Gathered(body) => body.len(),
@@ -158,7 +158,17 @@ impl Admission {
     /// Whether all of its body has come, and it is small enough to be kept with no check for room.
     pub(crate) fn is_small_and_whole(&self) -> bool {
         let has_declared_length = self.declared > 0 && self.declared == self.len();
-        (has_declared_length && self.is_small()) || (self.is_complete && self.size() <= cost::FREE)
+        (has_declared_length && self.is_small()) || self.is_free()
+    }
+
+    /// The bytes that count against `Limits::gathering_bytes`.
+    pub(crate) fn gathering(&self) -> usize {
+        if self.is_free() { 0 } else { self.len() }
+    }
+
+    /// Whether it cannot grow, and fits in what a connection may hold uncounted.
+    fn is_free(&self) -> bool {
+        self.is_complete && self.size() <= cost::FREE
     }
 
     pub(crate) fn push(&mut self, more: Bytes, settings: &Settings) -> Result<(), Refusal> {

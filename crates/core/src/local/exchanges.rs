@@ -313,7 +313,7 @@ impl Exchanges {
             Phase::Admitting(admission) => {
                 let result = change(admission);
                 state.input.bytes = admission.size();
-                state.input.gathering = admission.len();
+                state.input.gathering = admission.gathering();
                 Some(result)
             }
             _ => None,
