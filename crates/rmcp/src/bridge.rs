@@ -117,6 +117,18 @@ impl<H: ServerHandler> Handler for Bridge<H> {
         Ok(filter)
     }
 
+    /// rmcp has no such question about a prompt.
+    fn knows(&self, request: &Request) -> bool {
+        let Some(name) = request.target().filter(|_| request.method() == "tools/call") else {
+            return false;
+        };
+        let slot = request.session().and_then(|id| lock(&self.sessions).get(&id).cloned());
+        match slot.as_ref().and_then(|slot| slot.get()) {
+            Some(conversation) => conversation.handler().get_tool(name).is_some(),
+            None => self.make().is_ok_and(|handler| handler.get_tool(name).is_some()),
+        }
+    }
+
     fn attached(&self, server: WeakServer) {
         self.server.get_or_init(|| server);
     }

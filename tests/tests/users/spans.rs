@@ -5,7 +5,9 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::sync::{Mutex, Once};
 
-use mcp_sansio_blocking::{Call, Config, Error, Handshake, Json, Server, text_result};
+use mcp_sansio_blocking::{
+    Call, Config, Error, Handler, Handshake, Json, Request, Server, text_result,
+};
 use mcp_sansio_testkit::wire::HttpRequest;
 use serde_json::{Value, json};
 use tracing::field::{Field, Visit};
@@ -157,7 +159,19 @@ fn connect() -> TcpStream {
     record();
     let config = Config::builder("spans", "1").handshake(Handshake::Sessions);
     let config = config.capabilities(json!({ "tools": {}, "resources": { "subscribe": true } }));
-    connect_to(Server::new(config.build().unwrap(), handler).unwrap())
+    connect_to(Server::new(config.build().unwrap(), KnowsAll).unwrap())
+}
+
+struct KnowsAll;
+
+impl Handler for KnowsAll {
+    async fn call(&self, call: Call) -> Result<Json, Error> {
+        handler(call).await
+    }
+
+    fn knows(&self, _: &Request) -> bool {
+        true
+    }
 }
 
 /// Waits until the client on `port` has had exactly `count` spans.

@@ -1,13 +1,15 @@
 //! One trace, from a client's `traceparent` to an OpenTelemetry exporter.
 
-use mcp_sansio_blocking::{Call, Config, Server, text_result};
+use mcp_sansio_blocking::{
+    Call, Config, Failure, Handler, Prompt, Prompts, Server, Tool, Tools, text_result,
+};
 use mcp_sansio_testkit::TestClient;
 use mcp_sansio_testkit::wire::HttpRequest;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TracerProvider};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider, SpanData};
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::prelude::*;
 
@@ -21,7 +23,8 @@ fn parent(span: &str) -> String {
 
 fn server() -> mcp_sansio_blocking::ServerBuilder {
     let handler = async |_: Call| Ok(tracing::info_span!("query").in_scope(|| text_result("done")));
-    Server::builder(Config::builder("traces", "1").build().unwrap(), handler)
+    let tools = Tools::new().tool(Tool::new("greet", "Greets."), handler).unwrap();
+    Server::builder(Config::builder("traces", "1").build().unwrap(), tools)
 }
 
 /// The client runs the server on this thread, so a subscriber of this thread sees it all.
@@ -56,6 +59,46 @@ fn a_trace_arrives_whole() {
         assert_eq!((&span.span_kind, &span.status), (&SpanKind::Server, &Status::Unset));
         assert_eq!(span.span_context.trace_state().get("a"), Some("b"));
     }
+}
+
+/// The names of the spans of `requests`, each of which is a method and a name.
+fn names(handler: impl Handler, requests: &[(&str, &str)]) -> Vec<String> {
+    let server = Server::builder(Config::builder("traces", "1").build().unwrap(), handler);
+    let spans = export(|| {
+        let mut client = TestClient::new(server);
+        for (method, name) in requests {
+            client.request(method, json!({ "name": name })).ok();
+        }
+    });
+    let is_ours = |name: &String| !["tools/list", "server/discover"].contains(&&**name);
+    spans.into_iter().map(|span| span.name.into_owned()).filter(is_ours).collect()
+}
+
+#[test]
+fn a_client_cannot_choose_the_name_of_a_span() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Nothing {}
+
+    let draft = async |_: Call, _: Nothing| Ok::<_, Failure>(String::from("Write."));
+    let prompts = Prompts::new().prompt(Prompt::new("draft", "Drafts."), draft).unwrap();
+    let tools =
+        Tools::new().tool(Tool::new("greet", "Greets."), async |_: Call| Ok(text_result("")));
+    let own = async |_: Call, _: Value| Ok::<_, Failure>(json!({}));
+    let registry = tools.unwrap().method("acme/own", own).unwrap().otherwise(prompts);
+    let cases = [
+        (("tools/call", "greet"), "tools/call greet"),
+        (("tools/call", "made_up"), "tools/call"),
+        (("tools/call", "draft"), "tools/call"),
+        (("prompts/get", "draft"), "prompts/get draft"),
+        (("prompts/get", "made_up"), "prompts/get"),
+        (("acme/own", "made_up"), "acme/own"),
+        (("made/up", "greet"), "mcp"),
+    ];
+
+    let handler = registry.around(async |call, next| next.call(call).await);
+    assert_eq!(names(handler, &cases.map(|it| it.0)), cases.map(|it| it.1));
+    let any = async |_: Call| Ok(text_result(""));
+    assert_eq!(names(any, &[("tools/call", "made_up"), ("made/up", "")]), ["tools/call", "mcp"]);
 }
 
 #[test]

@@ -76,6 +76,14 @@ pub trait Handler: Send + Sync + 'static {
         None
     }
 
+    /// Whether it has the tool or the prompt that `request` names, or else its method if MCP does not
+    /// define that. It must not block.
+    ///
+    /// Only such a name goes into the name of the call's span, so that a client cannot make those up.
+    fn knows(&self, _request: &Request) -> bool {
+        false
+    }
+
     /// Learns which server it belongs to, before anything else. For work outside a [`Call`].
     fn attached(&self, _server: WeakServer) {}
 
@@ -174,6 +182,7 @@ pub(crate) trait Erased: Send + Sync {
     fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>>;
     fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>>;
     fn visibility(&self) -> Option<Visibility>;
+    fn knows(&self, request: &Request) -> bool;
     fn attached(&self, server: WeakServer);
     fn subscription_opened(&self, subscription: Subscription);
     fn session_opened(&self, session: SessionId);
@@ -199,6 +208,10 @@ impl<H: Handler> Erased for H {
 
     fn visibility(&self) -> Option<Visibility> {
         Handler::visibility(self)
+    }
+
+    fn knows(&self, request: &Request) -> bool {
+        Handler::knows(self, request)
     }
 
     fn attached(&self, server: WeakServer) {

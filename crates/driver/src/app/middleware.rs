@@ -79,6 +79,10 @@ impl Handler for AnyHandler {
         self.visibility.clone()
     }
 
+    fn knows(&self, request: &Request) -> bool {
+        self.hooks.knows(request)
+    }
+
     fn attached(&self, server: WeakServer) {
         self.hooks.attached(server);
     }

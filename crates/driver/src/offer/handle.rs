@@ -132,6 +132,10 @@ impl<K: Kind> Part for RegistryHandle<K> {
         K::takes(request)
     }
 
+    fn knows(&self, request: &Request) -> bool {
+        request.target().is_some_and(|name| self.0.read(|shelf| shelf.listing.get(name).is_some()))
+    }
+
     fn defers(&self, request: &Request) -> bool {
         self.0.read(|shelf| K::defers(shelf, request))
     }

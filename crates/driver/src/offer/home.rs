@@ -47,6 +47,8 @@ pub(super) enum OnRepeat {
 /// The shelf of any kind. A program links the code of only those kinds that it uses.
 pub(super) trait Part: Any + Send + Sync {
     fn takes(&self, request: &Request) -> bool;
+    /// Whether it has an entry with the name that `request` gives.
+    fn knows(&self, request: &Request) -> bool;
     fn defers(&self, request: &Request) -> bool;
     fn dispatch(&self, call: Call) -> Answer;
     fn check_access(&self, call: &Call) -> Result<(), Error>;
@@ -138,6 +140,16 @@ impl Home {
             (None, Some(part), _) => part.dispatch(call),
             (None, None, Some(otherwise)) => otherwise.call(call),
             (None, None, None) => Box::pin(ready(Err(Error::method_not_found(call.method())))),
+        }
+    }
+
+    pub(super) fn knows(&self, request: &Request) -> bool {
+        let served = self.0.snapshot();
+        let needs_entry = matches!(request.method(), "tools/call" | "prompts/get");
+        match served.parts.iter().find(|part| part.takes(request)) {
+            _ if served.methods.contains_key(request.method()) => !needs_entry,
+            Some(part) => part.knows(request),
+            None => served.otherwise.as_ref().is_some_and(|it| it.knows(request)),
         }
     }
 

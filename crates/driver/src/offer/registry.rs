@@ -130,6 +130,10 @@ impl<K: Kind> Handler for Registry<K> {
         self.home.visibility()
     }
 
+    fn knows(&self, request: &Request) -> bool {
+        self.home.knows(request)
+    }
+
     fn attached(&self, server: WeakServer) {
         self.home.attached(&server);
     }

@@ -1,5 +1,6 @@
 use mcp_sansio_rmcp::Bridge;
-use mcp_sansio_tokio::{Server, json};
+use mcp_sansio_testkit::TestClient;
+use mcp_sansio_tokio::{Config, Handler, Server, json};
 
 use crate::client::{Client, ERAS, Era};
 use crate::handler::Subject;
@@ -106,5 +107,20 @@ async fn a_mirrored_argument_must_match_its_header() {
     assert_eq!(client.text(call.clone().header("Mcp-Param-Region", "eu")).await, "eu");
     for wrong in [call.clone(), call.header("Mcp-Param-Region", "us")] {
         assert_eq!(client.response(wrong).await["error"]["code"], -32020);
+    }
+}
+
+#[test]
+fn it_knows_the_handlers_tools_and_no_others() {
+    let bridge = Bridge::new(|| Ok(Subject::new(tokio::sync::mpsc::unbounded_channel().0)));
+    let asking = bridge.around(async |call, next| {
+        Ok(json!({ "tools": [], "content": [], "isKnown": next.knows(&call) }).into())
+    });
+    let config = Config::builder("bridge", "1").build().unwrap();
+    let mut client = TestClient::new(Server::builder(config, asking));
+
+    for (name, is_known) in [("who", true), ("made_up", false)] {
+        let result = client.request("tools/call", json!({ "name": name })).unwrap();
+        assert_eq!(result["isKnown"], is_known);
     }
 }

@@ -14,6 +14,31 @@ const TARGET: &str = "mcp_sansio::call";
 /// These codes say that the client sent what cannot be served, which is no error of the server.
 /// The conventions list the first five, and 2026-07-28 gives the others a 400.
 const CLIENT_MISTAKES: [i64; 8] = [-32700, -32600, -32601, -32602, -32002, -32020, -32021, -32022];
+/// What MCP lets a client send. Any other method is the client's own text.
+const METHODS: [&str; 22] = [
+    "completion/complete",
+    "initialize",
+    "logging/setLevel",
+    "notifications/cancelled",
+    "notifications/initialized",
+    "notifications/progress",
+    "notifications/roots/list_changed",
+    "ping",
+    "prompts/get",
+    "prompts/list",
+    "resources/list",
+    "resources/read",
+    "resources/subscribe",
+    "resources/templates/list",
+    "resources/unsubscribe",
+    "server/discover",
+    "subscriptions/listen",
+    "tasks/cancel",
+    "tasks/get",
+    "tasks/update",
+    "tools/call",
+    "tools/list",
+];
 /// The longest value of a trace context that is passed on. W3C Baggage allows this much.
 const CONTEXT_BYTES: usize = 8192;
 
@@ -21,6 +46,8 @@ const CONTEXT_BYTES: usize = 8192;
 struct Subject<'a> {
     method: &'a str,
     target: Option<&'a str>,
+    /// Whether the handler has the tool, the prompt or the method that the client has named.
+    is_known: bool,
     id: Option<Json>,
     revision: Option<Revision>,
     session: Option<SessionId>,
@@ -41,6 +68,7 @@ fn span_of_call(server: &Server, request: &Request) -> Span {
     let subject = Subject {
         method: request.method(),
         target: request.target(),
+        is_known: contain(|| server.0.handler.knows(request)) == Some(true),
         id: request.id(),
         revision: Some(request.revision()),
         session: request.session(),
@@ -58,6 +86,7 @@ pub(super) fn finished(server: &Server, outcome: &Outcome) {
     let subject = Subject {
         method,
         target: outcome.target(),
+        is_known: false,
         id: outcome.id(),
         revision: outcome.revision(),
         session: outcome.session(),
@@ -111,10 +140,7 @@ impl Subject<'_> {
         let span = info_span!(
             target: TARGET,
             "mcp",
-            otel.name = match target("tools/call").or(target("prompts/get")) {
-                Some(name) => format!("{method} {name}"),
-                None => method.to_owned(),
-            },
+            otel.name = self.name(),
             otel.kind = "server",
             otel.status_code = Empty,
             mcp.method.name = method,
@@ -139,6 +165,17 @@ impl Subject<'_> {
             contain(|| adopt(&span, &context));
         }
         span
+    }
+
+    /// A backend indexes spans by name, so no text that a client has made up may get into one.
+    fn name(&self) -> String {
+        match (self.method, self.target) {
+            (method @ ("tools/call" | "prompts/get"), Some(name)) if self.is_known => {
+                format!("{method} {}", short(name))
+            }
+            (method, _) if self.is_known || METHODS.contains(&method) => short(method).into(),
+            _ => "mcp".into(),
+        }
     }
 
     /// The header belongs to the HTTP request, which can carry several messages, so `_meta` wins.
