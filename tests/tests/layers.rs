@@ -36,9 +36,22 @@ const ORDERS: [(&str, &str, &str); 7] = [
     (
         "driver/src/app",
         "crate::app::",
-        "check ended peer visibility telemetry+server+hooks+handler+middleware+call+subscription+place+job+turns \
+        "check ended peer visibility faults telemetry server turns place subscription call handler middleware hooks job \
          question blocking mailbox capabilities cluster start reseed builder simulation",
     ),
+];
+
+/// The only uses of a later module.
+const STEPS_BACK: [(&str, &str); 6] = [
+    // A server holds the handler, the hooks and the turns, and those are given the server.
+    ("driver/src/app/server.rs", "handler"),
+    ("driver/src/app/server.rs", "hooks"),
+    ("driver/src/app/server.rs", "turns"),
+    // Any command, such as `Server::publish`, can start a job, and a job gives commands.
+    ("driver/src/app/server.rs", "place"),
+    ("driver/src/app/place.rs", "job"),
+    // `Handler::around` gives an `AnyHandler`, which is a `Handler`.
+    ("driver/src/app/handler.rs", "middleware"),
 ];
 
 fn crates() -> PathBuf {
@@ -86,7 +99,8 @@ fn faults(directory: &str, prefix: &str, order: &str) -> Vec<String> {
         let used = [prefix, &"super::".repeat(depth)].map(|prefix| names_after(&code, prefix));
         for name in used.concat() {
             // What is not a module belongs to the parent, which comes after all of them.
-            if place(&name).unwrap_or(last) > own {
+            let is_listed = STEPS_BACK.iter().any(|(from, to)| file.ends_with(from) && *to == name);
+            if place(&name).unwrap_or(last) > own && !is_listed {
                 faults.push(format!("{} uses {name}", file.display()));
             }
         }

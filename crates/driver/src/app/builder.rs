@@ -18,7 +18,7 @@ use super::cluster::{Backend, Port};
 use super::handler::{Erased, Handler};
 use super::hooks::Hooks;
 use super::server::{Server, Shared, StartBackend};
-use super::telemetry::Quota;
+use super::telemetry::{Telemetry, TraceParent};
 use super::turns::Turns;
 use crate::cell::Common;
 use crate::env::{Env, Mutex, ReadClocks, system_seed};
@@ -37,6 +37,7 @@ pub struct ServerBuilder {
     pub(super) config: Config,
     handler: Arc<dyn Erased>,
     hooks: Hooks,
+    trace_parent: Option<TraceParent>,
     stdio_principal: Option<Principal>,
     backend: Option<StartBackend>,
     pub(super) environment: Option<(Seed, ReadClocks)>,
@@ -72,6 +73,7 @@ impl Server {
             config,
             handler: Arc::new(handler),
             hooks: Hooks::default(),
+            trace_parent: None,
             stdio_principal: None,
             backend: None,
             environment: None,
@@ -190,7 +192,7 @@ impl ServerBuilder {
         mut self,
         adopt: impl Fn(&tracing::Span, &HashMap<String, String>) + Send + Sync + 'static,
     ) -> Self {
-        self.hooks.trace_parent = Some(Box::new(adopt));
+        self.trace_parent = Some(Box::new(adopt));
         self
     }
 
@@ -233,9 +235,10 @@ impl ServerBuilder {
     }
 
     fn assemble(self, env: Env) -> Server {
+        let env = Arc::new(env);
         Server(Arc::new(Shared {
             common: Common::new(front::Shared::new(self.config.clone(), env.fork_seed())),
-            quota: Quota::default(),
+            telemetry: Telemetry::new(&self.config, env.clone(), self.trace_parent),
             turns: Turns::default(),
             config: self.config,
             fitted: OnceLock::new(),

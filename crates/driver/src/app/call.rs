@@ -79,7 +79,7 @@ impl Call {
 
     /// Sends any notification. It waits while the client is too far behind.
     pub async fn notify(&self, notification: Notification) -> Result<(), Ended> {
-        telemetry::sending(self.server(), &notification);
+        self.server().telemetry().sending(&notification);
         let mut must_yield = self.sends.fetch_add(1, Ordering::Relaxed) == u8::MAX;
         let mut unsent = Some(notification);
         let mut waiter = Waiter::default();

@@ -1,12 +1,10 @@
 //! The application's functions beside its handler. A future runs none of them until it is polled.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use mcp_sansio::{
     Error, Filter, Outcome, Principal, Request, RequestHead, Response, Token, TokenError,
 };
-use tracing::Span;
 
 use super::handler::Boxed;
 use super::server::Server;
@@ -18,7 +16,6 @@ type Route = Box<dyn Fn(Server, RequestHead) -> Boxed<Response> + Send + Sync>;
 type Check = Box<dyn Fn(RequestHead) -> Boxed<Result<(), Error>> + Send + Sync>;
 type Identify = Box<dyn Fn(RequestHead) -> Boxed<Result<Option<Principal>, Error>> + Send + Sync>;
 type Observer = Box<dyn Fn(&Outcome) + Send + Sync>;
-type TraceParent = Box<dyn Fn(&Span, &HashMap<String, String>) + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Hooks {
@@ -27,7 +24,6 @@ pub(crate) struct Hooks {
     pub(super) checks: Vec<Check>,
     pub(super) identify: Option<Identify>,
     pub(super) observers: Vec<Observer>,
-    pub(super) trace_parent: Option<TraceParent>,
     pub(super) visibility: Option<Visibility>,
     pub(super) first_withheld: OnceLock<()>,
 }

@@ -3,7 +3,6 @@
 
 use std::future::ready;
 use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
@@ -14,6 +13,7 @@ use mcp_sansio::{
 use tracing::Span;
 
 use super::call::Call;
+use super::faults::contain;
 use super::handler::Boxed;
 use super::place::Place;
 use super::subscription::Subscription;
@@ -56,19 +56,20 @@ impl Job {
         };
         let is_large = request.is_some_and(front::is_large);
         let request = request.filter(|_| is_large || place.is_shared()).cloned();
+        let span = |request: &Request| {
+            server.telemetry().span(request, || server.0.handler.knows(request))
+        };
         let (span, work) = match event {
-            Event::Request { call, request, .. } => (
-                telemetry::span(server, &request),
-                Work::Call(call, handler().call(Call::new(place, call, request))),
-            ),
-            Event::Notification { call, request, .. } => (
-                telemetry::span(server, &request),
-                Work::Notification(call, handler().notification(request)),
-            ),
+            Event::Request { call, request, .. } => {
+                (span(&request), Work::Call(call, handler().call(Call::new(place, call, request))))
+            }
+            Event::Notification { call, request, .. } => {
+                (span(&request), Work::Notification(call, handler().notification(request)))
+            }
             Event::Listen { call, request, filter, subscription, .. } => {
                 let opens = subscription.map(|id| (id, request.clone()));
                 (
-                    telemetry::span(server, &request),
+                    span(&request),
                     Work::Listen(
                         call,
                         Box::pin(hooks::listen(server.clone(), request, filter)),
@@ -248,7 +249,7 @@ fn note(place: &Place, event: Event) {
     let handler = &place.server().0.handler;
     let mut next = Some(event);
     while let Some(event) = next {
-        telemetry::event(place.server(), &event);
+        place.server().telemetry().event(&event);
         let session = match event {
             Event::SessionOpened { session, .. } => {
                 contain(|| handler.session_opened(session));
@@ -289,9 +290,4 @@ fn step<T>(future: &mut Boxed<T>, cx: Option<&mut Context<'_>>) -> Poll<Option<T
         Some(poll) => poll.map(Some),
         None => Poll::Ready(None),
     }
-}
-
-/// Runs the application's code. The panic hook has already shown what a panic said.
-pub(super) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work)).inspect_err(|_| telemetry::panicked()).ok()
 }

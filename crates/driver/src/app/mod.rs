@@ -1,9 +1,9 @@
 //! The application's side: the server, its handler, and the jobs that run the handler.
 //!
-//! Ten modules need each other, because the application does: a `Server` holds its `Handler` and
-//! its hooks, each `Job` gives those a `Call` or a `Subscription`, and those act on the server through
-//! a `Place`, which starts more jobs. `turns` says when a job may run, and `telemetry` logs for them.
-//! The other modules lie wholly below or wholly above these.
+//! Each module uses only earlier ones, in the order that `tests/layers.rs` gives, with a few steps
+//! back that the test lists. A `Server` holds its `Handler`, its hooks and its `turns`, which are
+//! given that server again. A `Place` starts each `Job` that comes of a command, and a job gives
+//! commands through its place.
 
 mod blocking;
 mod builder;
@@ -12,6 +12,7 @@ mod capabilities;
 mod check;
 pub mod cluster;
 mod ended;
+mod faults;
 mod handler;
 mod hooks;
 mod job;

@@ -12,11 +12,11 @@ use mcp_sansio::{
 };
 
 use super::ended::Ended;
+use super::faults::contain;
 use super::handler::Erased;
 use super::hooks::Hooks;
-use super::job::contain;
 use super::place::Place;
-use super::telemetry::{self, Quota};
+use super::telemetry::{self, Telemetry};
 use super::turns::Turns;
 use crate::cell::{Common, Links};
 use crate::env::{Env, Mutex};
@@ -58,9 +58,9 @@ pub(crate) struct Shared {
     pub(crate) handler: Arc<dyn Erased>,
     pub(super) hooks: Hooks,
     pub(crate) stdio_principal: Option<Principal>,
-    pub(super) quota: Quota,
+    pub(super) telemetry: Telemetry,
     pub(super) turns: Turns,
-    pub(super) env: Env,
+    pub(super) env: Arc<Env>,
     /// The backend, until there is a runtime for the work that it brings.
     pub(super) backend: Mutex<Option<StartBackend>>,
     pub(super) is_replica: bool,
@@ -85,7 +85,7 @@ impl Server {
         session: SessionId,
         notification: Notification,
     ) -> Result<(), Ended> {
-        telemetry::sending(self, &notification);
+        self.telemetry().sending(&notification);
         self.command(|transport, now| transport.notify_session(now, session, notification))
             .map_err(|_| Ended)
     }
@@ -135,6 +135,10 @@ impl Server {
 
     pub(crate) fn env(&self) -> &Env {
         &self.0.env
+    }
+
+    pub(crate) fn telemetry(&self) -> &Telemetry {
+        &self.0.telemetry
     }
 
     pub(crate) fn links(&self) -> &Links {

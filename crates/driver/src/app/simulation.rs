@@ -5,8 +5,8 @@ use std::time::{Instant, SystemTime};
 use mcp_sansio::{Config, Seed};
 
 use super::builder::ServerBuilder;
+pub use super::faults::take_fault;
 use super::server::Server;
-pub use super::telemetry::take_fault;
 
 /// Replaces the system's entropy and clocks.
 pub fn with_environment(

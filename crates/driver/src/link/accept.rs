@@ -10,7 +10,7 @@ use std::time::Duration;
 use mcp_sansio::Instant;
 
 use super::gate::Gate;
-use crate::app::{Server, telemetry};
+use crate::app::Server;
 use crate::cell::is_crowded;
 use crate::env::{Alarm, Waiter, reserve_descriptors};
 
@@ -110,7 +110,7 @@ async fn accept_until_shutdown(
                 return Poll::Ready(());
             }
             if mem::replace(&mut had_room, has_room) && !has_room {
-                telemetry::connection_limit(server);
+                server.telemetry().connection_limit(server.config().limits().connections);
             }
             sweeper.sweep(cx, server, has_room);
             if !has_room {
@@ -125,7 +125,7 @@ async fn accept_until_shutdown(
             if let Err(error) = &accepted
                 && !can_go_on(&accepted)
             {
-                telemetry::accept_failed(server, error);
+                server.telemetry().accept_failed(error);
                 paused_until = Some(server.now().instant() + PAUSE);
             }
         }

@@ -8,7 +8,7 @@ use mcp_sansio::http1::{self, Input};
 use mcp_sansio::{Config, Now};
 
 use super::turn::Link;
-use crate::app::{Peer, Server, in_turns, telemetry};
+use crate::app::{Peer, Server, in_turns};
 use crate::cell::{Kind, Socket, closes};
 use crate::env::{Mutex, lock};
 
@@ -135,7 +135,7 @@ impl Seat {
         http.receive(self.accepted, unfinished);
         http.handle_timeout(self.link.now());
         if let Some(Input::Refused(refusal)) = http.poll_input() {
-            telemetry::refused(&self.server, &refusal, Some(&self.peer));
+            self.server.telemetry().refused(&refusal, Some(&self.peer));
         }
         let mut response = Vec::new();
         while let output @ [_, ..] = http.output() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mcp_sansio::Instant;
 
-use crate::app::{Place, Server, telemetry};
+use crate::app::{Place, Server};
 use crate::env::{Alarm, Waiter};
 
 /// How often a shutdown looks at its listeners, and at work that no connection waits for.
@@ -73,7 +73,7 @@ impl Server {
             }
         })
         .await;
-        telemetry::stopped(self);
+        self.telemetry().stopped(self.env().unfinished().len());
     }
 
     /// Waits for blocking handlers and for work that runs to its end: until `until`, or during a
@@ -84,7 +84,7 @@ impl Server {
         {
             self.sleep(DRAIN_CHECK).await;
         }
-        telemetry::stopped(self);
+        self.telemetry().stopped(self.env().unfinished().len());
     }
 
     /// Waits until a shutdown that has begun needs no more connections for the polls of tasks.

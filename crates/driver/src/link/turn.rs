@@ -11,7 +11,7 @@ use mcp_sansio::{Action, Config, Exchange, HttpEvent, Instant, Now, RequestHead}
 
 use super::host::{Host, OneAction, OneInput};
 use super::visit::{Current, Entry, Pause, carry};
-use crate::app::{Job, Peer, Place, Server, telemetry};
+use crate::app::{Job, Peer, Place, Server};
 use crate::cell::{Kind, LinkKey, Socket};
 use crate::env::Alarm;
 
@@ -325,7 +325,7 @@ impl Link {
                     }
                     Some(Input::Http(_)) => continue,
                     Some(Input::Refused(refusal)) => {
-                        telemetry::refused(&self.server, &refusal, Some(&self.peer));
+                        self.server.telemetry().refused(&refusal, Some(&self.peer));
                         continue;
                     }
                     None => return self.jobs.len() > polled,
@@ -342,7 +342,7 @@ impl Link {
                 Pause::LargeBody => self.read_aside(),
                 Pause::HandedOff(admitted) => handed_off = Some(admitted),
                 Pause::Refused(refusal) => {
-                    telemetry::refused(&self.server, &refusal, Some(&self.peer))
+                    self.server.telemetry().refused(&refusal, Some(&self.peer))
                 }
             }
         }

@@ -6,67 +6,129 @@
 mod quota;
 mod spans;
 
-use std::cell::Cell;
+use std::collections::HashMap;
 use std::io;
+use std::sync::{Arc, OnceLock};
 
-use mcp_sansio::{CancelReason, Event, Notification, Refusal};
-use tracing::{Level, debug, error, event_enabled, info, warn};
+use mcp_sansio::{CancelReason, Config, Event, Notification, Refusal};
+use tracing::{Level, Span, debug, event_enabled, info, warn};
 
-pub(super) use self::quota::Quota;
-use self::quota::{Kind, allows};
-pub(super) use self::spans::{answered, cancelled, has_spans, span};
+use self::quota::{Kind, Quota};
+pub(super) use self::spans::{answered, cancelled, has_spans};
+use super::faults::note_fault;
 use super::peer::Peer;
-use super::server::Server;
+use crate::env::Env;
 
 const TARGET: &str = "mcp_sansio";
 
-thread_local!(static FAULT: Cell<Option<&'static str>> = const { Cell::new(None) });
+pub(super) type TraceParent = Box<dyn Fn(&Span, &HashMap<String, String>) + Send + Sync>;
 
-/// What a handler has last done wrong on this thread, for the testkit's simulator.
-pub fn take_fault() -> Option<&'static str> {
-    FAULT.take()
+/// One server's spans, and those of its log lines that depend on what it has logged before.
+pub(crate) struct Telemetry {
+    quota: Arc<Quota>,
+    trace_parent: Option<TraceParent>,
+    declares_logging: bool,
+    first_log: OnceLock<()>,
 }
 
-pub(crate) fn event(server: &Server, event: &Event) {
-    match event {
-        Event::Refused(refusal) => refused(server, refusal, refusal.context()),
-        Event::Finished(outcome) => spans::finished(server, outcome),
-        Event::Cancelled { reason, .. } => {
-            if *reason == CancelReason::Deadline {
-                FAULT.set(Some("a handler did not return within its time limit"));
+impl Telemetry {
+    pub(super) fn new(config: &Config, env: Arc<Env>, trace_parent: Option<TraceParent>) -> Self {
+        Self {
+            quota: Arc::new(Quota::new(env)),
+            trace_parent,
+            declares_logging: config.capabilities().get("logging").is_some(),
+            first_log: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn event(&self, event: &Event) {
+        match event {
+            Event::Refused(refusal) => self.refused(refusal, refusal.context()),
+            Event::Finished(outcome) => self.finished(outcome),
+            Event::Cancelled { reason, .. } => {
+                if *reason == CancelReason::Deadline {
+                    note_fault("a handler did not return within its time limit");
+                }
+                debug!(target: TARGET, ?reason, "a call was cancelled");
             }
-            debug!(target: TARGET, ?reason, "a call was cancelled");
+            Event::SessionOpened { session, .. } => {
+                debug!(target: TARGET, ?session, "a session began")
+            }
+            Event::SessionEnded { session, reason, .. } => {
+                debug!(target: TARGET, ?session, ?reason, "a session ended")
+            }
+            Event::SessionLoggedIn { session, .. } => {
+                debug!(target: TARGET, ?session, "a session's client logged in")
+            }
+            Event::Dropped { session, messages, .. } if self.may_inform(Kind::Dropped) => {
+                info!(target: TARGET, ?session, messages, "messages that no listener fetched were dropped");
+            }
+            Event::SubscriptionFailed { why, .. } if self.may_warn(Kind::SubscriptionFailed) => {
+                warn!(target: TARGET, "a subscription was ended with an error: {why}");
+            }
+            Event::TasksLost { tasks, .. } => {
+                warn!(target: TARGET, tasks, "the shutdown has lost outcomes of tasks that were neither fetched nor stored");
+            }
+            Event::PeerJoined { node, .. } => {
+                info!(target: TARGET, node = format_args!("{node:016x}"), "a peer joined")
+            }
+            Event::PeerGone { node, has_left: true, .. } => {
+                info!(target: TARGET, node = format_args!("{node:016x}"), "a peer left")
+            }
+            Event::PeerGone { node, .. } => {
+                warn!(target: TARGET, node = format_args!("{node:016x}"), "a peer was lost")
+            }
+            Event::SessionsTakenOver { sessions, .. } => {
+                info!(target: TARGET, sessions, "sessions were taken over")
+            }
+            Event::ResourcesWithheld => resources_withheld(),
+            _ => {}
         }
-        Event::SessionOpened { session, .. } => debug!(target: TARGET, ?session, "a session began"),
-        Event::SessionEnded { session, reason, .. } => {
-            debug!(target: TARGET, ?session, ?reason, "a session ended")
+    }
+
+    pub(crate) fn refused(&self, refusal: &Refusal, peer: Option<&Peer>) {
+        let (status, reason) = (refusal.status(), refusal.reason());
+        if self.may_inform(Kind::Refused(reason)) {
+            let peer = peer.and_then(Peer::address).map(tracing::field::display);
+            info!(target: TARGET, peer, status, ?reason, "refused: {refusal}");
         }
-        Event::SessionLoggedIn { session, .. } => {
-            debug!(target: TARGET, ?session, "a session's client logged in")
+    }
+
+    /// A client may ignore the log of a server that has not declared one.
+    pub(crate) fn sending(&self, notification: &Notification) {
+        if notification.is_log() && !self.declares_logging {
+            self.first_log.get_or_init(|| {
+                warn!(target: TARGET, "the server logs to clients, but its capabilities lack \"logging\"");
+            });
         }
-        Event::Dropped { session, messages, .. } if may_inform(server, Kind::Dropped) => {
-            info!(target: TARGET, ?session, messages, "messages that no listener fetched were dropped");
+    }
+
+    pub(crate) fn accept_failed(&self, error: &io::Error) {
+        if self.may_warn(Kind::AcceptFailed) {
+            warn!(target: TARGET, %error, "cannot accept a connection");
         }
-        Event::SubscriptionFailed { why, .. } if may_warn(server, Kind::SubscriptionFailed) => {
-            warn!(target: TARGET, "a subscription was ended with an error: {why}");
+    }
+
+    pub(crate) fn connection_limit(&self, limit: usize) {
+        if self.may_warn(Kind::ConnectionLimit) {
+            warn!(target: TARGET, limit, "new connections wait until one closes (limits.connections)");
         }
-        Event::TasksLost { tasks, .. } => {
-            warn!(target: TARGET, tasks, "the shutdown has lost outcomes of tasks that were neither fetched nor stored");
+    }
+
+    /// The process may end before its unfinished `handlers` and the current windows do.
+    pub(crate) fn stopped(&self, handlers: usize) {
+        if handlers > 0 {
+            warn!(target: TARGET, handlers, "serving has ended with work unfinished, which an exit will cut off");
         }
-        Event::PeerJoined { node, .. } => {
-            info!(target: TARGET, node = format_args!("{node:016x}"), "a peer joined")
-        }
-        Event::PeerGone { node, has_left: true, .. } => {
-            info!(target: TARGET, node = format_args!("{node:016x}"), "a peer left")
-        }
-        Event::PeerGone { node, .. } => {
-            warn!(target: TARGET, node = format_args!("{node:016x}"), "a peer was lost")
-        }
-        Event::SessionsTakenOver { sessions, .. } => {
-            info!(target: TARGET, sessions, "sessions were taken over")
-        }
-        Event::ResourcesWithheld => resources_withheld(),
-        _ => {}
+        self.quota.count_left_out(None);
+    }
+
+    fn may_inform(&self, kind: Kind) -> bool {
+        event_enabled!(target: TARGET, Level::INFO) && self.quota.allows(kind)
+    }
+
+    fn may_warn(&self, kind: Kind) -> bool {
+        event_enabled!(target: TARGET, Level::WARN) && self.quota.allows(kind)
     }
 }
 
@@ -82,20 +144,12 @@ pub(crate) fn unknown_capability(key: &str) {
     warn!(target: TARGET, key, "the capabilities have a key that MCP does not define; is it misspelt?");
 }
 
-pub(crate) fn refused(server: &Server, refusal: &Refusal, peer: Option<&Peer>) {
-    let (status, reason) = (refusal.status(), refusal.reason());
-    if may_inform(server, Kind::Refused(reason)) {
-        let peer = peer.and_then(Peer::address).map(tracing::field::display);
-        info!(target: TARGET, peer, status, ?reason, "refused: {refusal}");
-    }
-}
-
 /// A cause can quote the client, so it is a string field too.
 #[cfg(feature = "schemars")]
 pub(crate) fn failed(what: &str, error: &(dyn std::error::Error + 'static)) {
     let causes = std::iter::successors(Some(error), |it| it.source()).take(16);
     let causes: Vec<String> = causes.map(|it| format!("{:.1000}", it.to_string())).collect();
-    error!(target: TARGET, cause = causes.join(": "), "{what} failed");
+    tracing::error!(target: TARGET, cause = causes.join(": "), "{what} failed");
 }
 
 /// A model API that refuses one name refuses the whole request that lists it.
@@ -108,37 +162,8 @@ pub(crate) fn odd_tool_name(name: &str) {
     );
 }
 
-pub(crate) fn panicked() {
-    FAULT.set(Some("a handler panicked"));
-    error!(target: TARGET, "a handler panicked");
-}
-
-/// A client may ignore the log of a server that has not declared one.
-pub(crate) fn sending(server: &Server, notification: &Notification) {
-    if notification.is_log() {
-        server.0.quota.first_log.get_or_init(|| {
-            if server.config().capabilities().get("logging").is_none() {
-                warn!(target: TARGET, "the server logs to clients, but its capabilities lack \"logging\"");
-            }
-        });
-    }
-}
-
 pub(crate) fn progress_left_out() {
     debug!(target: TARGET, "a progress report that did not rise was left out");
-}
-
-pub(crate) fn accept_failed(server: &Server, error: &io::Error) {
-    if may_warn(server, Kind::AcceptFailed) {
-        warn!(target: TARGET, %error, "cannot accept a connection");
-    }
-}
-
-pub(crate) fn connection_limit(server: &Server) {
-    if may_warn(server, Kind::ConnectionLimit) {
-        let limit = server.config().limits().connections;
-        warn!(target: TARGET, limit, "new connections wait until one closes (limits.connections)");
-    }
 }
 
 pub(crate) fn limits_lowered(limits: &mcp_sansio::Limits, machine: crate::env::Machine) {
@@ -148,20 +173,4 @@ pub(crate) fn limits_lowered(limits: &mcp_sansio::Limits, machine: crate::env::M
 
 pub(crate) fn no_heartbeat_thread(error: &io::Error) {
     warn!(target: TARGET, %error, "cannot start a thread for heartbeats, so busy workers can delay them");
-}
-
-/// The process may end before its handlers and the current windows do.
-pub(crate) fn stopped(server: &Server) {
-    if let handlers @ 1.. = server.env().unfinished().len() {
-        warn!(target: TARGET, handlers, "serving has ended with work unfinished, which an exit will cut off");
-    }
-    quota::count_left_out(server, None);
-}
-
-fn may_inform(server: &Server, kind: Kind) -> bool {
-    event_enabled!(target: TARGET, Level::INFO) && allows(server, kind)
-}
-
-fn may_warn(server: &Server, kind: Kind) -> bool {
-    event_enabled!(target: TARGET, Level::WARN) && allows(server, kind)
 }

@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 use std::mem;
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_sansio::{Instant, Reason};
 use tracing::info;
 
 use super::TARGET;
-use crate::app::server::Server;
-use crate::env::{Mutex, lock};
+use crate::env::{Env, Mutex, lock};
 
 /// So many lines of each kind are written in a window.
 const LINES: usize = 10;
@@ -26,10 +25,9 @@ pub(super) enum Kind {
     ConnectionLimit,
 }
 
-#[derive(Default)]
-pub(crate) struct Quota {
+pub(super) struct Quota {
+    env: Arc<Env>,
     windows: Mutex<HashMap<Kind, Window>>,
-    pub(super) first_log: OnceLock<()>,
 }
 
 struct Window {
@@ -38,40 +36,46 @@ struct Window {
     left_out: usize,
 }
 
-/// Whether a line of this kind may be written now. If not, one at the window's end counts it.
-pub(super) fn allows(server: &Server, kind: Kind) -> bool {
-    let now = server.now().instant();
-    let mut windows = lock(&server.0.quota.windows);
-    let window = windows.entry(kind).or_insert(Window { until: now, written: 0, left_out: 0 });
-    if window.until <= now {
-        window.until = now + WINDOW;
-        window.written = 0;
+impl Quota {
+    pub(super) fn new(env: Arc<Env>) -> Self {
+        Self { env, windows: Mutex::default() }
     }
-    if window.written < LINES {
-        window.written += 1;
-        return true;
-    }
-    window.left_out += 1;
-    let (is_first, wait) = (window.left_out == 1, window.until.saturating_duration_since(now));
-    drop(windows);
-    if is_first {
-        let owned = server.clone();
-        server.spawn(async move {
-            owned.sleep(wait).await;
-            count_left_out(&owned, Some(kind));
-        });
-    }
-    false
-}
 
-/// Says how many lines were left out, of one kind or of each.
-pub(super) fn count_left_out(server: &Server, only: Option<Kind>) {
-    let counts: Vec<(Kind, usize)> = lock(&server.0.quota.windows)
-        .iter_mut()
-        .filter(|(kind, window)| window.left_out > 0 && only.is_none_or(|only| only == **kind))
-        .map(|(kind, window)| (*kind, mem::take(&mut window.left_out)))
-        .collect();
-    for (kind, lines) in counts {
-        info!(target: TARGET, ?kind, lines, "log lines were left out");
+    /// Whether a line of this kind may be written now. If not, one at the window's end counts it.
+    pub(super) fn allows(self: &Arc<Self>, kind: Kind) -> bool {
+        let now = self.env.now().instant();
+        let mut windows = lock(&self.windows);
+        let window = windows.entry(kind).or_insert(Window { until: now, written: 0, left_out: 0 });
+        if window.until <= now {
+            window.until = now + WINDOW;
+            window.written = 0;
+        }
+        if window.written < LINES {
+            window.written += 1;
+            return true;
+        }
+        window.left_out += 1;
+        let (is_first, wait) = (window.left_out == 1, window.until.saturating_duration_since(now));
+        drop(windows);
+        if is_first {
+            let quota = self.clone();
+            self.env.spawn(Box::pin(async move {
+                quota.env.sleep(wait).await;
+                quota.count_left_out(Some(kind));
+            }));
+        }
+        false
+    }
+
+    /// Says how many lines were left out, of one kind or of each.
+    pub(super) fn count_left_out(&self, only: Option<Kind>) {
+        let counts: Vec<(Kind, usize)> = lock(&self.windows)
+            .iter_mut()
+            .filter(|(kind, window)| window.left_out > 0 && only.is_none_or(|only| only == **kind))
+            .map(|(kind, window)| (*kind, mem::take(&mut window.left_out)))
+            .collect();
+        for (kind, lines) in counts {
+            info!(target: TARGET, ?kind, lines, "log lines were left out");
+        }
     }
 }

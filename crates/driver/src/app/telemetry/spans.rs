@@ -6,9 +6,9 @@ use mcp_sansio::{Error, Json, Outcome, Request, RequestHead, Revision, SessionId
 use tracing::field::Empty;
 use tracing::{Level, Span, info_span, span_enabled};
 
-use crate::app::job::contain;
+use super::{Telemetry, TraceParent};
+use crate::app::faults::contain;
 use crate::app::peer::Peer;
-use crate::app::server::Server;
 
 const TARGET: &str = "mcp_sansio::call";
 /// These codes say that the client sent what cannot be served, which is no error of the server.
@@ -59,45 +59,47 @@ pub(crate) fn has_spans() -> bool {
     span_enabled!(target: TARGET, Level::INFO)
 }
 
-/// The span in which a handler runs.
-pub(crate) fn span(server: &Server, request: &Request) -> Span {
-    if has_spans() { span_of_call(server, request) } else { Span::none() }
-}
+impl Telemetry {
+    /// The span in which a handler runs. `knows` asks the handler whether it has what the request names.
+    pub(crate) fn span(&self, request: &Request, knows: impl FnOnce() -> bool) -> Span {
+        if !has_spans() {
+            return Span::none();
+        }
+        let subject = Subject {
+            method: request.method(),
+            target: request.target(),
+            is_known: contain(knows) == Some(true),
+            id: request.id(),
+            revision: Some(request.revision()),
+            session: request.session(),
+            head: request.head(),
+            meta: &|key| request.meta(key),
+        };
+        subject.span(self.trace_parent.as_ref())
+    }
 
-fn span_of_call(server: &Server, request: &Request) -> Span {
-    let subject = Subject {
-        method: request.method(),
-        target: request.target(),
-        is_known: contain(|| server.0.handler.knows(request)) == Some(true),
-        id: request.id(),
-        revision: Some(request.revision()),
-        session: request.session(),
-        head: request.head(),
-        meta: &|key| request.meta(key),
-    };
-    subject.span(server)
-}
-
-/// Gives a span to a message that reached no handler. It is made afterwards, and has no length.
-pub(super) fn finished(server: &Server, outcome: &Outcome) {
-    let Some(method) = outcome.method().filter(|_| !outcome.was_offered() && has_spans()) else {
-        return;
-    };
-    let subject = Subject {
-        method,
-        target: outcome.target(),
-        is_known: false,
-        id: outcome.id(),
-        revision: outcome.revision(),
-        session: outcome.session(),
-        head: outcome.head(),
-        meta: &|key| outcome.meta(key),
-    };
-    let span = subject.span(server);
-    match (outcome.error_code(), outcome.status()) {
-        (_, Some(status @ 500..)) => fail(&span, &status.to_string()),
-        (Some(code), _) => record_code(&span, code),
-        (None, _) => {}
+    /// Gives a span to a message that reached no handler. It is made afterwards, and has no length.
+    pub(super) fn finished(&self, outcome: &Outcome) {
+        let Some(method) = outcome.method().filter(|_| !outcome.was_offered() && has_spans())
+        else {
+            return;
+        };
+        let subject = Subject {
+            method,
+            target: outcome.target(),
+            is_known: false,
+            id: outcome.id(),
+            revision: outcome.revision(),
+            session: outcome.session(),
+            head: outcome.head(),
+            meta: &|key| outcome.meta(key),
+        };
+        let span = subject.span(self.trace_parent.as_ref());
+        match (outcome.error_code(), outcome.status()) {
+            (_, Some(status @ 500..)) => fail(&span, &status.to_string()),
+            (Some(code), _) => record_code(&span, code),
+            (None, _) => {}
+        }
     }
 }
 
@@ -131,7 +133,7 @@ fn fail(span: &Span, kind: &str) {
 }
 
 impl Subject<'_> {
-    fn span(&self, server: &Server) -> Span {
+    fn span(&self, trace_parent: Option<&TraceParent>) -> Span {
         let method = short(self.method);
         let target = |of: &str| self.target.filter(|_| method == of).map(short);
         let uri = self.target.filter(|_| method.starts_with("resources/")).map(redacted_uri);
@@ -159,7 +161,7 @@ impl Subject<'_> {
             "error.type" = Empty,
             rpc.status_code = Empty,
         );
-        if let Some(adopt) = &server.0.hooks.trace_parent
+        if let Some(adopt) = trace_parent
             && let Some(context) = self.trace_context()
         {
             contain(|| adopt(&span, &context));
