@@ -19,6 +19,13 @@
 //! serve(&server, Listener::localhost(8080)?)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Features
+//!
+//! | Feature | Default | Brings |
+//! |---|---|---|
+//! | `schemars` | off | Typed tools, resources and prompts, whose schemas come from their types |
+//! | `validation` | on | The check of arguments and answers against the rules of their schemas |
 
 #![forbid(unsafe_code)]
 
