@@ -48,10 +48,6 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
-    pub(crate) fn new() -> Self {
-        Self::default()
-    }
-
     pub(crate) fn take_notice(&mut self, local: &mut TaskPort<'_>, notice: TaskNotice) {
         match notice {
             TaskNotice::Request(call) => self.serve(local, call),

@@ -388,7 +388,7 @@ impl Transport {
         let (settings, has_parts) = (&config.0, role != Role::Front);
         let replica = (has_parts && settings.is_replicated())
             .then(|| Box::new(Replica::new(seed.node(), settings.identity.digest())));
-        let tasks = (has_parts && settings.has_tasks()).then(|| Box::new(Tasks::new()));
+        let tasks = (has_parts && settings.has_tasks()).then(Box::default);
         Self { local: Local::new(config, seed), replica, tasks, role }
     }
 
