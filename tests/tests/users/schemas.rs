@@ -326,6 +326,31 @@ fn an_alias_is_found_where_serde_drops_errors() {
 }
 
 #[test]
+fn an_alias_of_a_variant_takes_no_mirrored_field_past_the_check() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    enum Step {
+        #[serde(alias = "Walk")]
+        Go(Place),
+        Wait {
+            minutes: u8,
+        },
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Plan<T> {
+        #[serde(flatten)]
+        step: T,
+    }
+    let mut passed = Vec::new();
+    for tools in [mirror::<Step>(), mirror::<Plan<Step>>(), mirror::<Plan<Option<Step>>>()] {
+        let mut client = serve(tools);
+        assert!(call(&mut client, "t", json!({ "Go": { "floor": 1, "site": "eu" } })).is_ok());
+        let outcome = call(&mut client, "t", json!({ "Walk": { "floor": 1, "site": "eu" } }));
+        passed.extend(Some(outcome).filter(|it| !it.as_ref().is_err_and(|it| it.contains("`Go`"))));
+    }
+    assert_eq!(passed, []);
+}
+
+#[test]
 fn a_key_that_variants_take_for_different_fields_is_refused() {
     #[derive(Deserialize, Serialize, JsonSchema)]
     #[serde(untagged)]

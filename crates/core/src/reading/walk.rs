@@ -239,6 +239,13 @@ impl<'a> Walk<'a> {
             text.replace(start, &[Json::string(name).as_bytes(), b":"]);
             return self.value(text, &inner).map_err(|it| it.within(name));
         }
+        if let Some(name) = self.mirrored_variant(schemas)
+            && text.cursor.rest().starts_with(b"{")
+        {
+            let fault =
+                format!("it is unknown, and could stand for `{name}`; use the schema's keys");
+            return Err(Misfit::new(&String::from_utf8_lossy(key), fault));
+        }
         let has_properties = schemas.iter().any(|it| !it.properties.is_empty());
         if has_properties && others.is_empty() && key.len() > KEY_BYTES {
             return Err(Misfit::new(
@@ -260,6 +267,18 @@ impl<'a> Walk<'a> {
             text.replace(start, &[member, b",", head]);
         }
         self.value(text, &others).map_err(|it| it.within(&key))
+    }
+
+    /// The name of an enum's variant that is written as a key, and has a mirrored field. A type does
+    /// not show the aliases of its variants, so any unknown key could carry that field.
+    fn mirrored_variant(&self, schemas: &[&'a Node]) -> Option<&'a str> {
+        let variants = schemas.iter().filter(|_| schemas.len() > 1);
+        variants.copied().find_map(|variant| match &variant.properties[..] {
+            [(name, inner)] if variant.is_mirrored && self.nodes[*inner].kinds == OBJECT => {
+                Some(name.as_str())
+            }
+            _ => None,
+        })
     }
 
     /// Remembers an unknown key, and each property of `schemas` whose name it nearly is.
