@@ -47,7 +47,7 @@ pub mod api {
     #[cfg(feature = "schemars")]
     pub use crate::offer::{
         Contents, Failure, Listed, Message, Partial, Prompt, Prompts, PromptsHandle, Reply,
-        Resource, Resources, ResourcesHandle, escape_path,
+        Resource, Resources, ResourcesHandle, escape_path, escape_segment,
     };
     pub use crate::offer::{OfferError, Registry, RegistryHandle, Tools, ToolsHandle, with_state};
 }

@@ -65,7 +65,8 @@ pub(crate) fn publish_changes(
 }
 
 fn is_visible(caller: Option<&Principal>, uri: &str) -> bool {
-    !uri.starts_with("kb:///private/") || caller.is_some_and(|it| it.name() == OWNER)
+    // Some file systems ignore the case of a name.
+    !uri.to_lowercase().starts_with("kb:///private/") || caller.is_some_and(|it| it.name() == OWNER)
 }
 
 fn read(folder: Arc<Folder>, _: BlockingCall, Note { path }: Note) -> Result<Contents, Failure> {

@@ -19,7 +19,8 @@ impl Tools {
     /// results. It needs the feature `schemars`. Several tools can have the same page.
     ///
     /// The URI of `page` begins with `ui://`. Its `_meta` can tell the host more, such as the
-    /// origins that the page may reach. Hosts find it through the tool, so it is not listed.
+    /// origins that the page may reach. Hosts find it through the tool, so it is not listed. It is
+    /// hidden from a caller who [sees](Self::visible) none of its tools.
     ///
     /// ```
     /// # use mcp_sansio_driver::api::*;
@@ -46,11 +47,22 @@ impl Tools {
         // A host takes the page's policy from what it reads, and not from the list.
         let meta = page.definition().get("_meta");
         let contents = Arc::new(meta.into_iter().fold(Contents::text(html), Contents::meta));
-        let read = move |_: Call| ready(Ok(Contents::clone(&contents)));
+        let (tools, uri) = (self.own.clone(), Json::from(json!(page.uri())));
+        let read = move |call: Call| {
+            let tools = tools.owner().0.snapshot();
+            let mut seen =
+                tools.listing.entries().iter().filter(|it| it.is_visible(call.principal()));
+            let is_seen = seen.any(|tool| page_of(&tool.definition).as_ref() == Some(&uri));
+            ready(Ok(is_seen.then(|| Contents::clone(&contents))))
+        };
         let pages = Resources::new().resource(page.media_type(MEDIA_TYPE).unlisted(), read)?;
         self.own.merge(&pages.extension(EXTENSION, json!({})).home, OnRepeat::Replace)?;
         Ok(self)
     }
+}
+
+fn page_of(tool: &Json) -> Option<Json> {
+    tool.get("_meta")?.get("ui")?.get("resourceUri")
 }
 
 impl Call {

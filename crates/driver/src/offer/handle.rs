@@ -108,7 +108,7 @@ impl<K: Kind> RegistryHandle<K> {
     }
 
     /// The handle of the shelf that holds this one's entries.
-    fn owner(&self) -> Self {
+    pub(super) fn owner(&self) -> Self {
         self.0.read(|it| it.merged_into.clone()).map_or_else(|| self.clone(), |it| it.owner())
     }
 
@@ -138,6 +138,10 @@ impl<K: Kind> Part for RegistryHandle<K> {
 
     fn defers(&self, request: &Request) -> bool {
         self.0.read(|shelf| K::defers(shelf, request))
+    }
+
+    fn is_respelled(&self, uri: &str) -> bool {
+        K::is_respelled(&self.0.snapshot(), uri)
     }
 
     fn dispatch(&self, call: Call) -> Answer {

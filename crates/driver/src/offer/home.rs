@@ -6,7 +6,7 @@ use std::future::ready;
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use mcp_sansio::serde_json::{Map, Value};
-use mcp_sansio::{Error, Json, Request};
+use mcp_sansio::{Error, Filter, Json, Request, Topic};
 
 use super::shelf::Answer;
 use super::shelf::OfferError;
@@ -50,6 +50,7 @@ pub(super) trait Part: Any + Send + Sync {
     /// Whether it has an entry with the name that `request` gives.
     fn knows(&self, request: &Request) -> bool;
     fn defers(&self, request: &Request) -> bool;
+    fn is_respelled(&self, uri: &str) -> bool;
     fn dispatch(&self, call: Call) -> Answer;
     fn check_access(&self, call: &Call) -> Result<(), Error>;
     fn declare(&self, capabilities: &mut Map<String, Value>);
@@ -151,6 +152,13 @@ impl Home {
             Some(part) => part.knows(request),
             None => served.otherwise.as_ref().is_some_and(|it| it.knows(request)),
         }
+    }
+
+    /// Leaves out each URI that no change would name, so that its subscriber does not wait in vain.
+    pub(super) fn drop_respelled(&self, filter: &mut Filter) {
+        let parts = &self.0.snapshot().parts;
+        let is_respelled = |uri: &str| parts.iter().any(|part| part.is_respelled(uri));
+        filter.retain(|topic| !matches!(topic, Topic::Resource(uri) if is_respelled(uri)));
     }
 
     pub(super) fn check_access(&self, call: &Call) -> Result<(), Error> {

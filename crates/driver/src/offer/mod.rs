@@ -43,6 +43,8 @@ pub use self::{
     completion::Partial,
     function::Failure,
     prompts::{Message, Prompt, Prompts, PromptsHandle},
-    resources::{Contents, Listed, Resource, Resources, ResourcesHandle, escape_path},
+    resources::{
+        Contents, Listed, Resource, Resources, ResourcesHandle, escape_path, escape_segment,
+    },
     tools::Reply,
 };

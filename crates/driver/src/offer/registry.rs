@@ -115,7 +115,8 @@ impl<K: Kind> Handler for Registry<K> {
         }
     }
 
-    async fn listen(&self, request: Request, filter: Filter) -> Result<Filter, Error> {
+    async fn listen(&self, request: Request, mut filter: Filter) -> Result<Filter, Error> {
+        self.home.drop_respelled(&mut filter);
         match self.home.otherwise() {
             Some(handler) => handler.listen(request, filter).await,
             None => Ok(filter.by_default()),

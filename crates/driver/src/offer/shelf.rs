@@ -56,6 +56,11 @@ pub(super) trait Kind: Clone + Default + Send + Sync + 'static {
         false
     }
 
+    /// Whether `uri` leads to a resource that the lists, and so the changes, spell in another way.
+    fn is_respelled(_shelf: &Shelf<Self>, _uri: &str) -> bool {
+        false
+    }
+
     fn visibility(_handle: &RegistryHandle<Self>) -> Option<Visibility> {
         None
     }

@@ -42,6 +42,20 @@ fn one_call_gives_a_tool_its_page() {
 }
 
 #[test]
+fn a_page_is_hidden_from_whoever_sees_none_of_its_tools() {
+    let own_tool =
+        |caller: Option<&Principal>, tool: &str| caller.is_some_and(|it| it.name() == tool);
+    for tools in [tools().visible(own_tool), Tools::new().merge(tools()).unwrap().visible(own_tool)]
+    {
+        let mut client = client(tools);
+        assert_missing(&mut client, PAGE);
+        for name in ["search", "recent"] {
+            assert_eq!(read(client.act_as(user(name)), PAGE).unwrap(), "<p>");
+        }
+    }
+}
+
+#[test]
 fn a_page_leaves_room_for_resources_that_are_served_by_hand() {
     let mut client = client(tools().otherwise(async |call: Call| match call.method() {
         "resources/list" => Ok(json!({ "resources": [{ "uri": "kb:a", "name": "a" }] }).into()),

@@ -257,3 +257,22 @@ fn a_file_of_any_kind_is_text_if_it_can_be() {
         assert_eq!(Contents::text_or_bytes(bytes), Contents::bytes(bytes));
     }
 }
+
+#[test]
+fn a_subscription_that_could_hear_nothing_for_its_spelling_is_not_accepted() {
+    let people =
+        Resources::new().resource(Resource::new("kb://people/{path}", "people"), echo_path);
+    let config = Config::builder("kb", "1").handshake(Handshake::Sessions).build().unwrap();
+    let mut client = TestClient::new(Server::builder(config, people.unwrap()));
+    client.speak(Revision::V2025_11_25);
+    let listed = "kb://people/ann%40example.com";
+
+    for other in ["kb://people/ann@example.com", "KB://people/ann%40example.com"] {
+        assert_eq!(read(&mut client, other).unwrap(), "ann@example.com");
+        client.request("resources/subscribe", json!({ "uri": other })).expect_err(other);
+    }
+    client.listen(&[listed, "kb://people/"]).unwrap();
+    let uri = format!("kb://people/{}", escape_segment("ann@example.com"));
+    client.server().publish(&Change::resource(&uri));
+    assert_eq!(client.next_notification()["params"]["uri"], listed);
+}

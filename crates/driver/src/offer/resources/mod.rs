@@ -28,7 +28,7 @@ use self::item::Item;
 use self::located::{Located, Miss};
 use self::removed::Removed;
 use self::template::Template;
-pub use self::uri::escape_path;
+pub use self::uri::{escape_path, escape_segment};
 use super::completion::Completion;
 use super::fields;
 use super::function::{Failure, Function, fail};
@@ -57,7 +57,7 @@ use crate::app::{Call, Rule, Verdict, Visibility};
 ///     .resource(Resource::new("notes:///{+path}", "Notes"), |_: BlockingCall, Note { path }| {
 ///         Ok(std::fs::read_to_string(std::path::Path::new("notes").join(path))?)
 ///     })?
-///     .visible(|caller, uri| caller.is_some() || !uri.starts_with("notes:///private/"));
+///     .visible(|caller, uri| caller.is_some() || uri.starts_with("notes:///public/"));
 /// let all = Tools::new().merge(resources)?;
 /// # Ok::<(), OfferError>(())
 /// ```
@@ -150,6 +150,13 @@ impl Kind for OfResources {
         let is_ours = |uri| shelf.listing.get(&uri::normal(uri)).is_some();
         let has_only_pages = !shelf.is_live && shelf.listing.entries().iter().all(is_page);
         has_only_pages && !request.target().is_some_and(is_ours)
+    }
+
+    fn is_respelled(shelf: &Shelf<Self>, uri: &str) -> bool {
+        let located = shelf.locate(uri).ok().filter(|it| it.input.is_ok());
+        let listed = located.map(|it| it.entry.item.template.expand(&it.texts));
+        // A client that expands a template escapes the template's own text too (RFC 6570, 3.1).
+        listed.is_some_and(|listed| uri != listed && uri != uri::normal(&listed))
     }
 
     fn visibility(handle: &RegistryHandle<Self>) -> Option<Visibility> {

@@ -31,7 +31,14 @@ pub fn escape_path(path: &str) -> String {
     utf8_percent_encode(path, PATH).to_string()
 }
 
-pub(super) fn escape_segment(value: &str) -> String {
+/// Escapes the value of `{name}` or of `{?name}` as a list spells it, for the URI of a change or a
+/// link. It needs the feature `schemars`.
+///
+/// ```
+/// # use mcp_sansio_driver::api::*;
+/// assert_eq!(escape_segment("ann@example.com"), "ann%40example.com");
+/// ```
+pub fn escape_segment(value: &str) -> String {
     utf8_percent_encode(value, SEGMENT).to_string()
 }
 
