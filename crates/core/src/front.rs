@@ -172,7 +172,10 @@ impl Shared {
 
     /// Drops the replay that no longer fits, and says whether to [`shed`](Self::shed) as well.
     /// Call it after anything that may have added to the server's memory.
-    pub fn check_memory(&mut self) -> bool {
+    ///
+    /// `freed` is the output that the connections which it had closed have let go since the last call.
+    pub fn check_memory(&mut self, freed: usize) -> bool {
+        self.0.local_mut().note_freed(freed);
         self.0.local_mut().trim_replay();
         self.0.local_mut().must_shed()
     }

@@ -207,6 +207,11 @@ impl Local {
         excess > self.shed_excess + self.cx.limits().memory_bytes / 32
     }
 
+    /// Notes that output which was shed has gone. What has come in its place is then new excess.
+    pub(crate) fn note_freed(&mut self, bytes: usize) {
+        self.shed_excess = self.shed_excess.saturating_sub(bytes);
+    }
+
     /// Gives up on the slowest readers, and says which connections the host must close for that.
     pub(crate) fn shed(&mut self, outside: &[Backlog<'_>]) -> Vec<u64> {
         let excess = self.excess();

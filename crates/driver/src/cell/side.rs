@@ -104,10 +104,15 @@ impl FrontSide {
             return false;
         }
         let has_changed = load != self.load;
+        // Output is listed for as long as it is in the totals. Otherwise another thread could count
+        // it and find nothing to shed, or shed other output in its place.
+        if load.memory() < self.load.memory() {
+            self.add_to_totals(common, load, self.stats);
+        }
+        let is_listed = has_changed && self.list(common, self.front.is_notable());
         self.add_to_totals(common, load, self.front.stats());
-        has_changed
-            && (self.list(common, self.front.is_notable())
-                || common.totals.crowds_replay(self.front.config().limits().memory_bytes))
+        let memory_bytes = self.front.config().limits().memory_bytes;
+        is_listed || (has_changed && common.totals.crowds_replay(memory_bytes))
     }
 
     /// Takes a front that is going away out of the totals. Its refusals stay counted.
@@ -192,7 +197,7 @@ impl SharedSide {
     /// Keeps the server's limit on memory, updates the totals, and gives the links that must close.
     pub(super) fn settle(&mut self, common: &Common) -> Vec<LinkKey> {
         self.learn(common);
-        if self.shared.check_memory() {
+        if self.shared.check_memory(self.usage.take_freed()) {
             self.usage.shed(&mut self.shared);
         }
         let load = self.shared.load() + self.buffers();

@@ -17,6 +17,8 @@ pub(super) struct Usage {
     buffers: usize,
     /// The connections that must close, and have yet to be told.
     evicted: Vec<LinkKey>,
+    /// The output that such connections have let go, until the shared transport is told.
+    freed: usize,
 }
 
 /// What one connection holds.
@@ -91,6 +93,10 @@ impl Usage {
         std::mem::take(&mut self.evicted)
     }
 
+    pub(super) fn take_freed(&mut self) -> usize {
+        std::mem::take(&mut self.freed)
+    }
+
     fn evict(&mut self, link: LinkKey) {
         if let Some(held) = self.connections.get_mut(&link).filter(|held| !held.is_evicted) {
             held.is_evicted = true;
@@ -112,6 +118,9 @@ impl Usage {
         self.buffers -= held.buffers;
         change(held);
         self.buffers += held.buffers;
+        if held.is_evicted {
+            self.freed += waiting.saturating_sub(held.output());
+        }
         if waiting == 0 || held.output() < waiting {
             held.since = now;
         }

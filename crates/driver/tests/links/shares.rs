@@ -106,3 +106,29 @@ fn past_the_ceiling_the_slowest_link_of_the_holder_with_most_is_aborted() {
     assert!(clients[1].has_ended);
     assert_eq!(rig.server.stats().memory, Memory::default());
 }
+
+#[test]
+fn output_that_at_once_takes_the_place_of_what_was_shed_has_more_shed() {
+    let rig = Rig::with_tokens(config().limits(|it| it.memory_bytes = 4 * MIB), handler);
+    let mut clients = [true, true, true, true, true, false].map(|is_spawned| {
+        rig.advance(secs(1));
+        let mut client = send(&rig, request("large", "ann"));
+        if is_spawned {
+            client.link.spawn_handlers();
+        }
+        client
+    });
+    for _ in 0..4 {
+        rig.run_tasks();
+        rig.advance(secs(1));
+    }
+    rig.run_tasks();
+
+    // No task runs between these two, so the shared transport never sees the lower total.
+    clients[0].step();
+    rig.advance(secs(1));
+    clients[5].step();
+
+    let was_served = clients.each_mut().map(|client| client.read().text.len() > MIB);
+    assert_eq!(was_served, [false, false, true, true, true, true]);
+}
