@@ -10,8 +10,9 @@
 //! | 2 | `[[name, resource], path, principal, method, target, arguments]` |
 //!
 //! The name and the resource are the server's identity. The path is null unless the server takes
-//! any path. Format 2 is written, and both are read. State that was sealed with no principal opens
-//! for anyone, so that a client which logs in keeps it.
+//! any path, or a router has changed it. It is then the path that the client named. Format 2 is
+//! written, and both are read. State that was sealed with no principal opens for anyone, so that a
+//! client which logs in keeps it.
 //!
 //! A bearer token that one replica relays to another is sealed in the same way, with no expiry. Its
 //! associated data is the format's byte, `token`, and the JSON of `[name, resource]`.

@@ -117,7 +117,7 @@ impl Transport {
     }
 
     /// Starts an exchange whose whole body may be at hand already. If it is, neither the body nor
-    /// its end is to follow. That saves a small call about 1,200 instructions.
+    /// its end is to follow. That saves a small call about 1,100 instructions.
     pub fn open_with_body(&mut self, now: Now, head: RequestHead, body: Option<Bytes>) -> Exchange {
         self.step(now, |it| {
             let (exchange, admitted) = it.local.intake().open(head, body);

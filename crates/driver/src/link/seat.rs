@@ -33,8 +33,8 @@ pub struct SeatHandle(Weak<Held>);
 struct Held {
     server: Server,
     socket: Arc<Socket>,
-    /// The link of an earlier request. A new one takes two locks that all connections share, and
-    /// costs about 6,000 instructions.
+    /// The link of an earlier request. Making a new link takes two locks that all connections share.
+    /// With this and with `Link::poll_host`, a small call in axum takes 15,000 instructions fewer.
     spare: Mutex<Option<Link>>,
 }
 
