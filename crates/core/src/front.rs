@@ -20,6 +20,7 @@ use crate::json::Json;
 use crate::local::Carrier;
 pub use crate::local::{Backlog, Outside, Prepared};
 use crate::message::Request;
+pub use crate::message::text_block;
 use crate::rpc::Method;
 use crate::seed::Seed;
 use crate::time::{Instant, Now};

@@ -136,8 +136,8 @@ pub use self::http::{
 pub use self::ids::{CallId, Exchange, QuestionId, SessionId, SubscriptionId};
 pub use self::json::{Json, JsonError};
 pub use self::message::{
-    Answer, Audience, CacheHint, Change, Content, Filter, InputRequired, LogLevel, Notification,
-    Request, TaskPolicy, ToolFailure, Topic, structured_result, text_result,
+    Answer, Audience, CacheHint, Change, Filter, InputRequired, LogLevel, Notification, Request,
+    TaskPolicy, ToolFailure, Topic, structured_result, text_result,
 };
 pub use self::reading::{Misfit, Reader};
 pub use self::refusal::{Reason, Refusal};

@@ -32,11 +32,11 @@ pub use self::app::simulation;
 pub mod api {
     pub use mcp_sansio::{
         Answer, Audience, Authorization, CacheHint, CancelReason, Change, Config, ConfigBuilder,
-        ConfigError, Content, Error, Filter, Handshake, HeaderBindings, InputRequired, Json,
-        JsonError, Limits, LogLevel, Memory, Notification, Outcome, Principal, Reason, Request,
-        RequestHead, Response, Revision, SchemaError, SessionEnd, SessionId, StateKey, Stats,
-        TaskPolicy, Token, TokenError, Tool, ToolError, ToolFailure, Topic, json, redacted_uri,
-        serde_json, structured_result, text_result,
+        ConfigError, Error, Filter, Handshake, HeaderBindings, InputRequired, Json, JsonError,
+        Limits, LogLevel, Memory, Notification, Outcome, Principal, Reason, Request, RequestHead,
+        Response, Revision, SchemaError, SessionEnd, SessionId, StateKey, Stats, TaskPolicy, Token,
+        TokenError, Tool, ToolError, ToolFailure, Topic, json, redacted_uri, serde_json,
+        structured_result, text_result,
     };
 
     pub use crate::app::{
@@ -44,12 +44,14 @@ pub mod api {
         Server, ServerBuilder, Subscription, Visibility, WeakServer, blocking, mailbox,
     };
     pub use crate::link::Listener;
+    pub use crate::offer::{
+        Content, OfferError, Registry, RegistryHandle, Tools, ToolsHandle, with_state,
+    };
     #[cfg(feature = "schemars")]
     pub use crate::offer::{
         Contents, Failure, Listed, Message, Partial, Prompt, Prompts, PromptsHandle, Reply,
         Resource, Resources, ResourcesHandle, escape_path, escape_segment,
     };
-    pub use crate::offer::{OfferError, Registry, RegistryHandle, Tools, ToolsHandle, with_state};
 }
 
 /// What an adapter implements and calls.

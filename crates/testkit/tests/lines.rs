@@ -40,7 +40,9 @@ fn answer(transport: &mut Transport) {
                 }
                 Ok(Json::from_text("{\n\"content\": [\r\n]}").unwrap())
             }
-            Some("link") => Ok(Json::from_iter([Content::resource_link("a:1", "a")])),
+            Some("link") => {
+                Ok(Json::from_iter([mcp_sansio_driver::api::Content::resource_link("a:1", "a")]))
+            }
             Some("ask") if request.input_responses().is_none() => {
                 Ok(InputRequired::new().ask("k", "roots/list", json!({})).into())
             }

@@ -205,3 +205,25 @@ async fn a_tool_under_test_can_wait_for_tokio() {
 
     assert_eq!(text(client(Tools::new().typed(tool("t"), nap)).call("t", json!({}))), "awake");
 }
+
+#[test]
+fn json_that_does_not_parse_in_a_raw_handler_is_not_quoted_to_the_client() {
+    #[derive(serde::Deserialize, Debug)]
+    #[serde(deny_unknown_fields)]
+    #[expect(dead_code)]
+    struct Row {
+        port: Option<u16>,
+        host: Option<std::net::IpAddr>,
+        outcome: Result<(), ()>,
+    }
+    for (row, hint) in [
+        (json!({ "port": "secret, expected secret" }), "expected u16"),
+        (json!({ "secret": 1 }), "expected one of `port`"),
+        (json!({ "outcome": "secret" }), "expected `Ok` or `Err`"),
+        (json!({ "host": "secret" }), "a value does not fit"),
+        (json!({}), "missing field `outcome`"),
+    ] {
+        let error = Error::from(mcp_sansio::Json::from(row).parse::<Row>().unwrap_err());
+        assert!(error.message().contains(hint) && !error.message().contains("secret"), "{error}");
+    }
+}

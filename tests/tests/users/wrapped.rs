@@ -62,3 +62,28 @@ fn a_registry_with_no_rule_needs_nothing_passed_on() {
     let read = client(Wrapper { inner: resources(), passes_rule: false }).read(SECRET);
     assert_eq!(read.unwrap()["contents"][0]["text"], "layoffs");
 }
+
+#[test]
+fn a_rule_of_a_registry_that_a_wrapper_drops_is_missed_beside_an_outer_rule_too() {
+    let inner = resources().visible(|_, uri| uri != SECRET);
+    let outer = Wrapper { inner, passes_rule: false }.visible_resources(|_, _| true);
+    let error = client(outer).resources().unwrap_err();
+    assert!(error.message().contains("Handler::visibility"), "{error}");
+}
+
+#[test]
+fn a_list_that_changes_inside_a_wrapper_is_announced_once() {
+    let tools = Tools::new();
+    let handle = tools.handle();
+    let mut client = client(Wrapper { inner: tools, passes_rule: false });
+    client.listen(&[]).unwrap();
+    for _ in 0..2 {
+        assert_eq!(client.tools().unwrap().len(), 0);
+    }
+    client.notifications();
+
+    let ping = Tools::new().typed(Tool::new("ping", ""), async |_: Call| Ok("pong"));
+    handle.add(ping.unwrap()).unwrap();
+    let heard = Vec::from_iter(client.notifications().iter().map(|it| it["method"].clone()));
+    assert_eq!(heard, ["notifications/tools/list_changed"]);
+}

@@ -89,6 +89,9 @@ pub(crate) fn caller_refusal(
     let known = client.and_then(|it| Some((it.principal.as_ref()?, it.revision)));
     Some(match (settings.resource(), known.filter(|_| *error.cause() != Cause::Login)) {
         // Without authorization there is nowhere to send the client.
+        (None, None) if !settings.names_principals() => Reason::InsufficientScope.because(
+            "this call is for callers who have logged in, and the server has no authorization setting",
+        ),
         (None, _) => refusal(Reason::InsufficientScope),
         (Some(resource), None) => {
             ask_to_log_in(refusal(Reason::Unauthorized), resource, None, needed)

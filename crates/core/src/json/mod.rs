@@ -196,6 +196,17 @@ impl JsonError {
     fn new(cause: impl ToString) -> Self {
         Self { message: abridged(&cause.to_string()), is_encoding: false }
     }
+
+    /// What the type has asked for. Unlike the message, this quotes nothing of the text.
+    pub(crate) fn expectation(&self) -> &str {
+        let is_serdes = |start: &&str| self.message.starts_with(start);
+        let mismatches = ["invalid type", "invalid value", "unknown field", "unknown variant"];
+        match self.message.rfind(", expected ") {
+            Some(at) if mismatches.iter().any(is_serdes) => &self.message[at + ", ".len()..],
+            _ if is_serdes(&"missing field") => &self.message,
+            _ => "a value does not fit",
+        }
+    }
 }
 
 /// A string inside a [`Json`], which is copied only if it has escapes.

@@ -5,7 +5,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::Content;
+use super::text_block;
 use crate::json::{Json, Object, Raw, join, without_boolean_properties};
 use crate::revision::Revision;
 use crate::rpc::Method;
@@ -62,9 +62,9 @@ fn structured_content(result: Raw<'_>) -> Option<Json> {
     if result.get("content").is_some_and(|content| content.items().next().is_some()) {
         return Some(Object::copy(result, &["structuredContent"]).finish());
     }
-    let text = Content::text(&String::from_utf8_lossy(value.as_bytes()));
+    let text = text_block(&String::from_utf8_lossy(value.as_bytes()));
     let rest = Object::copy(result, &["structuredContent", "content"]);
-    Some(rest.raw("content", join(&[b"[", text.0.as_bytes(), b"]"]).raw()).finish())
+    Some(rest.raw("content", join(&[b"[", text.as_bytes(), b"]"]).raw()).finish())
 }
 
 /// A block of a type that the revision lacks becomes text that says what it was.
@@ -72,7 +72,7 @@ fn content(block: Raw<'_>, revision: Revision) -> Option<Json> {
     let string = |key: &str| block.get(key)?.parse::<String>().ok();
     let kind = string("type").filter(|kind| !revision.has_content_type(kind))?;
     let instead = || format!("[{kind} content, which protocol version {revision} cannot carry]");
-    Some(Content::text(&string("uri").unwrap_or_else(instead)).0)
+    Some(text_block(&string("uri").unwrap_or_else(instead)))
 }
 
 /// Rewrites a list that holds content blocks, unless the revision has every type of block.

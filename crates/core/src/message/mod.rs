@@ -19,7 +19,7 @@ mod task;
 pub use self::answer::Answer;
 pub use self::cache::CacheHint;
 pub use self::change::{Audience, Change, Topic};
-pub use self::content::{Content, structured_result, text_result};
+pub use self::content::{structured_result, text_block, text_result};
 pub(crate) use self::description::Description;
 pub(crate) use self::downgrade::{without_changes, without_promises};
 pub(crate) use self::elicitation::{fit_question, urls_as_input};

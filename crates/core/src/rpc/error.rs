@@ -203,13 +203,14 @@ impl<'de> Deserialize<'de> for Error {
     }
 }
 
-/// Lets a handler use `?`. What does not parse is -32602, and what does not serialise -32603.
+/// Lets a handler use `?`. What does not parse is -32602, and what does not serialise -32603. The
+/// JSON may be the server's own, so the client is shown none of it.
 impl From<JsonError> for Error {
     fn from(error: JsonError) -> Self {
         if error.is_encoding {
-            Self::internal(format!("the server cannot write its JSON: {error}"))
+            Self::internal("the server cannot write its JSON")
         } else {
-            Self::invalid_params(format!("invalid params: {error}"))
+            Self::invalid_params(format!("invalid params: {}", error.expectation()))
         }
     }
 }

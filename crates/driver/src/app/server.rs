@@ -47,6 +47,10 @@ impl WeakServer {
     pub fn upgrade(&self) -> Option<Server> {
         self.0.upgrade().map(Server)
     }
+
+    pub(crate) fn is(&self, server: &Server) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&server.0)
+    }
 }
 
 pub(super) type StartBackend = Box<dyn FnOnce(&Server) + Send>;
@@ -129,7 +133,7 @@ impl Server {
         self.0.fitted.get().unwrap_or(&self.0.config)
     }
 
-    pub(super) fn downgrade(&self) -> WeakServer {
+    pub(crate) fn downgrade(&self) -> WeakServer {
         WeakServer(Arc::downgrade(&self.0))
     }
 

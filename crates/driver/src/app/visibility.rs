@@ -19,7 +19,8 @@ type Judge = Arc<dyn Fn(Option<&Principal>, &str, &[Rule]) -> Verdict + Send + S
 #[derive(Clone)]
 pub struct Visibility {
     rules: Vec<Rule>,
-    registries: Vec<Judge>,
+    /// Each has a number that tells its registry from any other.
+    registries: Vec<(usize, Judge)>,
     /// Whether the application has written any rule or scope.
     is_ruled: bool,
     /// Whether a URI that no rule covers is kept from subscribers.
@@ -47,10 +48,16 @@ impl Visibility {
 
     #[cfg(feature = "schemars")]
     pub(crate) fn of_registry(
+        number: usize,
         is_ruled: bool,
         judge: impl Fn(Option<&Principal>, &str, &[Rule]) -> Verdict + Send + Sync + 'static,
     ) -> Self {
-        Self { rules: Vec::new(), registries: vec![Arc::new(judge)], is_ruled, needs_rule: false }
+        Self {
+            rules: Vec::new(),
+            registries: vec![(number, Arc::new(judge))],
+            is_ruled,
+            needs_rule: false,
+        }
     }
 
     pub(crate) fn and(mut self, other: Self) -> Self {
@@ -73,6 +80,10 @@ impl Visibility {
     pub(super) fn check_part_of(&self, server: Option<&Self>) -> Result<(), Error> {
         let includes = |server: &Self| {
             self.rules.iter().all(|rule| server.rules.iter().any(|it| Arc::ptr_eq(it, rule)))
+                && self
+                    .registries
+                    .iter()
+                    .all(|own| server.registries.iter().any(|it| it.0 == own.0))
         };
         if self.is_ruled && !server.is_some_and(includes) {
             return Err(Error::internal(
@@ -89,7 +100,7 @@ impl Visibility {
     }
 
     pub(super) fn judge(&self, caller: Option<&Principal>, uri: &str) -> Verdict {
-        let verdicts = self.registries.iter().map(|judge| judge(caller, uri, &self.rules));
+        let verdicts = self.registries.iter().map(|(_, judge)| judge(caller, uri, &self.rules));
         verdicts.max().unwrap_or_else(|| Verdict::of(&self.rules, caller, uri))
     }
 

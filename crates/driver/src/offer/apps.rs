@@ -55,7 +55,7 @@ impl Tools {
             let is_seen = seen.any(|tool| page_of(&tool.definition).as_ref() == Some(&uri));
             ready(Ok(is_seen.then(|| Contents::clone(&contents))))
         };
-        let pages = Resources::new().resource(page.media_type(MEDIA_TYPE).unlisted(), read)?;
+        let pages = Resources::new().resource(page.media_type(MEDIA_TYPE).into_page(), read)?;
         self.own.merge(&pages.extension(EXTENSION, json!({})).home, OnRepeat::Replace)?;
         Ok(self)
     }

@@ -106,6 +106,12 @@ impl Fields {
     }
 }
 
+impl Field {
+    pub(super) fn is_compound(&self) -> bool {
+        matches!(self.schema["type"].as_str(), Some("array" | "object"))
+    }
+}
+
 /// Fills the type from what [`Fields::read`] has given.
 pub(super) fn parse<T: DeserializeOwned>(read: Json) -> Result<T, Failure> {
     Ok(Reader::fill(&read).map_err(invalid)?)

@@ -11,7 +11,7 @@ use super::home::{Home, OnRepeat, Part, Snapshots};
 use super::registry::Registry;
 use super::shelf::OfferError;
 use super::shelf::{Amendment, Answer, Entry, Kind, Shelf};
-use crate::app::{Call, Visibility, WeakServer};
+use crate::app::{Call, Rule, Visibility, WeakServer};
 
 /// Adds, replaces and removes the entries of a [`Registry`] while its server runs.
 ///
@@ -85,6 +85,16 @@ impl<K: Kind> RegistryHandle<K> {
             self.publish();
         }
         Ok(())
+    }
+
+    /// Puts the entries that are there, and those to come, under `rule`.
+    pub(super) fn add_rule(&self, rule: Rule) {
+        self.0.change(|it| it.has_rules = true);
+        let amended = self.amend(Arc::new(move |entry: &mut Entry<K>| {
+            entry.rules.extend((!K::is_page(entry)).then(|| rule.clone()));
+            Ok(())
+        }));
+        amended.expect("a rule refuses no entry");
     }
 
     /// Applies `amend` to the entries that are there, and to those to come.
@@ -162,6 +172,12 @@ impl<K: Kind> Part for RegistryHandle<K> {
 
     fn attached(&self, server: &WeakServer) {
         self.0.snapshot().listing.entries().iter().for_each(|it| K::attached(&it.item, server));
+    }
+
+    fn guard(&self, rule: &Rule) {
+        if !self.0.read(|it| it.has_only_pages()) {
+            self.add_rule(rule.clone());
+        }
     }
 
     fn noun(&self) -> &'static str {

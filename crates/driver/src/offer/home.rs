@@ -10,7 +10,7 @@ use mcp_sansio::{Error, Filter, Json, Request, Topic};
 
 use super::shelf::Answer;
 use super::shelf::OfferError;
-use crate::app::{Call, Erased, Visibility, WeakServer};
+use crate::app::{Call, Erased, Rule, Server, Visibility, WeakServer};
 
 const METHOD_NOT_FOUND: i64 = -32601;
 
@@ -56,6 +56,9 @@ pub(super) trait Part: Any + Send + Sync {
     fn declare(&self, capabilities: &mut Map<String, Value>);
     fn visibility(&self) -> Option<Visibility>;
     fn attached(&self, server: &WeakServer);
+    /// Takes the rule of the registry that it was merged into.
+    fn guard(&self, rule: &Rule);
+
     fn noun(&self) -> &'static str;
     /// A new shelf of the same kind.
     fn empty(&self, home: Weak<Home>) -> Arc<dyn Part>;
@@ -189,8 +192,28 @@ impl Home {
         own.chain(served.otherwise.as_ref().and_then(|it| it.visibility())).reduce(Visibility::and)
     }
 
+    /// Puts each kind but that of `own` under `rule`.
+    pub(super) fn guard_others(&self, own: &dyn Part, rule: &Rule) {
+        let served = self.0.snapshot();
+        served.parts.iter().filter(|it| it.noun() != own.noun()).for_each(|it| it.guard(rule));
+    }
+
+    /// Learns of the server of a call, in case a handler around the registry has not passed that on.
+    pub(super) fn meet(&self, server: &Server) {
+        if !self.0.read(|it| it.servers.iter().any(|known| known.is(server))) {
+            self.attached(&server.downgrade());
+        }
+    }
+
     pub(super) fn attached(&self, server: &WeakServer) {
-        self.0.change(|it| it.servers.push(server.clone()));
+        let is_new = self.0.change(|it| {
+            let is_new = it.servers.iter().all(|known| !known.0.ptr_eq(&server.0));
+            it.servers.extend(is_new.then(|| server.clone()));
+            is_new
+        });
+        if !is_new {
+            return;
+        }
         let served = self.0.snapshot();
         served.parts.iter().for_each(|part| part.attached(server));
         served.otherwise.iter().for_each(|handler| handler.attached(server.clone()));

@@ -8,6 +8,7 @@
 // Tools alone leave some of the shared mechanism unused.
 #![cfg_attr(not(feature = "schemars"), allow(dead_code))]
 
+mod content;
 mod handle;
 mod home;
 mod listing;
@@ -33,6 +34,7 @@ mod resources;
 #[cfg(feature = "schemars")]
 mod schema;
 
+pub use self::content::Content;
 pub use self::handle::RegistryHandle;
 pub use self::registry::Registry;
 pub use self::shelf::OfferError;

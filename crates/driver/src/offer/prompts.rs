@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use mcp_sansio::serde_json::{Map, Value};
-use mcp_sansio::{Access, Change, Content, Error, Json, Request, json};
+use mcp_sansio::{Access, Change, Error, Json, Request, json};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::completion::{Completers, Completion, Partial};
+use super::content::Content;
 use super::fields::{self, Fields};
 use super::function::{Failure, Function, Run, erase, fail};
 use super::handle::RegistryHandle;

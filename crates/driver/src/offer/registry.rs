@@ -48,20 +48,19 @@ impl<K: Kind> Registry<K> {
         self
     }
 
-    /// Shows a caller only those entries of this kind for which `allows` holds. To that caller the
-    /// others do not exist. It gets a tool's or a prompt's name, or a resource's URI, and must not block.
+    /// Shows a caller only those entries for which `allows` holds. To that caller the others do not
+    /// exist. It gets a tool's or a prompt's name, or a resource's URI, and must not block.
+    ///
+    /// It covers this kind, and every other kind that has been [merged](Self::merge) in so far. To give
+    /// one kind a rule of its own, set that before the merge.
     #[must_use]
     pub fn visible(
         self,
         allows: impl Fn(Option<&Principal>, &str) -> bool + Send + Sync + 'static,
     ) -> Self {
         let rule: Rule = Arc::new(allows);
-        self.own.0.change(|it| it.has_rules = true);
-        let amended = self.own.amend(Arc::new(move |entry: &mut Entry<K>| {
-            entry.rules.push(rule.clone());
-            Ok(())
-        }));
-        amended.expect("a rule refuses no entry");
+        self.home.guard_others(&self.own, &rule);
+        self.own.add_rule(rule);
         self
     }
 
@@ -101,6 +100,7 @@ impl<K: Kind> Registry<K> {
 impl<K: Kind> Handler for Registry<K> {
     async fn call(&self, call: Call) -> Result<Json, Error> {
         call.check_rule_is_known(self.home.visibility().as_ref())?;
+        self.home.meet(call.server());
         self.dispatch(call).await
     }
 

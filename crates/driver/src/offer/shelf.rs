@@ -56,6 +56,11 @@ pub(super) trait Kind: Clone + Default + Send + Sync + 'static {
         false
     }
 
+    /// Whether the entry is the page of an app, for which the rules of its tools stand.
+    fn is_page(_entry: &Entry<Self>) -> bool {
+        false
+    }
+
     /// Whether `uri` leads to a resource that the lists, and so the changes, spell in another way.
     fn is_respelled(_shelf: &Shelf<Self>, _uri: &str) -> bool {
         false
@@ -128,6 +133,11 @@ impl<K: Kind> Shelf<K> {
 
     pub(super) fn is_guarded(&self) -> bool {
         self.has_rules || self.has_scopes
+    }
+
+    /// Whether it is there only for the pages of apps.
+    pub(super) fn has_only_pages(&self) -> bool {
+        !self.is_live && self.listing.entries().iter().all(K::is_page)
     }
 
     /// Fails if one of `entries` has the key of an entry here.

@@ -1,5 +1,6 @@
 //! Lists that the application gives a page at a time, and cache hints.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -39,6 +40,17 @@ fn pages_of_any_size_give_each_resource_once() {
         let pages = pages(&mut client, "resources/list");
         let pages = Vec::from_iter(pages.iter().map(|it| column(&it["resources"], "uri")));
         assert_eq!(pages, Vec::from_iter(all.chunks(size)));
+    }
+}
+
+#[test]
+fn a_list_whose_fields_are_not_the_variables_fails_and_the_log_says_why() {
+    for (given, reason) in [(json!({ "row": 1 }), "no variable"), (json!({}), "no value")] {
+        let list = move |_: Call, _: Option<Value>| ready(Ok([Listed::new(given.clone(), "row")]));
+        let template = Resource::new("db://{id}", "rows").list(list);
+        let rows = Resources::new().resource(template, async |_: Call, _: Row| Ok("")).unwrap();
+        let log = log_of(|| assert_eq!(client(rows).resources().unwrap_err().code(), -32603));
+        assert!(log.contains("db://{id}") && log.contains(reason), "{log}");
     }
 }
 

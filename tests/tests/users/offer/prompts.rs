@@ -155,3 +155,13 @@ fn a_rule_and_scopes_cover_the_list_the_prompt_and_its_completion() {
     assert_eq!(names(&mut client), ["letter", "secret"]);
     assert_eq!(complete(&mut client, "secret", "path", "").unwrap()["values"], json!(["pay"]));
 }
+
+#[test]
+fn scopes_on_a_server_that_takes_no_tokens_do_not_ask_for_one() {
+    let prompt = Prompt::new("plan", "").scopes("staff");
+    let prompts = Prompts::new().prompt(prompt, async |_: Call| Ok("")).unwrap();
+    let config = Config::builder("kb", "1").build().unwrap();
+    let error = TestClient::new(Server::builder(config, prompts)).get("plan", json!({}));
+    let message = error.unwrap_err().to_string();
+    assert!(message.contains("authorization setting"), "{message}");
+}

@@ -165,6 +165,24 @@ fn a_definition_that_cannot_work_is_refused_with_the_reason() {
 }
 
 #[test]
+fn a_variable_that_no_text_could_fill_is_refused() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Tagged<T> {
+        tags: T,
+    }
+    let template = || Resource::new("kb://notes{?tags}", "t");
+    let list = async |_: Call, _: Tagged<Option<Vec<String>>>| Ok("");
+    let object = async |_: Call, _: Tagged<File>| Ok("");
+    let added = [
+        Resources::new().resource(template(), list),
+        Resources::new().resource(template(), object),
+    ];
+    for error in added.map(|it| it.unwrap_err().to_string()) {
+        assert!(error.contains(r#""tags" must be a string, a number"#), "{error}");
+    }
+}
+
+#[test]
 fn a_read_gives_text_or_bytes_with_its_media_type_and_its_cache_hint() {
     let hour = CacheHint::public(Duration::from_secs(3600));
     let resources = Resources::new()

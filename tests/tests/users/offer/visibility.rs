@@ -393,3 +393,20 @@ fn the_rule_of_one_registry_does_not_hold_for_another() {
         client(Tools::new().merge(files().visible(|_, _| false)).unwrap().merge(other).unwrap());
     assert_eq!(listed(&mut client), ["doc:a"]);
 }
+
+#[test]
+fn a_rule_covers_every_kind_that_was_merged_before_it() {
+    let resources = Resources::new().resource(Resource::new("kb://{+path}", "files"), echo_path);
+    let prompts = Prompts::new().prompt(Prompt::new("plan", ""), async |_: Call| Ok(""));
+    let all = Tools::new().merge(resources.unwrap()).unwrap().merge(prompts.unwrap()).unwrap();
+    let mut client = client(all.visible(|caller, _| caller.is_some()));
+    assert_missing(&mut client, "kb://a");
+    assert_eq!((client.templates().unwrap().len(), client.prompts().unwrap().len()), (0, 0));
+    client.listen(&["kb://a"]).unwrap();
+    client.notifications();
+    client.server().publish(&Change::resource("kb://a"));
+    assert_eq!(client.notifications(), [] as [Value; 0]);
+
+    assert_eq!(read(client.act_as(user("ann")), "kb://a").unwrap(), "a");
+    assert_eq!(client.prompts().unwrap().len(), 1);
+}

@@ -31,6 +31,8 @@ pub struct Resource {
     pub(super) access: Access,
     pub(super) cache: Option<CacheHint>,
     pub(super) is_listed: bool,
+    /// Whether it is the page of an app, which is seen by those who see one of its tools.
+    pub(super) is_page: bool,
     pub(super) takes_any_value: bool,
     pub(super) lister: Option<Lister>,
     pub(super) completers: Completers,
@@ -54,6 +56,7 @@ impl Resource {
             access: Access::default(),
             cache: None,
             is_listed: true,
+            is_page: false,
             takes_any_value: false,
             lister: None,
             completers: Completers::default(),
@@ -141,6 +144,10 @@ impl Resource {
     {
         self.completers.add(variable, function);
         self
+    }
+
+    pub(in crate::offer) fn into_page(self) -> Self {
+        Self { is_page: true, ..self.unlisted() }
     }
 
     pub(in crate::offer) fn uri(&self) -> &str {

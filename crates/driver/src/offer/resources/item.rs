@@ -27,6 +27,7 @@ pub(in crate::offer) struct Item {
     pub(super) media_type: Option<String>,
     pub(super) cache: Option<CacheHint>,
     pub(super) is_listed: bool,
+    pub(super) is_page: bool,
     pub(super) lister: Option<Lister>,
     pub(super) completers: Completers,
     pub(super) read: Run<Json, Option<Vec<Contents>>>,
@@ -40,8 +41,16 @@ impl Item {
     where
         F: Function<M, Input: DeserializeOwned + Serialize + JsonSchema, Output: ResourceOutput>,
     {
-        let Resource { uri, cache, is_listed, takes_any_value, lister, mut completers, .. } =
-            resource;
+        let Resource {
+            uri,
+            cache,
+            is_listed,
+            is_page,
+            takes_any_value,
+            lister,
+            mut completers,
+            ..
+        } = resource;
         let (template, fields) = (Template::parse(&uri)?, Fields::of::<F::Input>(F::HAS_INPUT)?);
         if let Some(name) = template.names().find(|name| !fields.has(name)) {
             return Err(format!("the function's second parameter has no field {name:?}"));
@@ -49,6 +58,12 @@ impl Item {
         let is_variable = |name: &str| template.names().any(|it| it == name);
         if let Some(field) = fields.iter().find(|field| !is_variable(&field.name)) {
             return Err(format!("there is no variable for the field {:?}", field.name));
+        }
+        if let Some(field) = fields.iter().find(|field| field.is_compound()) {
+            return Err(format!(
+                "{:?} must be a string, a number, a boolean or an enum",
+                field.name
+            ));
         }
         if template.is_fixed() && lister.is_some() {
             return Err("only a template can list resources".into());
@@ -65,11 +80,24 @@ impl Item {
             template,
             cache,
             is_listed,
+            is_page,
             lister,
             completers,
             takes_any_value,
             fields,
         })
+    }
+
+    /// Fails if the function that lists has given other fields than the template's variables.
+    pub(super) fn check_listed(&self, variables: &Value) -> Result<(), String> {
+        let (texts, uri) = (fields::texts(variables), &self.uri);
+        if let Some(name) = texts.keys().find(|name| self.template.names().all(|it| it != *name)) {
+            return Err(format!("{uri} has no variable for the listed field {name:?}"));
+        }
+        match self.template.path_names().find(|name| !texts.contains_key(*name)) {
+            Some(name) => Err(format!("a listed resource of {uri} has no value for {name:?}")),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn check_values(&self, texts: &Texts) -> Result<(), Miss> {

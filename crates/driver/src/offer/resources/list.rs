@@ -108,6 +108,7 @@ impl<'a> Page<'a> {
             let Some((last, _)) = some.last() else { break };
             after = Some(last.clone());
             for (variables, definition) in some {
+                entry.item.check_listed(&variables)?;
                 let Some(located) = self.listed(entry, &variables) else { continue };
                 self.add(define(&located, &definition), || cursor(entry, shown.as_ref()));
                 if self.next.is_some() {

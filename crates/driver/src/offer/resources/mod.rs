@@ -146,10 +146,12 @@ impl Kind for OfResources {
 
     /// The pages of apps must not take the place of resources that a handler serves by hand.
     fn defers(shelf: &Shelf<Self>, request: &Request) -> bool {
-        let is_page = |entry: &Entry<Self>| entry.key.starts_with("ui://") && !entry.item.is_listed;
         let is_ours = |uri| shelf.listing.get(&uri::normal(uri)).is_some();
-        let has_only_pages = !shelf.is_live && shelf.listing.entries().iter().all(is_page);
-        has_only_pages && !request.target().is_some_and(is_ours)
+        shelf.has_only_pages() && !request.target().is_some_and(is_ours)
+    }
+
+    fn is_page(entry: &Entry<Self>) -> bool {
+        entry.item.is_page
     }
 
     fn is_respelled(shelf: &Shelf<Self>, uri: &str) -> bool {
@@ -161,9 +163,11 @@ impl Kind for OfResources {
 
     fn visibility(handle: &RegistryHandle<Self>) -> Option<Visibility> {
         let (handle, is_ruled) = (handle.clone(), handle.0.read(|it| it.is_guarded()));
-        Some(Visibility::of_registry(is_ruled, move |caller, uri, server| {
-            handle.0.snapshot().judge(caller, uri, server)
-        }))
+        Some(Visibility::of_registry(
+            Arc::as_ptr(&handle.0).addr(),
+            is_ruled,
+            move |caller, uri, server| handle.0.snapshot().judge(caller, uri, server),
+        ))
     }
 
     fn added(&mut self, entry: &Entry<Self>) {

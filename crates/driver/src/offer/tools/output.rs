@@ -1,11 +1,12 @@
 //! What a typed tool returns, and the result that this becomes.
 
 use mcp_sansio::serde_json::{self, Value};
-use mcp_sansio::{Content, Json, Tool, ToolFailure, structured_result, text_result};
+use mcp_sansio::{Json, Tool, ToolFailure, structured_result, text_result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::finite;
+use crate::offer::content::Content;
 use crate::offer::schema;
 
 pub(super) type Write<T> = fn(T) -> Result<Json, ToolFailure>;
@@ -102,8 +103,8 @@ impl<T: Serialize + JsonSchema + 'static> ToolOutput<Reply<()>> for Reply<T> {
         (definition.with("outputSchema", schema::output::<T>().0), |reply| {
             let mut result = structured(&reply.value)?;
             if !reply.content.is_empty() {
-                let blocks = Vec::from_iter(reply.content.iter().map(Content::as_json));
-                result = result.with("content", Json::encode(&blocks)?);
+                let blocks = reply.content.iter().map(Content::as_json);
+                result = result.with("content", Json::array(blocks));
             }
             Ok(reply.meta.into_iter().fold(result, |result, meta| result.with("_meta", meta)))
         })

@@ -28,7 +28,7 @@ impl Tools {
     /// | A string, or `()` | That text, or no content |
     /// | Any other `Serialize + JsonSchema` | `structuredContent`, and the same as text. The type gives `outputSchema` |
     /// | A [`Reply`](crate::api::Reply) | Its value as `structuredContent`, with your own text or `_meta` |
-    /// | [`Content`](mcp_sansio::Content), or a `Vec` of it | Those blocks |
+    /// | [`Content`](crate::api::Content), or a `Vec` of it | Those blocks |
     /// | [`Json`] | The whole result, as it is |
     ///
     /// ```
