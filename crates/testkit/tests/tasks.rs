@@ -399,3 +399,33 @@ fn a_refusal_in_a_handlers_first_steps_keeps_its_status() {
         assert_eq!(scene.sim.server(0).unwrap().stats().tasks, 0);
     }
 }
+
+#[test]
+fn a_relayed_poll_whose_result_is_shed_is_refused_and_not_sent_again() {
+    let served = Arc::new(Mutex::new(0));
+    let counted = served.clone();
+    let sim = Sim::replicated(2, move || {
+        let config = Config::builder("test", "1")
+            .tasks(true)
+            .limits(|it| (it.memory_bytes, it.body_bytes) = (16 << 20, 1 << 20));
+        let large = async |_: Call| Ok(text_result(&"x".repeat(1 << 20)));
+        let tools = Tools::new().tool(Tool::new("large", "").task(TaskPolicy::at_once()), large);
+        let counted = counted.clone();
+        Server::builder(config.build().unwrap(), tools.unwrap()).on_outcome(move |outcome| {
+            let is_served = outcome.method() == Some("tasks/get") && outcome.status() != Some(503);
+            *counted.lock().unwrap() += usize::from(is_served);
+        })
+    });
+    let mut scene = Scene { sim, runs: Runs::default() };
+    scene.wait(4000);
+    scene.send(0, 0, "tools/call", json!({ "name": "large" }));
+    (0..2).for_each(|server| scene.apply(Op::Lag { server, millis: 10 }, 100));
+    for _ in 0..30 {
+        scene.sim.apply(&Op::Task { line: 0, server: 1, by: None, method: "tasks/get".into() });
+    }
+    scene.wait(15_000);
+
+    assert_eq!(*served.lock().unwrap(), 30);
+    let statuses = scene.sim.exchanges()[1..].iter().map(|it| it.response().unwrap().status());
+    assert_eq!(BTreeSet::from_iter(statuses), BTreeSet::from([200, 503]));
+}

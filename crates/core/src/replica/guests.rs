@@ -83,7 +83,8 @@ impl Guests {
             Some(Step::End | Step::Abort) => drop(self.remove(node, relay)),
             Some(_) => {}
         }
-        others.send_bytes(node, Body::Steps { relay, steps }, bytes.into());
+        let is_shed = matches!(steps.last(), Some(Step::Abort));
+        others.send_bytes(node, Body::Steps { relay, steps, is_shed }, bytes.into());
     }
 
     /// Has the guests that wait for room try again.

@@ -142,10 +142,11 @@ impl Replica {
                 let waiting = self.relays.moved(&mut self.others, exchange)?;
                 self.search(local, exchange, waiting);
             }
-            Body::Steps { relay, steps } => {
+            Body::Steps { relay, steps, is_shed } => {
                 let exchange = self.relays.find(from, relay)?;
                 if self.relays.is_unanswered(exchange) && matches!(steps[..], [Step::Abort]) {
-                    self.lose_relay(local, exchange, Loss::Messages);
+                    let loss = if is_shed { Loss::Shed } else { Loss::Messages };
+                    self.lose_relay(local, exchange, loss);
                 } else if !local.takes_output(bytes.len()) {
                     self.relays.abort(local, &mut self.others, exchange);
                 } else {
@@ -210,7 +211,8 @@ impl Replica {
         }
         for relay in self.guests.relays_of(node) {
             self.guests.close(local, &mut self.others, node, relay);
-            self.others.send(node, Body::Steps { relay, steps: Vec::from([Step::Abort]) });
+            let steps = Vec::from([Step::Abort]);
+            self.others.send(node, Body::Steps { relay, steps, is_shed: false });
         }
         // Lost bytes will never be confirmed, so the whole window opens.
         self.others.open_window(node, usize::MAX);

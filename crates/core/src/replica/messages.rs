@@ -105,6 +105,9 @@ pub(super) enum Body {
     Steps {
         relay: u64,
         steps: Vec<Step>,
+        /// Whether they end in an abort because the sender has given up on the response.
+        #[serde(default, skip_serializing_if = "core::ops::Not::not")]
+        is_shed: bool,
     },
     /// My client has taken this many more bytes.
     Credit {

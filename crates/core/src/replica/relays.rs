@@ -16,7 +16,7 @@ use crate::http::{Action, Frame, ResponseHead};
 use crate::ids::Exchange;
 use crate::json::{Json, Raw};
 use crate::local::{Life, ReplicaPort};
-use crate::refusal::Reason;
+use crate::refusal::{NO_MEMORY, Reason};
 use crate::rpc::{Error, Kind, wire};
 
 /// The bytes that a guest may send ahead of what its client has taken.
@@ -57,6 +57,8 @@ pub(super) enum Loss {
     /// The replica has left, and all that it sent has arrived.
     Departure,
     Messages,
+    /// The replica had no memory for the response, and would have none for a repeat.
+    Shed,
 }
 
 impl Relays {
@@ -252,10 +254,11 @@ impl Relays {
             self.close(others, exchange);
             let can_repeat = !matches!(waiting.admitted.operation, Operation::Post(_))
                 || waiting.admitted.task(&local.config().0).is_some();
-            if loss == Loss::Departure || can_repeat {
+            if loss == Loss::Departure || (can_repeat && loss != Loss::Shed) {
                 return Some(waiting);
             }
-            local.refuse(exchange, waiting.admitted.refuse(Reason::Unavailable.because(LOST)));
+            let why = if loss == Loss::Shed { NO_MEMORY } else { LOST };
+            local.refuse(exchange, waiting.admitted.refuse(Reason::Unavailable.because(why)));
             return None;
         }
         relay.hang_up(others);
