@@ -8,7 +8,7 @@ use core::time::Duration;
 use bytes::{Buf, Bytes};
 
 use crate::ids::EventId;
-use crate::json::{Json, one_line};
+use crate::json::{Json, enclose, one_line};
 use crate::time::millis;
 
 const BEFORE: &[u8] = b"event: message\ndata: ";
@@ -178,9 +178,12 @@ impl From<Json> for Payload {
 pub(crate) struct LastMember(Bytes);
 
 impl LastMember {
-    /// `key` is one of ours, and `value` is the text of a [`Json`].
-    pub(crate) fn new(key: &'static str, value: &[u8]) -> Self {
-        Self(one_line([b",\"", key.as_bytes(), b"\":", value, CLOSING].concat().into()))
+    /// `key` is one of ours, and `value` is an object. A large one that nobody shares stays in its buffer.
+    pub(crate) fn new(key: &'static str, value: Json) -> Self {
+        let mut text = enclose([b",\"", key.as_bytes(), b"\":"], value, "}".len() + CLOSING.len());
+        text.push(b'}');
+        text.extend_from_slice(CLOSING);
+        Self(one_line(text.into_boxed_slice().into()))
     }
 
     pub(crate) fn len(&self) -> usize {

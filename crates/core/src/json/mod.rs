@@ -132,7 +132,12 @@ impl Json {
 
     /// A part of this value, without a copy.
     pub(crate) fn share(&self, part: Raw<'_>) -> Self {
-        Self(self.0.slice_ref(part.0))
+        self.share_bytes(part.0)
+    }
+
+    /// Does as [`Self::share`] does, for a caller who knows that `part` is one value.
+    pub(crate) fn share_bytes(&self, part: &[u8]) -> Self {
+        Self(self.0.slice_ref(part))
     }
 
     /// Where a part of this value lies in it.

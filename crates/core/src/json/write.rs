@@ -161,17 +161,17 @@ pub(crate) fn one_line(text: Bytes) -> Bytes {
     if text.is_ascii() {
         return text;
     }
-    let mut line = Vec::with_capacity(text.len());
-    let mut rest = &text[..];
-    while let [first, tail @ ..] = rest {
-        let (written, tail): (&[u8], &[u8]) = match rest {
-            [0xC2, 0x85, tail @ ..] => (br"\u0085", tail),
-            [0xE2, 0x80, 0xA8, tail @ ..] => (br"\u2028", tail),
-            [0xE2, 0x80, 0xA9, tail @ ..] => (br"\u2029", tail),
-            _ => (core::slice::from_ref(first), tail),
+    let (mut line, mut copied) = (Vec::new(), 0);
+    for at in memchr::memchr2_iter(0xC2, 0xE2, &text) {
+        let (escape, length) = match text[at..] {
+            [0xC2, 0x85, ..] => (br"\u0085", 2),
+            [0xE2, 0x80, 0xA8, ..] => (br"\u2028", 3),
+            [0xE2, 0x80, 0xA9, ..] => (br"\u2029", 3),
+            _ => continue,
         };
-        line.extend_from_slice(written);
-        rest = tail;
+        line.extend_from_slice(&text[copied..at]);
+        line.extend_from_slice(escape);
+        copied = at + length;
     }
-    line.into_boxed_slice().into()
+    if copied == 0 { text } else { [&line, &text[copied..]].concat().into() }
 }

@@ -17,10 +17,11 @@ pub(crate) fn before_result(id: Raw<'_>) -> [&[u8]; 3] {
 }
 
 /// The result in a response that was made here, found without reading it.
-pub(crate) fn result_in(response: &Json) -> Option<&[u8]> {
+pub(crate) fn result_in(response: &Json) -> Option<Json> {
     let (_, id) = response.raw().members().nth(1)?;
     let mut before = before_result(id).into_iter();
-    before.try_fold(response.as_bytes(), <[u8]>::strip_prefix)?.strip_suffix(b"}")
+    let result = before.try_fold(response.as_bytes(), <[u8]>::strip_prefix)?.strip_suffix(b"}")?;
+    Some(response.share_bytes(result))
 }
 
 pub(crate) fn error(id: Option<Raw<'_>>, error: &Error) -> Json {

@@ -202,8 +202,7 @@ impl Tasks {
     fn await_answers(&mut self, local: &mut TaskPort<'_>, id: TaskId, questions: Json) {
         self.held.update(local, id, |local, task| {
             if questions != Json::empty_object() {
-                let questions = Some(questions.as_bytes());
-                task.state = task.state.with_status(local, Status::InputRequired, questions);
+                task.state = task.state.with_status(local, Status::InputRequired, Some(questions));
             } else if let Some(call) = task.call.filter(|&call| local.request_of(call).is_some()) {
                 task.state = task.state.with_status(local, Status::Working, None);
                 task.asked = None;
@@ -333,6 +332,8 @@ fn final_state(local: &TaskPort<'_>, task: &Task, response: Option<Json>) -> Sta
         return task.state.failed(local, &Error::internal(NO_MEMORY));
     }
     if let Some(result) = wire::result_in(&response) {
+        // The result can then keep the buffer that the two share.
+        drop(response);
         return task.state.with_status(local, Status::Completed, Some(result));
     }
     let error = response.raw().get("error").and_then(Error::read);

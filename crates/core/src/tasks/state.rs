@@ -60,7 +60,7 @@ pub(super) enum Status {
 }
 
 impl Status {
-    fn member(self, payload: &[u8]) -> LastMember {
+    fn member(self, payload: Json) -> LastMember {
         let key = match self {
             Self::Completed => "result",
             Self::Failed => "error",
@@ -91,7 +91,7 @@ impl State {
         &self,
         local: &Context,
         status: Status,
-        payload: Option<&[u8]>,
+        payload: Option<Json>,
     ) -> Self {
         debug_assert!(!self.is_final());
         let payload = payload.map(|json| status.member(json));
@@ -108,7 +108,7 @@ impl State {
     }
 
     pub(super) fn failed(&self, local: &Context, error: &Error) -> Self {
-        let failed = self.with_status(local, Status::Failed, Some(error.to_json().as_bytes()));
+        let failed = self.with_status(local, Status::Failed, Some(error.to_json()));
         failed.with_message(local, Some(error.message()))
     }
 
@@ -202,8 +202,9 @@ impl State {
         let state: Self = serde_json::from_slice(line).ok()?;
         let payload = Some(record.slice(end + 1..)).filter(|it| !it.is_empty());
         let payload = payload.map(Json::from_text).transpose().ok()?;
-        let payload = payload.map(|json| state.status.member(json.as_bytes()));
-        (state.is_final() == is_final).then_some(Self { payload, ..state })
+        let is_whole =
+            state.is_final() == is_final && payload.iter().all(|it| it.raw().is_object());
+        is_whole.then(|| Self { payload: payload.map(|json| state.status.member(json)), ..state })
     }
 }
 
