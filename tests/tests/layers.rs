@@ -30,7 +30,7 @@ const ORDERS: [(&str, &str, &str); 7] = [
     (
         "driver/src/offer",
         "crate::offer::",
-        "content state schema function fields completion home+shelf+listing+handle+registry extension tools prompts resources apps",
+        "content snapshots state schema function fields completion home+shelf+listing+handle+registry extension tools prompts resources apps",
     ),
     ("driver/src", "crate::", "env cell app offer link"),
     (

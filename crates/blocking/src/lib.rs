@@ -1,11 +1,11 @@
 //! An MCP server (Streamable HTTP and stdio) on threads, with no async runtime.
 //!
-//! Each connection has a thread and three file descriptors. A [`blocking`] handler runs on another
-//! thread, so the connection still sends keep-alives and notices a disconnect. One more thread keeps
-//! the timers.
+//! The thread that calls [`serve`] watches the sockets, and a few more threads serve those that are
+//! ready. A [`blocking`] handler runs on a thread of its own, so its connection still sends
+//! keep-alives and notices a disconnect. One more thread keeps the timers.
 //!
-//! Linux's default `vm.max_map_count` has room for about 15,000 threads. A connection for which
-//! there is none is closed, and a handler waits for one.
+//! Linux's default `vm.max_map_count` has room for about 15,000 threads. Past that, a handler waits
+//! for one.
 //!
 //! ```no_run
 //! use mcp_sansio_blocking::{Config, Listener, Server, Tools, blocking, json, serve, text_result};
@@ -32,23 +32,21 @@
 mod pool;
 mod reactor;
 mod socket;
-mod task;
 mod threads;
 mod timer;
 
 use std::io::{self, Read, Write};
 use std::task::{Context, Poll, ready};
+use std::thread;
 
-use mcp_sansio_driver::adapter::{
-    self, Connection, ConnectionCost, Gate, Runtime, Task, Timer, accept_loop,
-};
+use async_task::Runnable;
+use mcp_sansio_driver::adapter::{self, Connection, Gate, Runtime, Task, Timer, accept_loop};
 pub use mcp_sansio_driver::api::*;
 
 use self::pool::Pool;
 use self::reactor::Reactor;
 pub use self::socket::Socket;
 use self::socket::{Stream, when_ready};
-use self::threads::Kind;
 use self::timer::Timers;
 
 /// Serves `listener` until the server has [shut down](Server::shutdown).
@@ -57,22 +55,16 @@ pub fn serve(server: &Server, listener: Listener) -> io::Result<()> {
     let gate = Gate::new(&listener)?;
     let mut listener = mio::net::TcpListener::from_std(listener.into_std());
     let reactor = Reactor::new(&mut listener)?;
-    // A connection that was accepted and found no descriptors for its reactor waits here.
-    let mut accepted = None;
+    let sockets = reactor.sockets()?;
     let accept = move |_: &mut Context<'_>| {
-        let (stream, address) = match &mut accepted {
-            Some(accepted) => accepted,
-            none => none.insert(ready!(when_ready(listener.accept()))?),
-        };
-        let reactor = Reactor::new(stream)?;
-        let peer = Peer::from(*address);
-        let (stream, _) = accepted.take().expect("it was filled just now");
+        let (mut stream, address) = ready!(when_ready(listener.accept()))?;
         // Without this, a small event waits for the last one to be acknowledged. It fails on
         // macOS for a connection that was reset, which its first read then shows.
         let _ = stream.set_nodelay(true);
+        let watch = sockets.watch(&mut stream)?;
         let socket = Socket::tcp(stream);
-        let connection = Connection::new(server, Stream::new(socket.clone(), socket), peer);
-        threads::spawn(Kind::Connection, move || drop(reactor.run(connection)))?;
+        let stream = Stream::new(socket.clone(), socket);
+        server.spawn(watch.wakes(Box::pin(Connection::new(server, stream, address.into()))));
         Poll::Ready(Ok(()))
     };
     reactor.run(accept_loop(server, gate, accept))
@@ -131,35 +123,36 @@ pub fn wait<T>(future: impl Future<Output = T>) -> T {
 }
 
 struct Threads {
-    pool: Pool,
+    /// A task has one of these threads only while it is polled.
+    for_tasks: Pool,
+    for_blocking: Pool,
     timers: Timers,
 }
 
 impl Threads {
     fn start() -> Self {
-        let threads = Self { pool: Pool::default(), timers: Timers::default() };
-        threads.pool.run(Box::new(threads.timers.work()));
-        threads
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let (for_tasks, for_blocking) = (Pool::new(cores), Pool::new(usize::MAX));
+        let timers = Timers::default();
+        for_blocking.run(Box::new(timers.work()));
+        Self { for_tasks, for_blocking, timers }
     }
 }
 
 impl Runtime for Threads {
     fn spawn(&self, task: Task) {
-        task::spawn(&self.pool, task);
+        let pool = self.for_tasks.clone();
+        let schedule = move |poll: Runnable| pool.run(Box::new(|| _ = poll.run()));
+        let (first_poll, task) = async_task::spawn(task, schedule);
+        task.detach();
+        first_poll.schedule();
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        self.pool.run(work);
+        self.for_blocking.run(work);
     }
 
     fn timer(&self) -> Box<dyn Timer> {
         Box::new(self.timers.timer())
-    }
-
-    /// Each connection has a thread, and beside its socket a reactor with a waker.
-    fn connection_cost(&self) -> ConnectionCost {
-        let mut cost = ConnectionCost::default();
-        (cost.descriptors, cost.bytes, cost.most) = (3, 40 * 1024, threads::most_connections());
-        cost
     }
 }

@@ -80,7 +80,7 @@ impl Write for Socket {
     }
 }
 
-/// A layer, and the socket under it. No waker is kept: the thread's reactor watches the socket.
+/// A layer, and the socket under it. No waker is kept: a reactor watches the socket.
 pub(crate) struct Stream<S> {
     layer: S,
     socket: Socket,

@@ -9,59 +9,37 @@ use std::{fs, io, thread};
 
 /// Mappings that are left for the program, its libraries and its allocator.
 const OTHER_MAPPINGS: usize = 2000;
-/// Threads that each kind leaves for the other.
-const RESERVED: usize = 512;
 
-/// For the whole process, as the kernel's limit is.
+/// It is for the whole process, as the kernel's limit is.
 static THREADS: LazyLock<Threads> = LazyLock::new(|| {
     let text = fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
     Threads::new(text.trim().parse().unwrap_or(usize::MAX))
 });
 
-#[derive(Clone, Copy)]
-pub(crate) enum Kind {
-    Connection,
-    Worker,
-}
-
-pub(crate) fn spawn(kind: Kind, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let permit = THREADS.permit(kind)?;
-    let name = match kind {
-        Kind::Connection => "mcp-connection",
-        Kind::Worker => "mcp-worker",
-    };
-    thread::Builder::new().name(name.into()).spawn(move || {
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let permit = THREADS.permit()?;
+    thread::Builder::new().name("mcp-worker".into()).spawn(move || {
         let _permit = permit;
         work();
     })?;
     Ok(())
 }
 
-pub(crate) fn most_connections() -> usize {
-    THREADS.limit - THREADS.reserved()
-}
-
 struct Threads {
     limit: usize,
-    running: [AtomicUsize; 2],
+    running: AtomicUsize,
 }
 
 struct Permit<'a>(&'a AtomicUsize);
 
 impl Threads {
     fn new(mappings: usize) -> Self {
-        Self { limit: mappings.saturating_sub(OTHER_MAPPINGS) / 4, running: Default::default() }
+        Self { limit: mappings.saturating_sub(OTHER_MAPPINGS) / 4, running: AtomicUsize::new(0) }
     }
 
-    fn reserved(&self) -> usize {
-        RESERVED.min(self.limit / 2)
-    }
-
-    fn permit(&self, kind: Kind) -> io::Result<Permit<'_>> {
-        let (own, other) = (&self.running[kind as usize], &self.running[1 - kind as usize]);
-        let count = own.fetch_add(1, Ordering::SeqCst) + 1;
-        let permit = Permit(own);
-        if count + other.load(Ordering::SeqCst).max(self.reserved()) > self.limit {
+    fn permit(&self) -> io::Result<Permit<'_>> {
+        let (others, permit) = (self.running.fetch_add(1, Ordering::SeqCst), Permit(&self.running));
+        if others >= self.limit {
             return Err(io::Error::other("no room for another thread (vm.max_map_count)"));
         }
         Ok(permit)
@@ -81,13 +59,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_default_mappings_are_never_used_up_and_each_kind_has_some() {
+    fn the_default_mappings_are_never_used_up() {
         let threads = Threads::new(65_530);
-        let mut connections: Vec<_> = from_fn(|| threads.permit(Kind::Connection).ok()).collect();
-        let workers: Vec<_> = from_fn(|| threads.permit(Kind::Worker).ok()).collect();
-        assert_eq!((connections.len(), workers.len()), (15_370, 512));
-
-        connections.pop();
-        assert!(threads.permit(Kind::Connection).is_ok());
+        let mut permits: Vec<_> = from_fn(|| threads.permit().ok()).collect();
+        assert_eq!(permits.len(), 15_882);
+        permits.pop();
+        assert!(threads.permit().is_ok());
     }
 }

@@ -42,6 +42,12 @@ pub fn takes_long(request: &Request, result: &Json) -> bool {
         && !matches!(request.envelope().method, Method::Initialize | Method::SetLevel)
 }
 
+/// Whether a response closes its connection. A refusal does while the `open` connections reach into
+/// the last tenth of their limit.
+pub fn closes(status: u16, open: impl FnOnce() -> usize, config: &Config) -> bool {
+    status >= 400 && config.0.budget.is_tight(Load { connections: open(), ..Load::NONE })
+}
+
 /// The transport of one connection, which has one request at a time.
 ///
 /// It admits each request, and then serves it or hands it off. Its seed is a fork of the server's.

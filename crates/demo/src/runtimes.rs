@@ -59,6 +59,10 @@ fn on_smol(
 }
 
 async fn with_axum(server: &Server, listener: Listener) -> io::Result<()> {
-    let app = axum::Router::new().fallback_service(Endpoint::new(server));
+    let endpoint = Endpoint::new(server);
+    // The fallback is for the server's other routes.
+    let app = axum::Router::new()
+        .route_service(server.config().path(), endpoint.clone())
+        .fallback_service(endpoint);
     mcp_sansio_tower::serve(server, listener, app).await
 }

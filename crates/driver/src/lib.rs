@@ -59,7 +59,7 @@ pub mod adapter {
     pub use futures_io::{AsyncRead, AsyncWrite};
 
     pub use crate::app::start;
-    pub use crate::env::{ConnectionCost, Runtime, Task, Timer, block_on};
+    pub use crate::env::{CONNECTION_BYTES, Runtime, Task, Timer, block_on};
     pub use crate::link::{
         Connection, Gate, Host, Link, Seat, SeatHandle, accept_loop, serve_blocking_lines,
         serve_lines, serve_stdio,

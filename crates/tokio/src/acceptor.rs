@@ -4,8 +4,12 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::task::{Context, Poll, ready};
 
-use mcp_sansio_driver::api::Listener;
+use mcp_sansio_driver::adapter;
+use mcp_sansio_driver::api::{Listener, Server};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
+
+use crate::Tokio;
 
 /// A [`Listener`] on tokio, for an adapter that serves the connections in another way.
 #[derive(Debug)]
@@ -16,6 +20,12 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
+    /// Does what [`start`](crate::start) does, for an HTTP stack that holds `stack_bytes` for each
+    /// connection. The server's limits are fitted to the machine with that in mind.
+    pub fn start(server: &Server, stack_bytes: usize) {
+        adapter::start(server, || Tokio { handle: Handle::current(), stack_bytes });
+    }
+
     /// Registers `listener` with the current runtime.
     ///
     /// # Panics

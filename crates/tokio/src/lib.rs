@@ -99,20 +99,24 @@ pub async fn serve_lines(
 ///
 /// Outside a tokio runtime.
 pub fn start(server: &Server) {
-    adapter::start(server, || Tokio(Handle::current()));
+    adapter::start(server, || Tokio { handle: Handle::current(), stack_bytes: 0 });
 }
 
-struct Tokio(Handle);
+struct Tokio {
+    handle: Handle,
+    /// What another HTTP stack holds for each connection.
+    stack_bytes: usize,
+}
 
 impl Runtime for Tokio {
     fn spawn(&self, task: Task) {
-        self.0.spawn(task);
+        self.handle.spawn(task);
     }
 
     /// A runtime that is dropped waits for its own blocking threads without limit. A handler that
     /// is stuck on one of those would keep the process alive.
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        let runtime = self.0.clone();
+        let runtime = self.handle.clone();
         let inside_runtime = move || {
             let _inside = runtime.enter();
             work();
@@ -120,8 +124,12 @@ impl Runtime for Tokio {
         ::blocking::unblock(inside_runtime).detach();
     }
 
+    fn connection_bytes(&self) -> usize {
+        adapter::CONNECTION_BYTES + self.stack_bytes
+    }
+
     fn timer(&self) -> Box<dyn Timer> {
-        let _inside = self.0.enter();
+        let _inside = self.handle.enter();
         Box::new(TokioTimer(Box::pin(tokio::time::sleep_until(Instant::now().into()))))
     }
 }

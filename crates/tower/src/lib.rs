@@ -44,6 +44,7 @@ use http::request::Parts;
 use http::{Extensions, Version};
 use mcp_sansio_driver::adapter::{Link, SeatHandle};
 pub use mcp_sansio_driver::api::*;
+use mcp_sansio_tokio::Acceptor;
 use tower_service::Service;
 
 pub use self::body::{Aborted, ResponseBody};
@@ -76,7 +77,7 @@ impl Endpoint {
     /// The server's timer and backend start now, or outside a runtime with the first request.
     pub fn new(server: &Server) -> Self {
         if tokio::runtime::Handle::try_current().is_ok() {
-            mcp_sansio_tokio::start(server);
+            start(server);
         }
         Self { server: server.clone(), find_address: |extensions| extensions.get().copied() }
     }
@@ -109,7 +110,7 @@ impl<B: http_body::Body + Unpin + Send + 'static> Service<http::Request<B>> for 
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        mcp_sansio_tokio::start(&self.server);
+        start(&self.server);
         let (mut parts, body) = request.into_parts();
         let mut head = head_of(&parts);
         if parts.version == Version::HTTP_10 {
@@ -132,9 +133,9 @@ impl<B: http_body::Body + Unpin + Send + 'static> Service<http::Request<B>> for 
         let peer = peer.with_extension(parts.extensions);
         let link = match &seat {
             Some(seat) => seat.link(&self.server, peer),
-            None => Link::new(&self.server, peer),
+            None => Box::new(Link::new(&self.server, peer)),
         };
-        ResponseFuture::new(link, seat, head, unread)
+        ResponseFuture::new(link, seat, head, unread, parts.headers)
     }
 }
 
@@ -195,6 +196,12 @@ pub fn extension<T: Send + Sync + 'static>(request: &Request) -> Option<&T> {
 /// ```
 pub async fn principal_from_layer(head: RequestHead) -> Result<Option<Principal>, Error> {
     Ok(Peer::of(&head).extension::<Extensions>().and_then(Extensions::get).cloned())
+}
+
+fn start(server: &Server) {
+    /// What hyper holds for a connection: its state, and a buffer each way.
+    const HYPER_BYTES: usize = 22 * 1024;
+    Acceptor::start(server, HYPER_BYTES);
 }
 
 fn head_of(parts: &Parts) -> RequestHead {

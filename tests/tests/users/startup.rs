@@ -92,8 +92,7 @@ fn it_keeps_descriptors_for_itself() {
         command.args(["--listen=127.0.0.1:0", "--runtime", runtime]);
         let server = Program::start(&mut command).unwrap();
         let stats = text(&server.send(&call("stats", json!({}))));
-        let limit = if runtime == "blocking" { 21 } else { 64 };
-        assert!(stats.contains(&format!(r#""connectionLimit":{limit},"#)), "{runtime}: {stats}");
+        assert!(stats.contains(r#""connectionLimit":64,"#), "{runtime}: {stats}");
         assert_eq!(server.log().matches("limits were lowered").count(), 1, "{}", server.log());
     }
 }

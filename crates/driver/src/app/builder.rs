@@ -15,7 +15,7 @@ use mcp_sansio::{
 use super::blocking::unblock;
 use super::capabilities;
 use super::cluster::{Backend, Port};
-use super::handler::{Erased, Handler};
+use super::handler::{Erased, Handler, erased};
 use super::hooks::Hooks;
 use super::server::{Server, Shared, StartBackend};
 use super::telemetry::{Telemetry, TraceParent};
@@ -71,7 +71,7 @@ impl Server {
     pub fn builder(config: Config, handler: impl Handler) -> ServerBuilder {
         ServerBuilder {
             config,
-            handler: Arc::new(handler),
+            handler: erased(handler),
             hooks: Hooks::default(),
             trace_parent: None,
             stdio_principal: None,

@@ -156,11 +156,12 @@ pub trait Handler: Send + Sync + 'static {
     /// [`call`](Self::call) as a boxed future that has run none of the application's code. A
     /// handler that only picks another gives that one's box, and saves its own.
     #[doc(hidden)]
-    fn boxed_call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>>
+    fn boxed_call(self: &Arc<Self>, call: Call) -> Boxed<Result<Json, Error>>
     where
         Self: Sized,
     {
-        Box::pin(async move { Handler::call(&*self, call).await })
+        let this = self.clone();
+        Box::pin(async move { Handler::call(&*this, call).await })
     }
 }
 
@@ -178,9 +179,9 @@ pub(crate) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// A [`Handler`] of any type. None of its code runs until a future is polled.
 pub(crate) trait Erased: Send + Sync {
-    fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>>;
-    fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>>;
-    fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>>;
+    fn call(&self, call: Call) -> Boxed<Result<Json, Error>>;
+    fn notification(&self, request: Request) -> Boxed<Result<(), Error>>;
+    fn listen(&self, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>>;
     fn visibility(&self) -> Option<Visibility>;
     fn knows(&self, request: &Request) -> bool;
     fn attached(&self, server: WeakServer);
@@ -193,56 +194,63 @@ pub(crate) trait Erased: Send + Sync {
     fn capabilities(&self) -> Json;
 }
 
-impl<H: Handler> Erased for H {
-    fn call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
-        self.boxed_call(call)
+pub(crate) fn erased(handler: impl Handler) -> Arc<dyn Erased> {
+    Arc::new(Arc::new(handler))
+}
+
+/// The inner `Arc` is for the futures that need the handler. A registry's calls do not, and so leave its count alone.
+impl<H: Handler> Erased for Arc<H> {
+    fn call(&self, call: Call) -> Boxed<Result<Json, Error>> {
+        H::boxed_call(self, call)
     }
 
-    fn notification(self: Arc<Self>, request: Request) -> Boxed<Result<(), Error>> {
-        Box::pin(async move { Handler::notification(&*self, request).await })
+    fn notification(&self, request: Request) -> Boxed<Result<(), Error>> {
+        let this = self.clone();
+        Box::pin(async move { H::notification(&this, request).await })
     }
 
-    fn listen(self: Arc<Self>, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>> {
-        Box::pin(async move { Handler::listen(&*self, request, filter).await })
+    fn listen(&self, request: Request, filter: Filter) -> Boxed<Result<Filter, Error>> {
+        let this = self.clone();
+        Box::pin(async move { H::listen(&this, request, filter).await })
     }
 
     fn visibility(&self) -> Option<Visibility> {
-        Handler::visibility(self)
+        H::visibility(self)
     }
 
     fn knows(&self, request: &Request) -> bool {
-        Handler::knows(self, request)
+        H::knows(self, request)
     }
 
     fn attached(&self, server: WeakServer) {
-        Handler::attached(self, server);
+        H::attached(self, server);
     }
 
     fn subscription_opened(&self, subscription: Subscription) {
-        Handler::subscription_opened(self, subscription);
+        H::subscription_opened(self, subscription);
     }
 
     fn session_opened(&self, session: SessionId) {
-        Handler::session_opened(self, session);
+        H::session_opened(self, session);
     }
 
     fn session_ended(&self, session: SessionId, reason: SessionEnd) {
-        Handler::session_ended(self, session, reason);
+        H::session_ended(self, session, reason);
     }
 
     fn session_logged_in(&self, session: SessionId, principal: &Principal) {
-        Handler::session_logged_in(self, session, principal);
+        H::session_logged_in(self, session, principal);
     }
 
     fn resource_unsubscribed(&self, session: SessionId, uri: &str) {
-        Handler::resource_unsubscribed(self, session, uri);
+        H::resource_unsubscribed(self, session, uri);
     }
 
     fn check_access(&self, call: &Call) -> Result<(), Error> {
-        Handler::check_access(self, call)
+        H::check_access(self, call)
     }
 
     fn capabilities(&self) -> Json {
-        Handler::capabilities(self)
+        H::capabilities(self)
     }
 }

@@ -61,5 +61,5 @@ pub(super) async fn listen(
     {
         server.0.hooks.first_withheld.get_or_init(telemetry::resources_withheld);
     }
-    server.0.handler.clone().listen(request, filter).await
+    server.0.handler.listen(request, filter).await
 }

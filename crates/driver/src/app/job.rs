@@ -15,7 +15,7 @@ use tracing::Span;
 use super::call::Call;
 use super::faults::contain;
 use super::handler::Boxed;
-use super::place::Place;
+use super::place::{Place, Reply};
 use super::subscription::Subscription;
 use super::turns::{has_tasks, in_turns};
 use super::{hooks, telemetry};
@@ -47,7 +47,7 @@ impl Job {
     /// Makes a job of an event that needs an answer, and acts on any other at once.
     pub(crate) fn start(place: &Place, event: Event) -> Option<Self> {
         let server = place.server();
-        let handler = || server.0.handler.clone();
+        let handler = &server.0.handler;
         let request = match &event {
             Event::Request { request, .. }
             | Event::Notification { request, .. }
@@ -56,15 +56,13 @@ impl Job {
         };
         let is_large = request.is_some_and(front::is_large);
         let request = request.filter(|_| is_large || place.is_shared()).cloned();
-        let span = |request: &Request| {
-            server.telemetry().span(request, || server.0.handler.knows(request))
-        };
+        let span = |request: &Request| server.telemetry().span(request, || handler.knows(request));
         let (span, work) = match event {
             Event::Request { call, request, .. } => {
-                (span(&request), Work::Call(call, handler().call(Call::new(place, call, request))))
+                (span(&request), Work::Call(call, handler.call(Call::new(place, call, request))))
             }
             Event::Notification { call, request, .. } => {
-                (span(&request), Work::Notification(call, handler().notification(request)))
+                (span(&request), Work::Notification(call, handler.notification(request)))
             }
             Event::Listen { call, request, filter, subscription, .. } => {
                 let opens = subscription.map(|id| (id, request.clone()));
@@ -123,7 +121,7 @@ impl Job {
     /// Gives it its first poll here, which is all that most need, and spawns it otherwise.
     pub(crate) fn begin(mut self) {
         let cx = &mut Context::from_waker(Waker::noop());
-        if self.is_large() || self.run(cx, &mut Self::spawn).is_pending() {
+        if self.is_large() || Pin::new(&mut self).poll(cx).is_pending() {
             self.spawn();
         }
     }
@@ -138,11 +136,17 @@ impl Job {
     }
 
     /// Polls the work. If that admits a request whose body has come, `take` gets the jobs of that.
-    pub(crate) fn run(&mut self, cx: &mut Context<'_>, take: &mut dyn FnMut(Self)) -> Poll<()> {
+    ///
+    /// The caller passes the reply on: with [`Self::send`], or under a hold of the lock that it needs anyway.
+    pub(crate) fn run(
+        &mut self,
+        cx: &mut Context<'_>,
+        take: &mut dyn FnMut(Self),
+    ) -> Poll<Option<Reply>> {
         let _entered = (!self.span.is_none()).then(|| self.span.clone().entered());
         // The work is polled first, so a cancelled handler sees that once before it is dropped.
-        if self.advance(Some(cx), take).is_ready() {
-            return Poll::Ready(());
+        if let Poll::Ready(reply) = self.advance(Some(cx), take) {
+            return Poll::Ready(reply);
         }
         if let Some(Work::Call(call, _) | Work::Notification(call, _) | Work::Listen(call, ..)) =
             self.work
@@ -150,20 +154,32 @@ impl Job {
             ready!(self.place.run(|state| state.poll_ended(cx, &mut self.waiter, call)));
             telemetry::cancelled(&self.span);
             self.discard();
-            return Poll::Ready(());
+            return Poll::Ready(None);
         }
         Poll::Pending
     }
 
-    /// Polls the work, or with no `cx` gives up on it, and passes on the answer if there is one.
-    fn advance(&mut self, cx: Option<&mut Context<'_>>, take: &mut dyn FnMut(Self)) -> Poll<()> {
+    pub(crate) fn send(&self, reply: Option<Reply>) {
+        if let Some(reply) = reply {
+            let now = self.place.server().now();
+            self.place.run(|state| reply.give(state, now));
+        }
+    }
+
+    /// Polls the work, or with no `cx` gives up on it, and passes on any answer but a call's.
+    fn advance(
+        &mut self,
+        cx: Option<&mut Context<'_>>,
+        take: &mut dyn FnMut(Self),
+    ) -> Poll<Option<Reply>> {
+        let mut reply = None;
         let (place, waker) = (&self.place, cx.as_ref().map(|cx| cx.waker()));
         match &mut self.work {
             None => {}
             Some(Work::Call(call, future)) => {
                 let outcome = ready!(step(future, cx)).unwrap_or_else(failed);
                 telemetry::answered(&self.span, outcome.as_ref());
-                place.respond(*call, self.request.as_ref(), outcome);
+                reply = Some(place.reply(*call, self.request.as_ref(), outcome));
             }
             Some(Work::Notification(call, future)) => {
                 let verdict = ready!(step(future, cx)).unwrap_or_else(failed);
@@ -205,7 +221,7 @@ impl Job {
             }
         }
         self.discard();
-        Poll::Ready(())
+        Poll::Ready(reply)
     }
 
     /// Drops the work. A panic is contained, since a future's destructors are the application's
@@ -220,14 +236,16 @@ impl Future for Job {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.run(cx, &mut Self::spawn)
+        self.run(cx, &mut Self::spawn).map(|reply| self.send(reply))
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        if self.work.is_some() {
-            let _ = self.advance(None, &mut Self::spawn);
+        if self.work.is_some()
+            && let Poll::Ready(reply) = self.advance(None, &mut Self::spawn)
+        {
+            self.send(reply);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcp_sansio::{Error, Filter, Json, Principal, Request, SessionEnd, SessionId};
 
 use super::call::Call;
-use super::handler::{Boxed, Erased, Handler};
+use super::handler::{Boxed, Erased, Handler, erased};
 use super::server::WeakServer;
 use super::subscription::Subscription;
 use super::visibility::Visibility;
@@ -33,7 +33,7 @@ pub struct AnyHandler {
 impl AnyHandler {
     /// Erases the type of `handler`.
     pub fn new(handler: impl Handler) -> Self {
-        let handler: Arc<dyn Erased> = Arc::new(handler);
+        let handler = erased(handler);
         Self { calls: handler.clone(), visibility: handler.visibility(), hooks: handler }
     }
 
@@ -53,26 +53,26 @@ impl AnyHandler {
             let running = self.hooks.check_access(&call).map(|()| middleware(call, self.clone()));
             async move { running?.await }
         };
-        Self { calls: Arc::new(wrapped), hooks, visibility }
+        Self { calls: erased(wrapped), hooks, visibility }
     }
 }
 
 impl Handler for AnyHandler {
     async fn call(&self, call: Call) -> Result<Json, Error> {
         call.check_rule_is_known(self.visibility.as_ref())?;
-        self.calls.clone().call(call).await
+        self.calls.call(call).await
     }
 
-    fn boxed_call(self: Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
-        self.calls.clone().call(call)
+    fn boxed_call(self: &Arc<Self>, call: Call) -> Boxed<Result<Json, Error>> {
+        self.calls.call(call)
     }
 
     async fn notification(&self, request: Request) -> Result<(), Error> {
-        self.hooks.clone().notification(request).await
+        self.hooks.notification(request).await
     }
 
     async fn listen(&self, request: Request, filter: Filter) -> Result<Filter, Error> {
-        self.hooks.clone().listen(request, filter).await
+        self.hooks.listen(request, filter).await
     }
 
     fn visibility(&self) -> Option<Visibility> {

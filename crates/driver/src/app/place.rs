@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use mcp_sansio::front::{self, Front};
+use mcp_sansio::front::{self, Front, Prepared};
 use mcp_sansio::{
     CallId, CommandError, Error, Event, Exchange, Json, Now, Principal, Request, TokenError,
     Transport,
@@ -25,6 +25,27 @@ struct Inner {
     socket: Option<Arc<Socket>>,
     /// How often the server had been reseeded when the front got its seed.
     reseeds: AtomicUsize,
+}
+
+/// What a handler has answered, on its way to the transport.
+#[must_use]
+pub(crate) enum Reply {
+    Plain(CallId, Result<Json, Error>),
+    Prepared(CallId, Prepared),
+}
+
+impl Reply {
+    /// Ends the call, unless it has ended, and wakes those who wait for that.
+    pub(crate) fn give(self, state: &mut State, now: Now) {
+        let (Self::Plain(call, _) | Self::Prepared(call, _)) = self;
+        state.wake_call(call);
+        let _ = match self {
+            Self::Plain(_, outcome) => state.transport.respond(now, call, outcome),
+            Self::Prepared(_, result) => {
+                state.transport.as_shared().respond_prepared(now, call, result)
+            }
+        };
+    }
 }
 
 impl Place {
@@ -99,23 +120,22 @@ impl Place {
         self.0.socket.as_ref()?.principal()
     }
 
-    /// Answers a call. With `request`, a result that takes long to make ready for its client is
-    /// made ready before the lock is taken.
-    pub(crate) fn respond(
+    /// Makes the reply to a call. With `request`, a result that takes long to make ready for its
+    /// client is made ready here, where no lock is held.
+    pub(super) fn reply(
         &self,
         call: CallId,
         request: Option<&Request>,
         outcome: Result<Json, Error>,
-    ) {
+    ) -> Reply {
         match (request.filter(|_| self.is_shared()), outcome) {
             (Some(request), Ok(result)) if front::takes_long(request, &result) => {
                 let server = self.server();
                 let mut own = Front::new(server.config().clone(), server.env().fork_seed());
-                let prepared = own.prepare(server.now(), request, result);
-                self.answer(call, |it, now| it.as_shared().respond_prepared(now, call, prepared))
+                Reply::Prepared(call, own.prepare(server.now(), request, result))
             }
-            (_, outcome) => self.answer(call, |it, now| it.respond(now, call, outcome)),
-        };
+            (_, outcome) => Reply::Plain(call, outcome),
+        }
     }
 
     /// Gives a command that ends `call`, and wakes those who wait for that. False if it had ended.

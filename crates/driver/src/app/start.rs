@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::place::Place;
 use super::server::{Server, WeakServer};
 use super::telemetry;
-use crate::env::{Alarm, ConnectionCost, Machine, Runtime, lock};
+use crate::env::{Alarm, Machine, Runtime, lock};
 
 /// How often a replica's own thread looks for deadlines that the timer task has missed.
 const PULSE: Duration = Duration::from_millis(250);
@@ -22,7 +22,7 @@ pub fn start<R: Runtime>(server: &Server, runtime: impl FnOnce() -> R) {
     let prepare = || {
         let runtime = runtime();
         if !server.env().is_simulated {
-            fit_limits(server, runtime.connection_cost());
+            fit_limits(server, runtime.connection_bytes());
         }
         runtime
     };
@@ -46,9 +46,9 @@ pub fn start<R: Runtime>(server: &Server, runtime: impl FnOnce() -> R) {
     }
 }
 
-fn fit_limits(server: &Server, each: ConnectionCost) {
+fn fit_limits(server: &Server, connection_bytes: usize) {
     let (machine, mut limits) = (Machine::read(), server.config().limits().clone());
-    machine.fit(&mut limits, each, server.0.is_replica);
+    machine.fit(&mut limits, connection_bytes, server.0.is_replica);
     if limits != *server.config().limits() {
         telemetry::limits_lowered(&limits, machine);
         let config = server.config().to_builder().limits(|it| *it = limits).build();

@@ -235,14 +235,14 @@ impl Queue {
 
     /// Long polls leave a core for the others. Short ones come two to a core, so that none is idle.
     fn has_room(&self, state: &State, now: Instant) -> bool {
-        let cores = self.server.env().cores;
+        let cores = self.server.env().cores();
         let is_heavy = state.heavy_at.is_some_and(|at| now < at + HEAVY);
         let most = if is_heavy { (cores - 1).max(1) } else { 2 * cores };
         state.admitted.len() < most && !self.is_spent(state, now)
     }
 
     fn is_spent(&self, state: &State, now: Instant) -> bool {
-        let cores = self.server.env().cores as u32;
+        let cores = self.server.env().cores() as u32;
         state.forgotten_at.is_some_and(|at| at > now + SLICE * cores * LIGHT)
     }
 }

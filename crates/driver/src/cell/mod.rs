@@ -34,7 +34,7 @@ use mcp_sansio::{Config, Event, Stats};
 
 pub(crate) use self::links::{Kind, LinkKey, Links};
 pub(crate) use self::side::Side;
-pub(crate) use self::sockets::{Socket, closes, is_crowded};
+pub(crate) use self::sockets::{Socket, is_crowded};
 pub(crate) use self::state::State;
 use self::totals::Totals;
 use crate::env::{Mutex, lock};

@@ -76,12 +76,6 @@ impl Activity {
     }
 }
 
-/// Whether a response closes its connection, which a refusal does while the `open` connections reach
-/// into the last tenth of the limit.
-pub(crate) fn closes(status: u16, open: impl FnOnce() -> usize, config: &Config) -> bool {
-    status >= 400 && excess(open(), config) > 0
-}
-
 /// Whether so many `open` connections leave only a twentieth of the limit, so that some must go.
 pub(crate) fn is_crowded(open: usize, config: &Config) -> bool {
     open >= crowded_from(config) && excess(open, config) > 0

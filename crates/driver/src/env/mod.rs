@@ -27,7 +27,7 @@ pub use self::block::block_on;
 pub(crate) use self::block::block_on_until;
 pub(crate) use self::join::join;
 pub(crate) use self::machine::{Machine, reserve_descriptors};
-pub use self::runtime::{ConnectionCost, Runtime, Task, Timer};
+pub use self::runtime::{CONNECTION_BYTES, Runtime, Task, Timer};
 use self::time::Clock;
 pub(crate) use self::time::{Alarm, ReadClocks};
 use self::unfinished::Unfinished;
@@ -41,16 +41,15 @@ pub(crate) struct Env {
     /// The tasks that wait for the runtime. It is `None` once they have been spawned.
     early: Mutex<Option<Vec<Task>>>,
     unfinished: Unfinished,
-    aside: Aside,
-    pub(crate) cores: usize,
+    aside: OnceLock<Aside>,
+    /// Counting them reads several files, which a start need not wait for.
+    cores: OnceLock<usize>,
     /// Whether its clocks are a test's, so that nothing may depend on the machine or on real time.
     pub(crate) is_simulated: bool,
 }
 
 impl Env {
     pub(crate) fn new(seed: Seed, read_clocks: ReadClocks, is_simulated: bool) -> Self {
-        let cores = thread::available_parallelism().ok().filter(|_| !is_simulated);
-        let cores = cores.map_or(1, usize::from);
         Self {
             clock: Clock::new(read_clocks),
             seed: Mutex::new(seed),
@@ -58,9 +57,8 @@ impl Env {
             runtime: OnceLock::new(),
             early: Mutex::new(Some(Vec::new())),
             unfinished: Unfinished::default(),
-            // One core is left for small calls.
-            aside: Aside::new((cores - 1).max(1)),
-            cores,
+            aside: OnceLock::new(),
+            cores: OnceLock::new(),
             is_simulated,
         }
     }
@@ -119,7 +117,14 @@ impl Env {
         work: impl FnOnce() + Send + 'static,
     ) {
         let span = tracing::Span::current();
-        self.aside.run(self.runtime(), principal, Box::new(move || span.in_scope(work)));
+        // One core is left for small calls.
+        let aside = self.aside.get_or_init(|| Aside::new((self.cores() - 1).max(1)));
+        aside.run(self.runtime(), principal, Box::new(move || span.in_scope(work)));
+    }
+
+    pub(crate) fn cores(&self) -> usize {
+        let count = || thread::available_parallelism().map_or(1, usize::from);
+        if self.is_simulated { 1 } else { *self.cores.get_or_init(count) }
     }
 
     pub(crate) fn unfinished(&self) -> &Unfinished {

@@ -7,6 +7,9 @@ use std::time::Instant;
 /// A future for a [`Runtime`] to run.
 pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
 
+/// The memory of an open [`Connection`](crate::adapter::Connection) that no limit counts.
+pub const CONNECTION_BYTES: usize = 10 * 1024;
+
 /// Spawning and timers. Any thread may call these methods.
 pub trait Runtime: Send + Sync + 'static {
     /// Runs `task` in the background until it ends.
@@ -18,27 +21,10 @@ pub trait Runtime: Send + Sync + 'static {
     /// A timer that is not set. Each connection makes one, and uses it for all its deadlines.
     fn timer(&self) -> Box<dyn Timer>;
 
-    /// What a connection takes on this runtime, so that the server's limits can be fitted to the machine.
-    fn connection_cost(&self) -> ConnectionCost {
-        ConnectionCost::default()
-    }
-}
-
-/// What each open connection takes. The default is that of an async runtime.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct ConnectionCost {
-    /// File descriptors.
-    pub descriptors: usize,
-    /// Memory that [`Limits::memory_bytes`](mcp_sansio::Limits::memory_bytes) does not count.
-    pub bytes: usize,
-    /// The most connections that the runtime can have, for any other reason.
-    pub most: usize,
-}
-
-impl Default for ConnectionCost {
-    fn default() -> Self {
-        Self { descriptors: 1, bytes: 10 * 1024, most: usize::MAX }
+    /// The memory of each open connection that [`Limits::memory_bytes`](mcp_sansio::Limits::memory_bytes)
+    /// does not count, so that the server's limits can be fitted to the machine.
+    fn connection_bytes(&self) -> usize {
+        CONNECTION_BYTES
     }
 }
 

@@ -3,10 +3,11 @@
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_channel::oneshot::{self, Receiver};
 use mcp_sansio::Instant;
 
 use super::gate::Gate;
@@ -17,8 +18,8 @@ use crate::env::{Alarm, Waiter, reserve_descriptors};
 /// The pause after an error such as running out of file descriptors, which trying again at once
 /// would only repeat.
 const PAUSE: Duration = Duration::from_millis(100);
-/// Connections accepted before other tasks get a turn.
-const BURST: usize = 64;
+/// Connections are accepted in bursts of this many. See [`Pacer`].
+const BURST: usize = 16;
 /// Time for the TCP handshakes that are under way when the gate shuts.
 const HANDSHAKE_TIME: Duration = Duration::from_millis(100);
 /// Time for connections to notice that the server has stopped. Only a blocked thread needs more.
@@ -45,8 +46,7 @@ pub async fn accept_loop(
 ) {
     let listening = server.links().listen();
     if !server.env().is_simulated {
-        let each = server.env().runtime().connection_cost().descriptors;
-        reserve_descriptors(server.config().limits().connections.saturating_mul(each));
+        reserve_descriptors(server.config().limits().connections);
     }
     accept_until_shutdown(server, &mut accept).await;
     if gate.shut() {
@@ -99,10 +99,10 @@ async fn accept_until_shutdown(
     let mut alarm = Alarm::default();
     let mut paused_until = None;
     let mut had_room = true;
-    let mut sweeper = Sweeper::default();
+    let (mut sweeper, mut pacer) = (Sweeper::default(), Pacer::default());
     let mut polls_ended = pin!(server.polls_ended());
     poll_fn(|cx| {
-        for _ in 0..BURST {
+        loop {
             let has_room = links
                 .poll_fewer_than(cx, &mut waiter, server.config().limits().connections)
                 .is_ready();
@@ -120,7 +120,9 @@ async fn accept_until_shutdown(
                 ready!(alarm.poll(cx, server.env(), paused_until));
                 paused_until = None;
             }
+            ready!(pacer.poll_turn(cx, server));
             let accepted = ready!(accept(cx));
+            pacer.accepted += 1;
             sweeper.accepted += 1;
             if let Err(error) = &accepted
                 && !can_go_on(&accepted)
@@ -129,10 +131,32 @@ async fn accept_until_shutdown(
                 paused_until = Some(server.now().instant() + PAUSE);
             }
         }
-        alarm.yield_now(cx, server.env());
-        Poll::Pending
     })
     .await;
+}
+
+/// Keeps accepting at most two bursts ahead of the workers. A flood of new connections then waits in
+/// the kernel, and not in the runtime's queue ahead of the open ones.
+#[derive(Default)]
+struct Pacer {
+    /// The connections of this burst.
+    accepted: usize,
+    /// It is ready once the runtime has come to a task that was spawned after the last burst.
+    last_burst: Option<Receiver<()>>,
+}
+
+impl Pacer {
+    fn poll_turn(&mut self, cx: &mut Context<'_>, server: &Server) -> Poll<()> {
+        if self.accepted == BURST {
+            if let Some(last_burst) = &mut self.last_burst {
+                let _ = ready!(Pin::new(last_burst).poll(cx));
+            }
+            let (marker, reached) = oneshot::channel();
+            server.spawn(async move { drop(marker) });
+            *self = Self { accepted: 0, last_burst: Some(reached) };
+        }
+        Poll::Ready(())
+    }
 }
 
 /// Makes room on a crowded server after it has accepted a connection, and for as long as it is full.

@@ -1,10 +1,10 @@
 //! What a link sees of the HTTP stack that it serves.
 
+use mcp_sansio::front::closes;
 use mcp_sansio::http1::{self, Input};
 use mcp_sansio::{Action, Bytes, Now};
 
 use crate::app::Server;
-use crate::cell::closes;
 
 /// An HTTP stack, for [`Link::poll_host`](super::Link::poll_host). It has one request at a time, and
 /// gives no head until the last response has ended.

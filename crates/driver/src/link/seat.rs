@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
+use mcp_sansio::front::closes;
 use mcp_sansio::http1::{self, Input};
 use mcp_sansio::{Config, Now};
 
 use super::turn::Link;
 use crate::app::{Peer, Server, in_turns};
-use crate::cell::{Kind, Socket, closes};
+use crate::cell::{Kind, Socket};
 use crate::env::{Mutex, lock};
 
 /// What a connection may buffer without being counted, which takes the server's lock.
@@ -35,7 +36,7 @@ struct Held {
     socket: Arc<Socket>,
     /// The link of an earlier request. Making a new link takes two locks that all connections share.
     /// With this and with `Link::poll_host`, a small call in axum takes 15,000 instructions fewer.
-    spare: Mutex<Option<Link>>,
+    spare: Mutex<Option<Box<Link>>>,
 }
 
 impl SeatHandle {
@@ -59,20 +60,20 @@ impl SeatHandle {
     }
 
     /// A link for one of the connection's requests. It does not count as a connection itself.
-    pub fn link(&self, server: &Server, peer: Peer) -> Link {
+    pub fn link(&self, server: &Server, peer: Peer) -> Box<Link> {
         let Some(held) = self.0.upgrade() else {
-            return Link::of_kind(server, peer, Kind::Seated, Arc::default());
+            return Box::new(Link::of_kind(server, peer, Kind::Seated, Arc::default()));
         };
         let spare = lock(&held.spare).take_if(|link| link.is_of(server));
         let Some(mut link) = spare else {
-            return Link::of_kind(server, peer, Kind::Seated, held.socket.clone());
+            return Box::new(Link::of_kind(server, peer, Kind::Seated, held.socket.clone()));
         };
         link.set_peer(peer);
         link
     }
 
     /// Takes back a link whose response has ended, to give it to the connection's next request.
-    pub fn give_back(&self, mut link: Link) {
+    pub fn give_back(&self, mut link: Box<Link>) {
         link.retire();
         link.set_peer(Peer::unknown());
         // The link that this displaces is dropped after the lock is released.

@@ -11,7 +11,7 @@ use mcp_sansio::{Action, Config, Exchange, HttpEvent, Instant, Now, RequestHead}
 
 use super::host::{Host, OneAction, OneInput};
 use super::visit::{Current, Entry, Pause, carry};
-use crate::app::{Job, Peer, Place, Server};
+use crate::app::{Job, Peer, Place, Reply, Server};
 use crate::cell::{Kind, LinkKey, Socket};
 use crate::env::Alarm;
 
@@ -44,6 +44,9 @@ pub struct Link {
     /// The jobs that it polls. One of the shared transport can outlive the link, so it stays only
     /// for its first poll, which is all that most need.
     jobs: Vec<Job>,
+    /// The reply of the last of those, which the next visit takes along. That spares a hold of the
+    /// lock, and a small call in a session 400 instructions.
+    reply: Option<Reply>,
     alarm: Alarm,
     is_shutting_down: bool,
     evictions_seen: usize,
@@ -126,6 +129,7 @@ impl Link {
             body_bytes: 0,
             reading: None,
             jobs: Vec::new(),
+            reply: None,
             alarm: Alarm::default(),
             is_shutting_down: false,
             evictions_seen: 0,
@@ -201,7 +205,7 @@ impl Link {
     /// the other. If `host` still wants actions afterwards, the next one wakes the task.
     ///
     /// A handler is polled again only after new input, so one that yields ends the turn.
-    pub(super) fn turn(&mut self, cx: &mut Context<'_>, now: Now, host: &mut impl Host) {
+    pub(super) fn turn(&mut self, cx: &mut Context<'_>, mut now: Now, host: &mut impl Host) {
         self.watch_shutdown(cx);
         self.is_time_kept = false;
         if !self.jobs.is_empty() {
@@ -210,6 +214,10 @@ impl Link {
         }
         loop {
             self.poll_jobs(cx);
+            if self.reply.is_some() {
+                // The handler may have computed for a while.
+                now = self.now();
+            }
             if !self.pump(now, host, Some(cx.waker())) {
                 return;
             }
@@ -296,14 +304,25 @@ impl Link {
         let mut index = 0;
         while let Some(job) = self.jobs.get_mut(index) {
             let mut later = Vec::new();
-            if !job.is_large() && job.run(cx, &mut |it| later.push(it)).is_ready() {
+            if !job.is_large()
+                && let Poll::Ready(reply) = job.run(cx, &mut |it| later.push(it))
+            {
+                let is_visited = self.current.is_some_and(|it| it.is_shared == job.is_shared());
+                if is_visited && self.reading.is_none() && self.jobs.len() == 1 && later.is_empty()
+                {
+                    self.reply = reply;
+                } else {
+                    self.jobs[index].send(reply);
+                }
                 self.jobs.remove(index);
             } else if job.is_shared() || job.is_large() {
                 self.jobs.remove(index).spawn();
             } else {
                 index += 1;
             }
-            self.jobs.append(&mut later);
+            if !later.is_empty() {
+                self.jobs.append(&mut later);
+            }
         }
     }
 
@@ -370,6 +389,9 @@ impl Link {
         place.run_with(
             |job| self.jobs.push(job),
             |state| {
+                if let Some(reply) = self.reply.take() {
+                    reply.give(state, now);
+                }
                 // The timer task does this for the shared transport.
                 if !is_shared
                     && !mem::replace(&mut self.is_time_kept, true)

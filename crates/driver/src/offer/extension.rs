@@ -1,7 +1,5 @@
 //! The methods and the capability of an extension.
 
-use std::sync::Arc;
-
 use mcp_sansio::serde_json::Value;
 use mcp_sansio::{Error, Json};
 use serde::Serialize;
@@ -9,9 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::function::{Function, erase, fail};
 use super::registry::Registry;
-use super::shelf::Kind;
-use super::shelf::OfferError;
-use crate::app::Call;
+use super::shelf::{Kind, OfferError};
+use crate::app::{Call, erased};
 
 impl<K: Kind> Registry<K> {
     /// Declares an extension in the server's capabilities, with its `settings`. It needs the
@@ -49,7 +46,7 @@ impl<K: Kind> Registry<K> {
             let running = run(call.clone(), call.params());
             async move { running.await.or_else(|failure| fail(failure, "a method")) }
         };
-        self.home.0.change(|it| it.methods.insert(name.into(), Arc::new(handler)));
+        self.home.0.change(|it| it.methods.insert(name.into(), erased(handler)));
         Ok(self)
     }
 }

@@ -7,10 +7,10 @@ use std::{fmt, mem};
 use mcp_sansio::serde_json::{Map, Value};
 use mcp_sansio::{Error, Request};
 
-use super::home::{Home, OnRepeat, Part, Snapshots};
+use super::home::{Home, OnRepeat, Part};
 use super::registry::Registry;
-use super::shelf::OfferError;
-use super::shelf::{Amendment, Answer, Entry, Kind, Shelf};
+use super::shelf::{Amendment, Answer, Entry, Kind, OfferError, Shelf};
+use super::snapshots::Snapshots;
 use crate::app::{Call, Rule, Visibility, WeakServer};
 
 /// Adds, replaces and removes the entries of a [`Registry`] while its server runs.

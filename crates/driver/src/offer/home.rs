@@ -3,40 +3,16 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::future::ready;
-use std::sync::{Arc, PoisonError, RwLock, Weak};
+use std::sync::{Arc, Weak};
 
 use mcp_sansio::serde_json::{Map, Value};
 use mcp_sansio::{Error, Filter, Json, Request, Topic};
 
-use super::shelf::Answer;
-use super::shelf::OfferError;
+use super::shelf::{Answer, OfferError};
+use super::snapshots::Snapshots;
 use crate::app::{Call, Erased, Rule, Server, Visibility, WeakServer};
 
 const METHOD_NOT_FOUND: i64 = -32601;
-
-/// A value that changes while it is in use.
-///
-/// The application's code never runs under its lock: it runs on a snapshot, and what a change
-/// displaces is dropped afterwards. A change copies the value only while a snapshot is in use.
-pub(super) struct Snapshots<T>(RwLock<Arc<T>>);
-
-impl<T: Clone> Snapshots<T> {
-    pub(super) fn new(value: T) -> Self {
-        Self(RwLock::new(Arc::new(value)))
-    }
-
-    pub(super) fn read<R>(&self, read: impl FnOnce(&Arc<T>) -> R) -> R {
-        read(&self.0.read().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub(super) fn snapshot(&self) -> Arc<T> {
-        self.read(Arc::clone)
-    }
-
-    pub(super) fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
-        change(Arc::make_mut(&mut self.0.write().unwrap_or_else(PoisonError::into_inner)))
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OnRepeat {
@@ -131,7 +107,7 @@ impl Home {
         let served = self.0.snapshot();
         let part = served.parts.iter().find(|part| part.takes(&call));
         match (served.methods.get(call.method()), part, served.otherwise.clone()) {
-            (Some(method), ..) => method.clone().call(call),
+            (Some(method), ..) => method.call(call),
             (None, Some(part), Some(otherwise)) if part.defers(&call) => {
                 let part = part.clone();
                 Box::pin(async move {

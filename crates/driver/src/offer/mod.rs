@@ -14,6 +14,7 @@ mod home;
 mod listing;
 mod registry;
 mod shelf;
+mod snapshots;
 mod state;
 mod tools;
 

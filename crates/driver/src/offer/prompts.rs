@@ -14,8 +14,7 @@ use super::fields::{self, Fields};
 use super::function::{Failure, Function, Run, erase, fail};
 use super::handle::RegistryHandle;
 use super::registry::Registry;
-use super::shelf::OfferError;
-use super::shelf::{Answer, Entry, Kind, Shelf, hinted};
+use super::shelf::{Answer, Entry, Kind, OfferError, Shelf, hinted};
 use crate::app::Call;
 
 /// A [`Registry`] that answers `prompts/list`, `prompts/get` and the completion of a prompt's

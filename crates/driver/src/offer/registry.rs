@@ -8,9 +8,8 @@ use mcp_sansio::{CacheHint, Error, Filter, Json, Principal, Request, SessionEnd,
 
 use super::handle::RegistryHandle;
 use super::home::{Home, OnRepeat, Part};
-use super::shelf::OfferError;
-use super::shelf::{Answer, Entry, Kind};
-use crate::app::{Call, Handler, Rule, Subscription, Visibility, WeakServer};
+use super::shelf::{Answer, Entry, Kind, OfferError};
+use crate::app::{Call, Handler, Rule, Subscription, Visibility, WeakServer, erased};
 
 /// A [`Handler`] that lists and serves named entries. Use it as [`Tools`](crate::api::Tools),
 /// `Resources` or `Prompts`, and [`merge`](Self::merge) those to serve several kinds.
@@ -44,7 +43,7 @@ impl<K: Kind> Registry<K> {
     /// subscriptions and sessions.
     #[must_use]
     pub fn otherwise(self, handler: impl Handler) -> Self {
-        drop(self.home.0.change(|it| it.otherwise.replace(Arc::new(handler))));
+        drop(self.home.0.change(|it| it.otherwise.replace(erased(handler))));
         self
     }
 
@@ -104,7 +103,7 @@ impl<K: Kind> Handler for Registry<K> {
         self.dispatch(call).await
     }
 
-    fn boxed_call(self: Arc<Self>, call: Call) -> Answer {
+    fn boxed_call(self: &Arc<Self>, call: Call) -> Answer {
         self.dispatch(call)
     }
 

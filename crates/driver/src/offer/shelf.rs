@@ -31,8 +31,8 @@ pub(super) trait Kind: Clone + Default + Send + Sync + 'static {
     /// Whether `request` is about this kind.
     fn takes(request: &Request) -> bool;
 
-    /// Answers a request that it takes. This runs under a lock, so it leaves the application's
-    /// code to the future.
+    /// Answers a request that it takes. It leaves the application's code to the future, where a panic
+    /// is contained.
     fn dispatch(shelf: &Arc<Shelf<Self>>, call: Call) -> Answer;
 
     /// Refuses a caller who lacks scopes. What is hidden must look like nothing, so it needs none.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use mcp_sansio::Limits;
 use tokio::time::Instant;
 
+use super::socket::READ_BYTES;
 use crate::lock;
 use crate::skip::Skipping;
 
@@ -85,7 +86,10 @@ impl Activity {
         let mut state = self.state();
         state.requests += 1;
         state.has_served = true;
-        state.head = None;
+        // hyper would keep the buffer of a long head for as long as the connection lasts.
+        if state.head.take().is_some_and(|(_, length)| length > 2 * READ_BYTES) {
+            state.begin_closing();
+        }
         Busy(self.clone())
     }
 }

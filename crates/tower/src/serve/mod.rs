@@ -74,7 +74,7 @@ where
     let [first, others @ ..] = servers else {
         return Err(io::Error::new(ErrorKind::InvalidInput, "serve_all needs at least one server"));
     };
-    servers.iter().for_each(mcp_sansio_tokio::start);
+    servers.iter().for_each(crate::start);
     let (gate, acceptor) = (Gate::new(&listener)?, Acceptor::new(listener)?);
     let _followers = shut_down_together(first, others);
     let accept = move |cx: &mut Context<'_>| {

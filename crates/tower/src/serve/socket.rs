@@ -14,6 +14,10 @@ use super::stall;
 /// How a client of HTTP/2 begins (RFC 9113, 3.4).
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
+/// hyper doubles its buffer when a read fills it, and keeps that for the connection's life, where no
+/// limit counts it. With reads of at most this size, it stays at 16 KiB.
+pub(super) const READ_BYTES: usize = 16 * 1024 - 1;
+
 pub(super) struct Socket {
     stream: TcpStream,
     /// What was read to tell the version, and is still to be read by hyper.
@@ -56,8 +60,17 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.first.is_empty() {
-            let before = buffer.filled().len();
-            if Pin::new(&mut self.stream).poll_read(cx, buffer)?.is_pending() {
+            let (before, room) = (buffer.filled().len(), buffer.remaining());
+            let polled = if room <= READ_BYTES {
+                Pin::new(&mut self.stream).poll_read(cx, buffer)
+            } else {
+                let mut part = ReadBuf::new(buffer.initialize_unfilled_to(READ_BYTES));
+                let polled = Pin::new(&mut self.stream).poll_read(cx, &mut part);
+                let count = part.filled().len();
+                buffer.advance(count);
+                polled
+            };
+            if polled?.is_pending() {
                 self.activity.state().note_dry();
                 return Poll::Pending;
             }

@@ -74,6 +74,20 @@ async fn requests_under_way_take_no_room_from_connections() {
 }
 
 #[tokio::test]
+async fn a_long_head_is_served_and_then_its_connection_is_closed() {
+    let (server, _) = server(config());
+    let mut client = Wire::connect(start(&server, Router::new()).0).await;
+    let with_cookie = |length: usize| call(json!({})).header("cookie", &"x".repeat(length));
+
+    let usual = client.fetch(&with_cookie(20 * 1024)).await;
+    let long = client.fetch(&with_cookie(40 * 1024)).await;
+
+    assert_eq!((usual.status(), usual.header("connection")), (200, None));
+    assert_eq!((long.status(), long.header("connection")), (200, Some("close")));
+    client.closed().await;
+}
+
+#[tokio::test]
 async fn another_route_sees_the_peer_and_is_waited_for_at_a_shutdown() {
     let (server, _) = server(config());
     let stopping = server.clone();

@@ -34,8 +34,7 @@ use super::fields;
 use super::function::{Failure, Function, fail};
 use super::handle::RegistryHandle;
 use super::registry::Registry;
-use super::shelf::OfferError;
-use super::shelf::{Answer, Entry, Kind, Shelf, hinted};
+use super::shelf::{Answer, Entry, Kind, OfferError, Shelf, hinted};
 use crate::app::{Call, Rule, Verdict, Visibility};
 
 /// A [`Registry`] that lists and reads resources, and completes the variables of templates. It

@@ -17,7 +17,7 @@ use mcp_sansio::{Change, Error, Request, Tool, ToolError, json};
 
 #[cfg(feature = "schemars")]
 pub use self::output::Reply;
-use self::runner::{Item, add_check, true_schema};
+use self::runner::{AnyRunner, Definition, Runner, add_check, define, true_schema};
 use super::handle::RegistryHandle;
 use super::registry::Registry;
 use super::shelf::{Answer, Entry, Kind, Shelf, hinted};
@@ -54,10 +54,10 @@ impl Tools {
         definition: impl Into<Tool>,
         handler: impl Handler,
     ) -> Result<Self, ToolError> {
-        let mut item = runner::item(definition.into(), handler, None)?;
-        let schema = true_schema(&item);
-        add_check(&mut item, &schema)?;
-        self.with_item(item)
+        let mut definition = define(definition.into(), None)?;
+        let schema = true_schema(&definition);
+        add_check(&mut definition, &schema)?;
+        self.with_runner(definition, handler)
     }
 
     /// Adds rules of your own for each call's arguments. `make` gets each tool's true schema, once,
@@ -73,30 +73,29 @@ impl Tools {
         self.own.amend(Arc::new(move |Entry { key, item, .. }: &mut Entry<OfTools>| {
             let refused =
                 |why: &dyn Display| ToolError::Validator(key.to_string(), why.to_string());
-            let schema = true_schema(item).parse().map_err(|why| refused(&why))?;
+            let mut definition = item.definition().clone();
+            let schema = true_schema(&definition).parse().map_err(|why| refused(&why))?;
             let validator = make(&schema).map_err(|why| refused(&why))?;
-            Arc::make_mut(&mut item.value).validators.push(Arc::new(validator));
+            definition.value.validators.push(Arc::new(validator));
+            *item = item.redefined(definition);
             Ok(())
         }))?;
         Ok(self)
     }
 
-    fn with_item(self, item: Item) -> Result<Self, ToolError> {
+    fn with_runner(self, tool: Definition, handler: impl Handler) -> Result<Self, ToolError> {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
-        if item.name().len() > 128 || !item.name().bytes().all(is_allowed) {
-            telemetry::odd_tool_name(item.name());
+        if tool.name().len() > 128 || !tool.name().bytes().all(is_allowed) {
+            telemetry::odd_tool_name(tool.name());
         }
-        self.with(Entry::new(
-            item.name(),
-            item.definition().clone(),
-            item.access().clone(),
-            item.clone(),
-        )?)
+        let runner = Arc::new(Runner { definition: tool.clone(), handler: Arc::new(handler) });
+        let (listed, access) = (tool.definition().clone(), tool.access().clone());
+        self.with(Entry::new(tool.name(), listed, access, runner as Arc<dyn AnyRunner>)?)
     }
 }
 
 impl Kind for OfTools {
-    type Item = Item;
+    type Item = Arc<dyn AnyRunner>;
 
     const NOUN: &str = "tool";
 
@@ -133,8 +132,8 @@ impl Kind for OfTools {
         }
     }
 
-    fn attached(item: &Item, server: &WeakServer) {
-        item.value.handler.attached(server.clone());
+    fn attached(item: &Self::Item, server: &WeakServer) {
+        item.attached(server.clone());
     }
 }
 
@@ -147,7 +146,7 @@ fn serve(shelf: &Shelf<OfTools>, call: Call) -> Answer {
         return Box::pin(ready(page.map(|page| hinted(page, shelf.cache, shelf.has_rules))));
     }
     match shelf.listing.target(&call) {
-        Ok(Entry { item, .. }) => item.value.handler.clone().run(item.clone(), call),
+        Ok(Entry { item, .. }) => item.clone().run(call),
         Err(error) => Box::pin(ready(Err(error))),
     }
 }

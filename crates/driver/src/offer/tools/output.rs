@@ -89,7 +89,7 @@ impl<T: Serialize + JsonSchema + 'static> ToolOutput<Value> for T {
     fn describe(definition: Tool) -> (Tool, Write<Self>) {
         let (schema, only_type) = schema::output::<T>();
         match only_type.as_deref() {
-            Some("null") => (definition, |_| Ok(Json::from_iter([]))),
+            Some("null") => (definition, |_| Ok(Json::from_iter(None::<Content>))),
             Some("string") => (definition, |value| {
                 Ok(text_result(&serde_json::from_value::<String>(serde_json::to_value(value)?)?))
             }),

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::Tools;
 use super::output::{ToolOutput, Write};
-use super::runner::{self, add_check};
+use super::runner::{add_check, define};
 use crate::app::{Call, Check, Handler};
 use crate::offer::function::{Function, log};
 use crate::offer::schema::Input;
@@ -60,13 +60,13 @@ impl Tools {
         let Some(input) = input else {
             return self.tool(definition, handler);
         };
-        let mut item = runner::item(definition, handler, Some(input.schema()))?;
-        let refused = |why| ToolError::Definition(item.name().into(), why);
+        let mut definition = define(definition, Some(input.schema()))?;
+        let refused = |why| ToolError::Definition(definition.name().into(), why);
         input.check_meaning::<F::Input>().map_err(refused)?;
         if let Some(rules) = input.rules() {
-            add_check(&mut item, &rules)?;
+            add_check(&mut definition, &rules)?;
         }
-        self.with_item(item)
+        self.with_runner(definition, handler)
     }
 }
 

@@ -34,8 +34,8 @@ impl Site {
         if let Some(valkey) = &valkey {
             wrapper += &format!(" MCP_VALKEY_URL=redis://{}", valkey.address);
         }
-        // The cap is on writable address space, of which each thread's stack takes 2 MiB.
-        if shape.memory_mib <= 256 && kind != Kind::Blocking && !has_valkey {
+        // The cap stands for a small container. The server fits its limits to it, and aborts past it.
+        if shape.memory_mib <= 256 && !has_valkey {
             wrapper += " prlimit --data=536870912";
         }
         if let Some(descriptors) = shape.descriptors {
@@ -77,11 +77,12 @@ impl Site {
         Ok(())
     }
 
-    /// The sum of docs/configuration.md, for the `most` that a server has counted.
+    /// The sum of docs/configuration.md, for the `most` that a server has counted. It allows 1.5 times
+    /// that memory, where the docs allow twice as much, so that a trial fails before a container would.
     pub fn allowed_memory(&self, shape: &Shape, most: Counts) -> f64 {
         // The count can pass the limit. Below the limit, the sum must hold for the count too.
         let memory = most.memory.min(shape.memory_mib as f64 * MIB);
-        let each = if self.server.kind == Kind::Blocking { 40.0 } else { 10.0 } * 1024.0;
+        let each = if self.server.kind == Kind::Axum { 32.0 } else { 10.0 } * 1024.0;
         let base = if self.valkey.is_some() { 128.0 } else { 64.0 } * MIB;
         let checks = if shape.is_validated { 21.0 * 4.0 * MIB } else { 0.0 };
         1.5 * memory + base + checks + most.connections * each

@@ -18,7 +18,7 @@ pub fn growth(options: &Options) -> Result<()> {
     // The load's own 64 sessions are among those counted.
     let crowds = [(0, 64), (100, 64), (1000, 64), (10_000, 64), (0, 1000), (0, 100_000)];
     let mut rows = Vec::new();
-    for kind in options.choose(&[Kind::Tokio], holds_10_000_connections)? {
+    for kind in options.choose(&[Kind::Tokio], Kind::is_ours)? {
         let servers = many(crowds.len(), || kind.start(options, Setup::SESSIONS).map(Rc::new))?;
         let (mut calls, mut open) = (Vec::new(), Vec::new());
         for (server, (streams, sessions)) in servers.iter().zip(crowds) {
@@ -53,7 +53,7 @@ pub fn fan_out(options: &Options) -> Result<()> {
     let matches = [0, 10, 1000, 10_000];
     let uri = |matching: usize| format!("test://{matching}");
     let mut rows = Vec::new();
-    for kind in options.choose(&[Kind::Tokio], holds_10_000_connections)? {
+    for kind in options.choose(&[Kind::Tokio], Kind::is_ours)? {
         let server = &kind.start(options, Setup::PINNED)?;
         let listen = |place: usize| {
             let uris = Vec::from_iter(matches.into_iter().filter(|it| place < *it).map(uri));
@@ -110,9 +110,4 @@ pub fn threads(options: &Options) -> Result<()> {
     let columns = ["Server", "Threads", "CPU", "CPU / one thread's", "Per second", "p99"];
     table::print("Two threads", &columns, &rows);
     Ok(())
-}
-
-/// The blocking adapter would need 30,000 file descriptors.
-fn holds_10_000_connections(kind: Kind) -> bool {
-    kind.is_ours() && kind != Kind::Blocking
 }

@@ -14,7 +14,6 @@ use crate::client::{Client, call, hello, many, tool_changes};
 use crate::servers::{Kind, MANIFEST, Server, Setup, output};
 use crate::table::{self, digits, size};
 
-/// The blocking adapter needs three file descriptors for each.
 const COUNT: usize = 4000;
 
 pub fn idle_streams(options: &Options) -> Result<()> {
