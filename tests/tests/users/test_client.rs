@@ -45,7 +45,9 @@ fn it_reads_gets_and_completes() {
         let params = sent(&client.complete("a:{x}", "x", "te").unwrap()[0]);
         assert_eq!(params["ref"], json!({ "type": "ref/resource", "uri": "a:{x}" }));
         assert_eq!(params["argument"], json!({ "name": "x", "value": "te" }));
-        assert_eq!(sent(&client.complete("p", "a", "").unwrap()[0])["ref"]["name"], "p");
+        let params = sent(&client.complete_after(json!({ "b": "1" }), "p", "a", "").unwrap()[0]);
+        assert_eq!(params["ref"]["name"], "p");
+        assert_eq!(params["context"], json!({ "arguments": { "b": "1" } }));
     }
 }
 
@@ -69,6 +71,15 @@ fn it_listens_in_both_eras_while_time_passes() {
 
         client.stop_listening().server().publish(&Change::tools());
         assert_eq!(client.notifications(), [] as [Value; 0]);
+    }
+}
+
+#[test]
+fn listening_fails_in_both_eras_for_a_resource_that_is_not_accepted() {
+    for revision in ERAS {
+        let mut client = client(Tools::new().visible_resources(|_, uri| uri == "a:1"));
+        client.speak(revision).listen(&["a:1", "a:2"]).unwrap_err();
+        client.listen(&["a:1"]).unwrap();
     }
 }
 

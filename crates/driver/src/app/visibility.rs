@@ -88,7 +88,7 @@ impl Visibility {
         if self.is_ruled && !server.is_some_and(includes) {
             return Err(Error::internal(
                 "the server does not know a rule for who sees a resource; a handler that wraps \
-                 another must pass on Handler::visibility",
+                 another must pass on Handler::visibility and the other methods, as Handler::around does",
             ));
         }
         Ok(())

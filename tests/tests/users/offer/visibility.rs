@@ -386,6 +386,23 @@ fn a_tool_can_ask_the_rule_and_a_folder_gives_only_what_is_seen() {
 }
 
 #[test]
+fn a_query_cannot_talk_a_rule_round() {
+    type Rule = fn(Option<&Principal>, &str) -> bool;
+    let rules: [(Rule, &str); 4] = [
+        (|_, uri| uri.ends_with(".txt"), "kb://pay.md?lang=.txt"),
+        (|_, uri| uri.contains("public"), "kb://pay.md?lang=public"),
+        (|_, uri| uri != "kb://pay.md", "kb://pay.md?lang=en"),
+        (|_, uri| !uri.contains("lang=draft"), "kb://pay.md?lang=draft"),
+    ];
+    for (rule, uri) in rules {
+        let mut client = client(one(Resource::new("kb://{+path}{?lang}", "files")).visible(rule));
+        assert_missing(&mut client, uri);
+        client.listen(&[uri]).expect_err(uri);
+        read(&mut client, "kb://public/a.txt?lang=.txt").unwrap();
+    }
+}
+
+#[test]
 fn the_rule_of_one_registry_does_not_hold_for_another() {
     let other =
         Resources::new().resource(Resource::new("doc:a", "a"), async |_: Call| Ok("a")).unwrap();
@@ -402,8 +419,7 @@ fn a_rule_covers_every_kind_that_was_merged_before_it() {
     let mut client = client(all.visible(|caller, _| caller.is_some()));
     assert_missing(&mut client, "kb://a");
     assert_eq!((client.templates().unwrap().len(), client.prompts().unwrap().len()), (0, 0));
-    client.listen(&["kb://a"]).unwrap();
-    client.notifications();
+    client.listen(&["kb://a"]).unwrap_err();
     client.server().publish(&Change::resource("kb://a"));
     assert_eq!(client.notifications(), [] as [Value; 0]);
 

@@ -139,11 +139,15 @@ impl Located<'_> {
 
         let mut verdict = Verdict::Unruled;
         for (path, query) in spellings {
-            let Some(read) = uri::decode(&uri::normal(&(path + &query))) else {
-                return (Verdict::Denied, needs);
-            };
-            for rules in rules.iter().chain([&server]) {
-                verdict = verdict.and(|| Verdict::of(rules, caller, &read));
+            // The client chooses the query, so it must not be what makes a rule allow the path.
+            let whole = (!query.is_empty()).then(|| format!("{path}{query}"));
+            for spelling in whole.into_iter().chain([path]) {
+                let Some(read) = uri::decode(&uri::normal(&spelling)) else {
+                    return (Verdict::Denied, needs);
+                };
+                for rules in rules.iter().chain([&server]) {
+                    verdict = verdict.and(|| Verdict::of(rules, caller, &read));
+                }
             }
         }
         (verdict, needs)

@@ -42,7 +42,8 @@ use crate::app::{Call, Rule, Verdict, Visibility};
 ///
 /// Its [rule](Registry::visible) and each resource's [scopes](Resource::scopes) decide lists,
 /// reads, completions, subscriptions and who hears of a change. The rule gets the URI as the
-/// function will read it, with no escapes. For the list of templates it gets each template's text.
+/// function will read it, with no escapes, and must allow it both with its query and without. For
+/// the list of templates it gets each template's text.
 ///
 /// ```
 /// # use mcp_sansio_driver::api::*;

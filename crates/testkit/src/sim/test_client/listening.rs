@@ -16,6 +16,8 @@ impl TestClient {
     /// Listens for changes to the lists and to the resources at `uris`, until
     /// [`stop_listening`](Self::stop_listening). It does so as its present principal and in its
     /// present revision, whatever it becomes later. In the handshake era it needs a session.
+    ///
+    /// It fails if the server does not accept one of the `uris`.
     pub fn listen(&mut self, uris: &[&str]) -> Result<(), Error> {
         if !self.revision.has_handshake() {
             let filter = json!({
@@ -25,7 +27,13 @@ impl TestClient {
                 "resourceSubscriptions": uris,
             });
             let params = json!({ "notifications": filter });
-            return self.request("subscriptions/listen", params).map(drop);
+            let acknowledged = self.request("subscriptions/listen", params)?;
+            let accepted = acknowledged["notifications"]["resourceSubscriptions"].as_array();
+            let is_accepted = |uri: &str| accepted.into_iter().flatten().any(|it| it == uri);
+            return match uris.iter().find(|uri| !is_accepted(uri)) {
+                Some(uri) => Err(Error::invalid_params(format!("{uri} was not accepted"))),
+                None => Ok(()),
+            };
         }
         self.shake_hands()?;
         let session = self.session.clone().ok_or_else(|| {

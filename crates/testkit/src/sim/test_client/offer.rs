@@ -28,12 +28,26 @@ impl TestClient {
     /// The values that are suggested when a user has typed `text` for the argument or variable
     /// `name`. `of` is a URI template if it has a `{`, and otherwise the name of a prompt.
     pub fn complete(&mut self, of: &str, name: &str, text: &str) -> Result<Vec<String>, Error> {
+        self.complete_after(json!({}), of, name, text)
+    }
+
+    /// Does as [`complete`](Self::complete) does, for a user who has filled in other arguments or
+    /// variables already. `given` has the text of each, by its name.
+    pub fn complete_after(
+        &mut self,
+        given: Value,
+        of: &str,
+        name: &str,
+        text: &str,
+    ) -> Result<Vec<String>, Error> {
         let reference = if of.contains('{') {
             json!({ "type": "ref/resource", "uri": of })
         } else {
             json!({ "type": "ref/prompt", "name": of })
         };
-        let params = json!({ "ref": reference, "argument": { "name": name, "value": text } });
+        let argument = json!({ "name": name, "value": text });
+        let params =
+            json!({ "ref": reference, "argument": argument, "context": { "arguments": given } });
         let mut result = self.request("completion/complete", params)?;
         let values = serde_json::from_value(result["completion"]["values"].take());
         Ok(values.expect("a completion's values are strings"))
