@@ -199,8 +199,9 @@ pub async fn principal_from_layer(head: RequestHead) -> Result<Option<Principal>
 }
 
 fn start(server: &Server) {
-    /// What hyper holds for a connection: its state, and a buffer each way.
-    const HYPER_BYTES: usize = 22 * 1024;
+    /// The most that hyper holds for a connection: its state, a buffer for output, and two for input,
+    /// since a request under way keeps the one that its head came in.
+    const HYPER_BYTES: usize = 38 * 1024;
     Acceptor::start(server, HYPER_BYTES);
 }
 

@@ -77,8 +77,8 @@ impl Site {
         Ok(())
     }
 
-    /// The sum of docs/configuration.md, for the `most` that a server has counted. It allows 1.5 times
-    /// that memory, where the docs allow twice as much, so that a trial fails before a container would.
+    /// The sum of docs/configuration.md, for the `most` that a server has counted. It is stricter than
+    /// the docs for that memory and for a connection on axum, so that a trial fails before a container would.
     pub fn allowed_memory(&self, shape: &Shape, most: Counts) -> f64 {
         // The count can pass the limit. Below the limit, the sum must hold for the count too.
         let memory = most.memory.min(shape.memory_mib as f64 * MIB);
