@@ -203,6 +203,19 @@ fn flushes_in_a_row_do_not_hold_back_the_404_for_a_session_that_is_lost() {
 }
 
 #[test]
+fn a_flush_does_not_hold_back_the_error_of_a_call_whose_replica_has_crashed() {
+    let mut cluster = Cluster::new(2);
+    cluster.call(0, 1, json!({ "millis": 60_000 }));
+    cluster.wait(200);
+    cluster.apply(Op::Crash { server: 0 });
+    cluster.wait(1000);
+    cluster.apply(Op::Flush);
+    cluster.wait(2500);
+
+    assert_eq!(cluster.sim.messages(0).pop().unwrap_or_default()["error"]["code"], -32603);
+}
+
+#[test]
 fn time_without_a_link_does_not_count_as_a_holders_silence() {
     let mut cluster = Cluster::new(2);
     cluster.apply(Op::Cut { server: Some(0) });

@@ -29,6 +29,8 @@ pub(crate) enum ReplicaNotice {
     SessionEnded(SessionId, u32, SessionEnd),
     /// The client of an admitted request has gone, and the exchange is forgotten.
     Abandoned(Exchange),
+    /// This exchange has been aborted, since there was no memory for its response.
+    Shed(Exchange),
     /// An admitted request has passed its deadline, and must now be answered.
     Overdue(Exchange),
     /// The server has stopped, so this admitted request must now be answered.

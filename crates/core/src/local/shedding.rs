@@ -83,7 +83,10 @@ impl<'a> Shedder<'a> {
             && let Some(Reverse((_, reader, bytes))) = queues[queue].pop()
         {
             match reader {
-                Reader::Exchange(exchange) => self.shed_exchange(exchange),
+                Reader::Exchange(exchange) => {
+                    self.cx.notice(ReplicaNotice::Shed(exchange));
+                    self.shed_exchange(exchange);
+                }
                 Reader::Stream(stream) => self.shed_stream(stream),
                 Reader::Connection(key) => closed.push(key),
             }

@@ -27,6 +27,8 @@ struct Guest {
     relay: u64,
     /// Bytes sent that its client is not known to have taken.
     in_flight: usize,
+    /// Whether it was aborted for lack of memory. After any other abort its request may come again.
+    is_shed: bool,
 }
 
 impl Guests {
@@ -50,7 +52,7 @@ impl Guests {
     }
 
     pub(super) fn insert(&mut self, exchange: Exchange, node: u64, relay: u64) {
-        self.open.insert(exchange, Guest { node, relay, in_flight: 0 });
+        self.open.insert(exchange, Guest { node, relay, in_flight: 0, is_shed: false });
         self.by_relay.insert((node, relay), exchange);
     }
 
@@ -77,14 +79,18 @@ impl Guests {
             write_step(action, &mut steps, &mut bytes);
         }
         guest.in_flight += bytes.len();
-        let Guest { node, relay, .. } = *guest;
+        let Guest { node, relay, is_shed, .. } = *guest;
         match steps.last() {
             None => return,
             Some(Step::End | Step::Abort) => drop(self.remove(node, relay)),
             Some(_) => {}
         }
-        let is_shed = matches!(steps.last(), Some(Step::Abort));
         others.send_bytes(node, Body::Steps { relay, steps, is_shed }, bytes.into());
+    }
+
+    /// Notes that an exchange has been shed. It does nothing to one that is no guest.
+    pub(super) fn note_shed(&mut self, exchange: Exchange) {
+        self.open.entry(exchange).and_modify(|guest| guest.is_shed = true);
     }
 
     /// Has the guests that wait for room try again.

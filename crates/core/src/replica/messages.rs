@@ -105,7 +105,7 @@ pub(super) enum Body {
     Steps {
         relay: u64,
         steps: Vec<Step>,
-        /// Whether they end in an abort because the sender has given up on the response.
+        /// Whether they end in an abort because the sender had no memory for the response.
         #[serde(default, skip_serializing_if = "core::ops::Not::not")]
         is_shed: bool,
     },

@@ -83,6 +83,7 @@ impl Replica {
                 self.unsaved.leave(exchange);
                 self.relays.close(&mut self.others, exchange);
             }
+            ReplicaNotice::Shed(exchange) => self.guests.note_shed(exchange),
             ReplicaNotice::Overdue(exchange) => {
                 let message = "neither the session's replica nor the backend that joins the replicas answered in time";
                 self.stop_waiting(local, exchange, Reason::Unavailable.because(message));
@@ -235,16 +236,21 @@ impl Replica {
     fn connected(&mut self, local: &mut ReplicaPort<'_>) {
         self.next_tick = Some(local.now().after(TICK));
         self.next_second = local.now().after(HEARTBEAT);
-        self.searches.forget_silence();
+        self.doubt_silence(local.now());
         self.restore(local);
         local.publisher().resynchronise();
         self.repeat_searches(local);
     }
 
+    /// Starts again to measure the silence of others, since this replica may have missed messages.
+    fn doubt_silence(&mut self, now: Now) {
+        self.others.doubt(now);
+        self.searches.forget_silence();
+    }
+
     /// Writes all that the store may have lost. The canary goes first, so that no later loss is
     /// missed.
     fn restore(&mut self, local: &Context) {
-        self.others.doubt(local.now());
         self.records.start_routine(local, &mut self.others.backend);
         self.records.restore(local);
         self.losses += 1;
@@ -275,8 +281,7 @@ impl Replica {
         self.next_tick = Some(now.after(TICK));
         // If this process was paused, it is not the others who have been silent.
         if due + HEARTBEAT < now.instant() {
-            self.others.doubt(now);
-            self.searches.forget_silence();
+            self.doubt_silence(now);
         }
         if self.others.backend.is_up() {
             if now.has_reached(self.next_second) {

@@ -33,7 +33,7 @@ pub(super) struct OtherReplicas {
     gone: VecDeque<(u64, u64)>,
     messages_sent: u64,
     changes_published: u64,
-    /// From when on a replica's silence, or a record's absence, means something.
+    /// From when on a replica's silence means something.
     sure_from: Option<Instant>,
 }
 

@@ -10,6 +10,7 @@ use bytes::Bytes;
 
 use super::backend::Backend;
 use super::canary::{Canary, Outcome};
+use super::others::SILENCE;
 use super::store::{StoreClient, Swap};
 use super::stored::{MARKER, Stored, record_prefix, write_record};
 use crate::cluster::Ticket;
@@ -17,7 +18,7 @@ use crate::config::Limits;
 use crate::ids::SessionId;
 use crate::local::Context;
 use crate::session::Session;
-use crate::time::Instant;
+use crate::time::{Instant, Now};
 
 /// The longest that a request waits for a session or for the store.
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
@@ -42,6 +43,8 @@ pub(super) struct Records {
     next_refresh: Option<Instant>,
     /// Whether records that the store may have lost are still being written.
     is_restoring: bool,
+    /// By when each other replica has noticed the last such loss too.
+    noticed_by: Instant,
     /// The sessions whose record may still say that they are nobody's.
     unsaved_logins: BTreeSet<SessionId>,
 }
@@ -158,6 +161,12 @@ impl Records {
     pub(super) fn restore(&mut self, local: &Context) {
         self.save_all(local);
         self.is_restoring = !self.queued.is_empty();
+        self.noticed_by = local.now().after(SILENCE);
+    }
+
+    /// Whether the store may have lost records of a replica that does not know of it yet.
+    pub(super) fn may_have_unnoticed_loss(&self, now: Now) -> bool {
+        !now.has_reached(self.noticed_by)
     }
 
     /// Whether the writes since the last `restore` are still under way.

@@ -207,8 +207,8 @@ impl Replica {
         let now = local.now();
         // Doubt can last through many losses, but a home answers `Who` even without a record. So
         // silence ends it.
-        let is_in_doubt =
-            !self.others.is_sure(now) && !self.searches.has_waited_out(Subject::Session(id), now);
+        let is_unsure = !self.others.is_sure(now) || self.records.may_have_unnoticed_loss(now);
+        let is_in_doubt = is_unsure && !self.searches.has_waited_out(Subject::Session(id), now);
         if is_in_doubt || self.records.has_queued(id) || self.others.any_is_restoring() {
             self.others.broadcast(who(id));
         } else if !is_confirmed && self.records.start_confirm(local, &mut self.others.backend, id) {

@@ -17,7 +17,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use mcp_sansio_driver::api::Handshake::{self, Refuse, Sessions, Stateless};
-use mcp_sansio_testkit::sim::{Op, Script};
+use mcp_sansio_testkit::sim::{Op, Script, Sim};
+use serde_json::json;
 
 use self::puppet::Step;
 use self::world::{Guard, World};
@@ -135,6 +136,53 @@ fn a_change_is_heard_at_whatever_moment_of_a_shutdown_it_is_published() {
             Op::Shutdown { server: 1 },
             Op::Wait { millis },
             Op::Publish { server: 1, uri: None, principal: None },
+        ];
+        model::judge(world, &script.into_iter().collect());
+    }
+}
+
+#[test]
+fn a_relayed_resume_that_an_older_one_displaces_is_sent_again() {
+    let guard = Guard::Hook;
+    let world =
+        World { handshake: Sessions, replicas: 3, has_tokens: false, is_tight: false, guard };
+    let start =
+        |client, server| Op::Start { client, server, revision: "2025-11-25".into(), token: None };
+    let listen = |client, line, server, uris: &[&str]| {
+        let uris = uris.iter().map(|it| it.to_string()).collect();
+        [Op::Listen { client, line, server, uris }]
+    };
+    let lags = [0, 1, 2].map(|server| Op::Lag { server, millis: 4 });
+    let pause = [Op::Wait { millis: 150 }];
+    // The model then resumes the line once more, at another replica, and that request is first.
+    let script: [&[Op]; 8] = [
+        &[start(0, 0)],
+        &lags,
+        &listen(0, 2, 2, &["test://1", "test://0"]),
+        &[start(2, 1)],
+        &pause,
+        &listen(2, 0, 1, &["test://all/"]),
+        &pause,
+        &[Op::Resume { line: 2, server: 1 }],
+    ];
+    model::judge(world, &script.concat().into_iter().collect());
+}
+
+#[test]
+fn a_flush_at_any_moment_does_not_hold_back_the_refusal_of_another_servers_answer() {
+    let guard = Guard::Nothing;
+    let world =
+        World { handshake: Sessions, replicas: 3, has_tokens: false, is_tight: false, guard };
+    let (server, result) = (Sim::NEIGHBOUR, json!({ "action": "accept" }));
+    for millis in (0..3500).step_by(500) {
+        let (method, params) = puppet::call(&[Step::Confirm]);
+        let script = [
+            Op::Start { client: 0, server, revision: "2025-11-25".into(), token: None },
+            Op::Call { client: 0, line: 0, server, id: 0, method, params },
+            Op::Wait { millis: 150 },
+            Op::Answer { line: 0, server: 1, by: None, result: result.clone() },
+            Op::Wait { millis },
+            Op::Flush,
         ];
         model::judge(world, &script.into_iter().collect());
     }
