@@ -27,7 +27,7 @@ struct Guest {
     relay: u64,
     /// Bytes sent that its client is not known to have taken.
     in_flight: usize,
-    /// Whether it was aborted for lack of memory. After any other abort its request may come again.
+    /// Whether the response was aborted for lack of memory, so that a repeat would fail too.
     is_shed: bool,
 }
 

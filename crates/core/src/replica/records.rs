@@ -43,7 +43,7 @@ pub(super) struct Records {
     next_refresh: Option<Instant>,
     /// Whether records that the store may have lost are still being written.
     is_restoring: bool,
-    /// By when each other replica has noticed the last such loss too.
+    /// By when every other replica will have noticed that the store last lost records.
     noticed_by: Instant,
     /// The sessions whose record may still say that they are nobody's.
     unsaved_logins: BTreeSet<SessionId>,
